@@ -1,0 +1,1 @@
+"""What the readers yield, and how it is drawn."""

@@ -1,0 +1,1 @@
+"""The `tfds-seqfeat` command."""

@@ -1,0 +1,67 @@
+"""What the commands print and write, and what they keep out."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import os
+from collections.abc import Iterator
+
+import PIL.Image
+import tensorflow_datasets as tfds
+from etils import epath
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """TensorFlow and gRPC log from C++ to descriptor 2, so Python's stderr moves to a copy of it.
+
+    Set TF_CPP_MIN_LOG_LEVEL to see their logs.
+    """
+    tfds.disable_progress_bar()
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        yield
+        return
+    logging.disable(logging.WARNING)
+    with (
+        open(os.dup(2), "w", errors="backslashreplace") as stderr,
+        open(os.devnull, "w") as nowhere,
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            with contextlib.redirect_stderr(stderr):
+                yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+
+
+def prepare(builder: tfds.core.DatasetBuilder, **config: object) -> None:
+    """`download_and_prepare`, offline and without its announcements."""
+    import tensorflow as tf
+
+    download_config = tfds.download.DownloadConfig(try_download_gcs=False, **config)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            builder.download_and_prepare(download_config=download_config)
+    except Exception as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, tf.errors.OpError):
+            raise OSError(
+                f"Cannot write the dataset, so nothing was built: {cause.message}"
+            ) from error
+        raise
+
+
+def save(picture: PIL.Image.Image, path: str) -> None:
+    with epath.Path(path).open("wb") as stream:
+        suffix = os.path.splitext(path)[1].lower()
+        picture.save(stream, PIL.Image.registered_extensions().get(suffix, "PNG"))
+    print(f"Wrote {printable(path)}")
+
+
+def printable(text: str) -> str:
+    """File names may hold control characters, which a terminal would obey."""
+    return "".join(
+        char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text
+    )

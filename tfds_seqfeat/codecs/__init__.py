@@ -1,0 +1,1 @@
+"""One image to bytes and back. docs/format.md describes the bytes."""

@@ -1,0 +1,156 @@
+"""Makes the byte string that is stored for one image."""
+
+from __future__ import annotations
+
+import io
+import struct
+import threading
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+import zstandard
+
+from tfds_seqfeat import limits
+from tfds_seqfeat.codecs import files, pixels
+from tfds_seqfeat.codecs import format as fmt
+
+# Smaller images are read a batch at a time, which row differences would prevent.
+_SMALL_BYTES = 2048
+_JPEG_QUALITY = 95
+_JPEG_MAX_SIDE = 65500
+
+
+class _Compressors(threading.local):
+    def __init__(self) -> None:
+        def level_one(**tuning: int) -> zstandard.ZstdCompressor:
+            settings = zstandard.ZstdCompressionParameters.from_level(1, write_checksum=1, **tuning)
+            return zstandard.ZstdCompressor(compression_params=settings)
+
+        self.plain = level_one()
+        # Differences of a photo have few repeats to find; the entropy coder does the work.
+        self.differences = level_one(min_match=7, hash_log=8)
+
+
+_compressors = _Compressors()
+
+
+class Encoded(bytes):
+    """What `encode` gave for this very field, to be stored without a second look."""
+
+
+def encode(value: Any, spec: fmt.ImageSpec, encoding_format: str | None, apply_exif: bool) -> bytes:
+    """Encodes an array, path, file object, file's bytes or PIL image, or raises `ValueError`."""
+    if isinstance(value, Encoded):
+        return bytes(value)
+    if isinstance(value, PIL.Image.Image):
+        if (
+            getattr(value, "tile", None)
+            and getattr(value, "filename", "")
+            and spec.dtype != "uint8"
+        ):
+            # Not loaded yet, and Pillow would drop the low bits of 16-bit colour.
+            return encode(value.filename, spec, encoding_format, apply_exif)  # type: ignore[attr-defined]
+        with files.reading(b""):
+            array = pixels.from_pil(value, b"", spec, apply_exif)
+    elif isinstance(value, np.ndarray) or not files.is_file(value):
+        array = pixels.from_array(value, spec)
+    else:
+        with files.reading(value) as data:
+            if data.startswith(fmt.MAGIC):
+                raise ValueError(
+                    "these bytes are a stored image. Decode them, and yield the array."
+                )
+            image = files.open_image(io.BytesIO(data))
+            if kept := _keep_jpeg(image, data, spec, encoding_format, apply_exif):
+                return kept
+            array = pixels.from_pil(image, data, spec, apply_exif)
+    if encoding_format in ("png", "jpeg"):
+        return _plain_file(array, encoding_format)
+    return _zstd(array, spec.labels)
+
+
+def _keep_jpeg(
+    image: PIL.Image.Image,
+    data: bytes,
+    spec: fmt.ImageSpec,
+    encoding_format: str | None,
+    apply_exif: bool,
+) -> bytes | None:
+    """What to store if the file is a JPEG that needs no conversion."""
+    channels = {"L": 1, "RGB": 3}.get(image.mode, 0)
+    if encoding_format == "png" or not spec.jpegs or not data.startswith(fmt.JPEG_MAGIC):
+        return None
+    if not channels or spec.channels not in (channels, None) or not files.is_portable_jpeg(data):
+        return None
+    orientation = files.orientation(image) if apply_exif else 1
+    if orientation != 1 and not spec.headers:
+        return None
+    width, height = image.size
+    shape = (width, height, channels) if fmt.TURNS[orientation][0] else (height, width, channels)
+    pixels.check_shape(shape, spec)
+    image.draft(image.mode, (1, 1))  # An eighth of the size still reads every byte.
+    image.load()
+    return (
+        data
+        if orientation == 1
+        else fmt.pack(shape, spec.dtype, fmt.TURNED_JPEG, data, orientation)
+    )
+
+
+def _plain_file(array: np.ndarray, encoding_format: str) -> bytes:
+    height, width, channels = array.shape
+    if not array.size or (encoding_format == "jpeg" and max(height, width) > _JPEG_MAX_SIDE):
+        raise ValueError(
+            f"a {encoding_format} file cannot hold an image of {height}x{width}. Leave "
+            f"encoding_format unset, and it is stored as zstd."
+        )
+    array = np.ascontiguousarray(array)
+    if encoding_format == "png":
+        # As in stock TFDS, a float is the four bytes of an RGBA pixel.
+        return bytes(imagecodecs.png_encode(array.view(np.uint8) if array.dtype == "f4" else array))
+    stream = io.BytesIO()
+    image = PIL.Image.fromarray(array[..., 0] if channels == 1 else array)
+    image.save(stream, "JPEG", quality=_JPEG_QUALITY)
+    return stream.getvalue()
+
+
+def _zstd(array: np.ndarray, labels: bool) -> bytes:
+    height, width, channels = array.shape
+    row_bytes = width * channels * array.itemsize
+    plain = labels or array.nbytes <= _SMALL_BYTES or height == 1 or _is_flat(array)
+    method = fmt.PLAIN if plain else fmt.ROW_DIFFERENCES
+    pitch = fmt.pitch(row_bytes, method)
+    if height * pitch > limits.MAX_IMAGE_BYTES:
+        raise ValueError(
+            f"an image of shape {array.shape} takes {height * pitch:,} bytes, over the limit of "
+            f"{limits.MAX_IMAGE_BYTES:,}. Scale it down or cut it into tiles."
+        )
+    rows = np.ascontiguousarray(array).reshape(height, width * channels).view(np.uint8)
+    if plain:
+        frame = _compressors.plain.compress(rows.reshape(-1).data)
+    else:
+        frame = _compressors.differences.compress(_row_differences(rows, pitch).data)
+    # zstd picks the shortest frame header. One fixed layout lets a graph check it.
+    blocks = memoryview(frame)[zstandard.frame_header_size(frame) :]
+    payload = b"".join([fmt.FRAME_START, struct.pack("<I", height * pitch), blocks])
+    return fmt.pack(array.shape, array.dtype, method, payload)
+
+
+def _is_flat(array: np.ndarray) -> bool:
+    """Whether most pixels repeat their neighbour, as in masks and drawings but not photos."""
+    sample = array[:: max(len(array) // 8, 1)]
+    return np.count_nonzero(sample[:, 1:] != sample[:, :-1]) * 8 < sample.size
+
+
+def _row_differences(rows: np.ndarray, pitch: int) -> np.ndarray:
+    if pitch != rows.shape[1]:
+        widened = np.zeros((len(rows), pitch), np.uint8)
+        widened[:, : rows.shape[1]] = rows
+        rows = widened
+    words = rows.view("<u8")
+    differences = np.empty_like(words)
+    differences[0] = words[0]
+    np.subtract(words[1:], words[:-1], out=differences[1:])
+    return differences

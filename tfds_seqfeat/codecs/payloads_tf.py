@@ -1,0 +1,108 @@
+"""The graph decoder of each stored format. Each gives `[n, height, width, channels]`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.codecs import format as fmt
+
+# tf.cumsum is slow for each element, so it gets only one sum for every so many rows.
+_BLOCK = 8
+
+
+def unzip(images: tf.Tensor) -> tf.Tensor:
+    return tf.io.decode_compressed(tf.strings.substr(images, fmt.HEADER.size, -1), "ZSTD")
+
+
+def as_dtype(raw: tf.Tensor, shape: Sequence[Any], dtype: np.dtype) -> tf.Tensor:
+    """Reads uint8 as little-endian values."""
+    if dtype == np.bool_:
+        return tf.cast(tf.reshape(raw, shape), tf.bool)
+    item = [dtype.itemsize] if dtype.itemsize > 1 else []
+    return tf.bitcast(tf.reshape(raw, [*shape, *item]), dtype)
+
+
+def from_zstd(
+    images: tf.Tensor, size: tf.Tensor, channels: Any, dtype: np.dtype, method: int
+) -> tf.Tensor:
+    count, (height, width) = tf.size(images), tf.unstack(size, 2)
+    shape = [count, height, width, channels]
+    if method == fmt.PLAIN:
+        return as_dtype(tf.io.decode_raw(unzip(images), tf.uint8), shape, dtype)
+    row_bytes = width * (channels * dtype.itemsize)
+    pitch, blocks = fmt.pitch(row_bytes, method), (height + (_BLOCK - 1)) // _BLOCK
+    words = tf.io.decode_raw(unzip(images), tf.int64, fixed_length=blocks * _BLOCK * pitch)
+    differences = tf.unstack(tf.reshape(words, [count, blocks, _BLOCK, pitch // fmt.WORD]), axis=2)
+    rows = [tf.cumsum(tf.add_n(differences), 1, exclusive=True)]
+    for difference in differences:
+        rows.append(rows[-1] + difference)
+    raw = tf.reshape(tf.bitcast(tf.stack(rows[1:], 2), tf.uint8), [count, blocks * _BLOCK, pitch])
+    return as_dtype(tf.slice(raw, [0, 0, 0], [count, height, row_bytes]), shape, dtype)
+
+
+def from_jpeg(
+    images: tf.Tensor,
+    method: tf.Tensor,
+    size: tf.Tensor,
+    orientation: tf.Tensor,
+    spec: fmt.ImageSpec,
+    resized: tf.Tensor | None,
+) -> tf.Tensor:
+    """With `resized`, the smallest cheap reduction that is at least that large."""
+
+    def decode(data: tf.Tensor) -> tf.Tensor:
+        # TensorFlow's default method differs from every other decoder by several levels.
+        exact = functools.partial(
+            tf.io.decode_jpeg, data, spec.channels or 0, dct_method="INTEGER_ACCURATE"
+        )
+        if resized is None or spec.labels:
+            return tf.expand_dims(exact(), 0)
+        scale = tf.reduce_min(size // tf.maximum(resized, 1))
+        branch = tf.reduce_sum(tf.cast(scale >= fmt.JPEG_REDUCTIONS[1:], tf.int32))
+        reduced = [functools.partial(exact, ratio=ratio) for ratio in fmt.JPEG_REDUCTIONS]
+        return tf.expand_dims(tf.switch_case(branch, reduced), 0)
+
+    def turned() -> tf.Tensor:
+        image = decode(tf.strings.substr(data, fmt.HEADER.size, -1))
+        turn = tf.gather(fmt.TURNS, orientation)
+        image = tf.transpose(image, tf.where(turn[0], [0, 2, 1, 3], [0, 1, 2, 3]))
+        return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
+
+    data = tf.reshape(images, [])
+    if not spec.headers:
+        return decode(data)
+    return tf.cond(tf.equal(method, fmt.TURNED_JPEG), turned, lambda: decode(data))
+
+
+def from_file(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
+    floats = spec.dtype == np.float32  # As in stock TFDS, the four bytes of an RGBA pixel.
+    image = tf.io.decode_image(
+        tf.reshape(images, []),
+        channels=4 if floats else spec.channels,
+        dtype=tf.uint8 if floats else tf.as_dtype(spec.dtype),
+        expand_animations=False,
+    )
+    return tf.expand_dims(tf.bitcast(image, tf.float32)[..., None] if floats else image, 0)
+
+
+def resize(run: tf.Tensor, size: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
+    shape = tf.shape(run)
+
+    def nearest() -> tf.Tensor:
+        picked = run
+        for axis in (1, 2):
+            source, target = tf.cast(shape[axis], tf.int64), tf.cast(size[axis - 1], tf.int64)
+            picked = tf.gather(picked, fmt.nearest(tf.range(target), source, target), axis=axis)
+        return picked
+
+    def smooth() -> tf.Tensor:
+        scaled = tf.image.resize(run, size, antialias=True)
+        return scaled if spec.dtype.kind == "f" else tf.cast(scaled + 0.5, spec.dtype)
+
+    untouched = tf.reduce_all(tf.equal(shape[1:3], size)) | tf.equal(tf.size(run), 0)
+    return tf.cond(untouched, lambda: run, nearest if spec.labels else smooth)

@@ -1,0 +1,171 @@
+"""Turns what a builder yields into the array that the field declares, or refuses it."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+
+from tfds_seqfeat.codecs import files
+from tfds_seqfeat.codecs.format import ImageSpec, turn
+
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+# Pillow's weights for red, green and blue, out of 65,536.
+_LUMA = np.array([19595, 38470, 7471])
+
+
+def from_array(value: Any, spec: ImageSpec) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"expected an array of numbers, a path, a file's bytes, a file object or a PIL image, "
+            f"but got {type(value).__name__} ({array.dtype})."
+        )
+    if array.ndim == 2 and spec.channels in (1, None):
+        array = array[..., None]
+    check_shape(array.shape, spec)
+    if array.dtype == spec.dtype:
+        return array
+    if array.dtype.kind == "f" and spec.dtype.kind != "f":
+        raise ValueError(
+            f"dtype should be {spec.dtype}, but the values are {array.dtype}. Scale and round "
+            f"them yourself, or declare sf.Image(dtype=np.float32)."
+        )
+    with np.errstate(all="ignore"):
+        cast = array.astype(spec.dtype)
+    if not np.array_equal(cast, array, equal_nan=array.dtype.kind == "f"):
+        raise ValueError(
+            f"dtype should be {spec.dtype}, which cannot hold these {array.dtype} values "
+            f"({array.min()} to {array.max()}) exactly. Cast them yourself, or declare a wider "
+            f"dtype."
+        )
+    return cast
+
+
+def check_shape(shape: tuple[int, ...], spec: ImageSpec) -> None:
+    if len(shape) != 3:
+        raise ValueError(
+            f"shapes {shape} and {spec.shape} must have the same rank. Give one image as "
+            f"(height, width, channels); for several, declare sf.Sequence(sf.Image(...))."
+        )
+    for given, declared in zip(shape, spec.shape, strict=True):
+        if declared not in (None, given):
+            raise ValueError(
+                f"shapes {shape} and {spec.shape} are incompatible. Change the image, or the "
+                f"declared shape: None allows any height or width."
+            )
+    if not 0 < shape[2] < 1 << 16:
+        raise ValueError(f"shape {shape} has {shape[2]} channels. Give from 1 to 65,535.")
+    files.check_size(shape[0], shape[1])
+
+
+def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: bool) -> np.ndarray:
+    """The pixels of an opened image. `data` is its file, or empty if there is none."""
+    if files.is_animation(image):
+        raise ValueError(
+            "this is an animation, not one image. Declare sf.Sequence(sf.Image(...)) and yield the "
+            "file as the sequence, or yield a .copy() of one frame."
+        )
+    if image.format == "PNG" and data:
+        PIL.Image.open(io.BytesIO(data)).verify()  # Decoding alone skips the chunks' checksums.
+    bits, orientation = files.sample_bits(image, data), files.orientation(image)
+    wanted = orientation if apply_exif else 1
+    if bits == 16 and image.mode in MODES.values() and spec.dtype.itemsize > 1:
+        # Pillow keeps only the top 8 bits of these.
+        decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
+        array = decode(data)
+        if array.shape[-1] > 4 or getattr(image, "tag_v2", {}).get(284) == 2:
+            array = np.moveaxis(array, 0, -1)  # A TIFF with one plane a channel.
+        array = _one_label(array) if spec.labels else with_channels(array, spec.channels)
+        return from_array(turn(array, wanted), spec)
+    if bits == 16 and image.mode in MODES.values() and spec.labels:
+        raise ValueError("the file holds 16-bit labels. Declare dtype=np.uint16.")
+    array = _labels(image, bits, spec) if spec.labels else _colours(image, spec)
+    if files.orientation(image) != orientation:  # Pillow sets a TIFF upright as it loads.
+        wanted = 1 if apply_exif else {6: 8, 8: 6}.get(orientation, orientation)
+    return from_array(turn(array, wanted), spec)
+
+
+def natural_channels(image: PIL.Image.Image) -> int:
+    """The fewest channels that lose nothing of a file."""
+    grey = PIL.Image.getmodebase(image.mode) == "L"
+    return (1 if grey else 3) + image.has_transparency_data
+
+
+def with_channels(array: np.ndarray, channels: int | None) -> np.ndarray:
+    """Converts between grey and colour, with or without alpha, as Pillow does for 8 bits."""
+    array = array[..., None] if array.ndim == 2 else array
+    have = array.shape[-1]
+    if channels in (None, have) or channels not in MODES:
+        return array
+    colour = array[..., : 3 if have > 2 else 1]
+    if channels > 2:
+        colour = np.broadcast_to(colour, (*array.shape[:2], 3))
+    elif have > 2:
+        colour = ((colour @ _LUMA + 0x8000) >> 16).astype(array.dtype)[..., None]
+    if channels % 2:
+        return colour
+    opaque = 1.0 if array.dtype.kind == "f" else np.iinfo(array.dtype).max
+    alpha = np.full_like(array[..., :1], opaque) if have % 2 else array[..., -1:]
+    return np.concatenate([colour, alpha], -1)
+
+
+def _wide_grey(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray | None:
+    """The values of a grey image with more than 8 bits; None for any other."""
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return None
+    if image.mode == "F" and spec.dtype.kind != "f":
+        raise ValueError("the file holds floats. Declare sf.Image(dtype=np.float32).")
+    if spec.dtype.itemsize == 1:
+        raise ValueError(
+            f"the file holds more than 8 bits a pixel, which {spec.dtype} would cut. Declare "
+            f"dtype=np.uint16."
+        )
+    return np.asarray(image)
+
+
+def _colours(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray:
+    if (wide := _wide_grey(image, spec)) is not None:
+        return with_channels(wide, spec.channels)
+    channels = spec.channels or natural_channels(image)
+    if channels not in MODES:
+        raise ValueError(f"an image file cannot fill {channels} channels. Yield an array.")
+    if image.mode in ("P", "PA"):
+        image = image.convert("RGBA")
+        if channels < 3 and not _is_grey(np.asarray(image)):
+            raise ValueError(
+                "a colour palette file in a one-channel Image is ambiguous. Declare sf.Mask for "
+                "its indices, or three channels for its colours."
+            )
+    return np.asarray(image if image.mode == MODES[channels] else image.convert(MODES[channels]))
+
+
+def _labels(image: PIL.Image.Image, bits: int, spec: ImageSpec) -> np.ndarray:
+    if (wide := _wide_grey(image, spec)) is not None:
+        return wide
+    if image.mode == "L" and bits in (2, 4):
+        return np.asarray(image) // (255 // (2**bits - 1))  # Pillow stretches these to 0-255.
+    if image.mode == "1":
+        return np.asarray(image.convert("L")) // 255
+    if image.mode not in ("P", "PA", *MODES.values()):
+        image = image.convert("RGB")
+    return _one_label(np.asarray(image))
+
+
+def _is_grey(array: np.ndarray) -> bool:
+    return array.shape[-1] < 3 or bool((array[..., 1:3] == array[..., :1]).all())
+
+
+def _one_label(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 2:
+        return array
+    alpha = array[..., -1]
+    if not _is_grey(array) or (array.shape[-1] % 2 == 0 and (alpha != alpha.flat[0]).any()):
+        raise ValueError(
+            "a Mask has one label a pixel, but this file's channels differ. Map its colours to "
+            "labels and yield that array, or declare sf.Image."
+        )
+    return array[..., 0]

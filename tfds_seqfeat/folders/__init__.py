@@ -1,0 +1,1 @@
+"""Builds a dataset from images that lie in folders."""

@@ -1,0 +1,180 @@
+"""Turns `Batching` into each bucket's rows and shapes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfds_seqfeat.columns import ops_np
+from tfds_seqfeat.columns.column import Ops
+from tfds_seqfeat.columns.fields import Field
+from tfds_seqfeat.columns.sizing import Sizing, round_up
+from tfds_seqfeat.plan import buckets, field_options
+from tfds_seqfeat.plan.axes import UNBOUNDED, Axes
+from tfds_seqfeat.plan.options import Batching
+from tfds_seqfeat.plan.survey import Blocks, Survey
+
+EXAMPLE_MASK = "example_mask"
+DROPPED = -1
+_DEFAULT_BUCKETS = 32
+# Under a budget, examples larger than any in a sample go to boxes that grow by these factors.
+_GROWTH = 1.25 ** np.arange(24)
+_MOST_ROWS = 1 << 20
+
+
+class BatchPlan:
+    """What both readers need to batch one stream of examples.
+
+    Attributes:
+        boxes: `[buckets, axes]`, or None if there is one bucket or `bucket_width` says it all.
+        windows: each bucket's real examples in a full batch.
+        rows: each bucket's rows in a full batch.
+        keyed: whether examples must be measured, to be bucketed or dropped.
+        has_mask: whether batches can have filler rows.
+    """
+
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        batch_size: int | None,
+        options: Batching,
+        surveys: Sequence[Survey],
+    ) -> None:
+        self.fields, self.options, self.surveys = fields, options, surveys
+        self.multiple = options.batch_size_multiple or 1
+        self.drops = options.remainder == "drop"
+        self.axes = Axes(fields, field_options.sizings(fields, options))
+        self._check(batch_size)
+        self.limits = self.axes.length_limits(options.max_length)
+        self.boxes = self._choose_boxes()
+        self.windows, self.rows = buckets.rows_within(self._room(), batch_size, self.multiple)
+        self.bucketed = bool(options.bucket_width and self.axes.outer) or len(self.rows) > 1
+        self.keyed = self.bucketed or bool((self.limits < UNBOUNDED).any())
+        fills = options.static_shapes or self.multiple > 1 or options.batch_count_multiple
+        # Even where remainders are dropped, an example over the budget keeps its batch.
+        alone = options.has_budget and self.multiple > 1
+        self.has_mask = bool(options.remainder == "pad" or (fills and not self.drops) or alone)
+        if self.has_mask and EXAMPLE_MASK in [field.path for field in fields]:
+            raise ValueError(
+                f"These options add {EXAMPLE_MASK!r}, which the examples have. Rename theirs."
+            )
+
+    def kept(self, xp: Ops, extents: Any) -> Any:
+        return xp.every(extents <= self.limits)
+
+    def assign(self, xp: Ops, extents: Any) -> Any:
+        """Each example's bucket, or `DROPPED`."""
+        if self.boxes is not None:
+            bucket = buckets.first_box(xp, extents, self.boxes)
+        elif self.bucketed and self.options.bucket_width:
+            lengths = self.axes.longest(xp, extents)
+            bucket = buckets.length_bucket(xp, lengths, self.options.bucket_width)
+        else:
+            bucket = xp.zeros([xp.count(extents)], "int32")
+        return xp.where(self.kept(xp, extents), bucket, DROPPED)
+
+    def window(self, xp: Ops, bucket: Any) -> Any:
+        return _look_up(xp, self.windows, bucket)
+
+    def batch_rows(self, xp: Ops, examples: Any, bucket: Any) -> Any:
+        """The rows of a batch with this many real examples."""
+        if self.options.static_shapes or self.options.remainder != "keep":
+            return _look_up(xp, self.rows, bucket)
+        return round_up(examples, self.multiple)
+
+    def sizings(self, xp: Ops, bucket: Any) -> Sequence[Sizing]:
+        if not self.options.static_shapes or self.boxes is None:
+            return self.axes.sizings
+        sizings, shapes = list(self.axes.sizings), self.axes.padded(self.boxes)
+        for n in self.axes.free:
+            i, axis = self.axes.pairs[n]
+            fixed = {**sizings[i].fixed, axis: _look_up(xp, shapes[:, n], bucket)}
+            option = (
+                "padded_shapes or static_shapes" if self.axes.sizings[i].fixed else "static_shapes"
+            )
+            sizings[i] = dataclasses.replace(sizings[i], fixed=fixed, option=option)
+        return sizings
+
+    def _check(self, batch_size: int | None) -> None:
+        options = self.options
+        if batch_size is None and not options.has_budget:
+            raise ValueError(f"{options} needs batch_size, max_pixels or max_tokens.")
+        if batch_size and (
+            batch_size < self.multiple or (batch_size % self.multiple and not options.has_budget)
+        ):
+            raise ValueError(
+                f"batch_size={batch_size} is not a multiple of batch_size_multiple={self.multiple}. "
+                f"Use {round_up(batch_size, self.multiple)}."
+            )
+        shapes = {field.path: field.dims for field in self.fields}
+        if options.max_pixels and not any(field.pixel_axes for field in self.fields):
+            raise ValueError(
+                f"max_pixels needs an image field, but there are {shapes}. Use max_tokens."
+            )
+        for name in ("max_tokens", "bucket_width", "max_length"):
+            if getattr(options, name) is not None and not any(
+                field.levels for field in self.fields
+            ):
+                raise ValueError(f"{name} needs a sequence, but the fields are {shapes}.")
+
+    def _choose_boxes(self) -> np.ndarray | None:
+        options, axes = self.options, self.axes
+        if not axes.free or not (options.has_budget or options.static_shapes or options.buckets):
+            return None
+        samples, completes = zip(*(survey.sample() for survey in self.surveys), strict=True)
+        extents = np.concatenate(samples)
+        extents = extents[self.kept(ops_np, extents)]
+        top = self._top([extents])
+        if options.static_shapes and not all(completes):
+            what = f"top {self.limits.tolist()}"
+            top = self._top(survey.summary(what, (0, 1), self._top) for survey in self.surveys)
+            extents = np.vstack([extents, top])
+        if options.bucket_width and axes.outer:
+            count = 1 + buckets.length_bucket(
+                ops_np, top[0, axes.outer].max(), options.bucket_width
+            )
+            boxes = np.repeat(top, count, 0)
+            boxes[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
+        else:
+            count = options.buckets or (_DEFAULT_BUCKETS if options.has_budget else 1)
+            padded = np.maximum(axes.padded(extents if len(extents) else top), 0)
+            boxes = buckets.choose_boxes(padded, count, axes.bytes)
+        certain = all(completes) and all(survey.repeatable for survey in self.surveys)
+        if not options.static_shapes and not certain:
+            growth = _GROWTH if options.has_budget else _GROWTH[:0]
+            grown = np.ceil(np.maximum(boxes.max(0), 1) * growth[:, None])
+            boxes = np.vstack([boxes, grown, np.full_like(top, UNBOUNDED)])
+        return np.minimum(boxes, UNBOUNDED).astype(np.int32)
+
+    def _top(self, blocks: Blocks) -> np.ndarray:
+        """The largest kept extents, as one row."""
+        top = np.zeros(len(self.limits), np.int32)
+        for block in blocks:
+            top = np.maximum(top, block[self.kept(ops_np, block)].max(0, initial=0))
+        return top[None]
+
+    def _room(self) -> np.ndarray:
+        """How many rows of each bucket the budgets allow."""
+        boxes = np.zeros((1, len(self.limits))) if self.boxes is None else self.boxes
+        room = np.full(len(boxes), np.inf)
+        budgets = (
+            (self.options.max_pixels, self.axes.pixels),
+            (self.options.max_tokens, self.axes.tokens),
+        )
+        for budget, cost in budgets:
+            if budget:
+                costs = cost(boxes)
+                # Empty examples cost nothing; they get the rows of the cheapest that cost anything.
+                cheapest = costs[costs > 0].min(initial=budget)
+                room = np.minimum(
+                    room, np.minimum(budget // np.where(costs, costs, cheapest), _MOST_ROWS)
+                )
+        return room
+
+
+def _look_up(xp: Ops, table: np.ndarray, bucket: Any) -> Any:
+    """A Python number if all buckets agree, so that shapes stay static."""
+    return int(table[0]) if (table == table[0]).all() else xp.take(table.astype(np.int32), bucket)

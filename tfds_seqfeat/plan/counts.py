@@ -1,0 +1,141 @@
+"""How many batches a pass has, and which is the largest, without batching anything."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfds_seqfeat.batches.padded import Padded
+from tfds_seqfeat.columns import ops_np
+from tfds_seqfeat.columns.sizing import round_up
+from tfds_seqfeat.plan.batch_plan import DROPPED, BatchPlan
+from tfds_seqfeat.plan.survey import Blocks
+
+
+@dataclasses.dataclass(frozen=True)
+class PassLength:
+    """What is known of one pass over one shard.
+
+    Attributes:
+        batches: how many it yields, filler batches included.
+        multiple: `batch_count_multiple`, or 0 if batches are neither added nor dropped.
+        all_full: every batch has as many examples as its bucket takes.
+    """
+
+    batches: int | None
+    multiple: int = 0
+    all_full: bool = False
+
+
+def pass_length(
+    plan: BatchPlan, shard: tuple[int, int], examples: Callable[[int], int | None]
+) -> PassLength:
+    """`examples(index)` is how many a shard holds, if that is known."""
+    index, count = shard
+    multiple = plan.options.batch_count_multiple or 0
+    equalise = bool(multiple) and count > 1
+    if not plan.keyed:
+        sizes = [examples(i) for i in (range(count) if equalise else [index])]
+        if None in sizes:
+            return PassLength(None, multiple)
+        real = [_batches(plan, 0, size or 0) for size in sizes]
+        all_full = not any((size or 0) % plan.windows[0] for size in sizes)
+    elif not all(survey.repeatable for survey in plan.surveys):
+        if equalise:
+            raise ValueError(
+                "batch_count_multiple gives shards equal numbers of batches, which cannot be counted "
+                "ahead when buckets or max_length follow a transform or custom decoder. Use resize "
+                "and clip instead, or epochs=None with a fixed number of steps."
+            )
+        return PassLength(None, multiple)
+    elif equalise or (plan.boxes is not None and all(s.sample()[1] for s in plan.surveys)):
+        tallies = [tally(plan, (i, count)) for i in (range(count) if equalise else [index])]
+        real = [sum(_batches(plan, *row[:2]) for row in table) for table in tallies]
+        all_full = False
+    else:
+        return PassLength(None, multiple)
+    if not multiple:
+        return PassLength(real[0], 0, all_full)
+    total = min(real) // multiple * multiple if plan.drops else round_up(max(real), multiple)
+    return PassLength(total, multiple, all_full)
+
+
+def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
+    """A row for each bucket: its number, examples, largest extents, and heaviest example."""
+    width = len(plan.limits)
+
+    def merge(rows: np.ndarray) -> np.ndarray:
+        merged = np.zeros((0, 2 + 2 * width), np.int64)
+        for bucket in np.unique(rows[:, 0]):
+            _, counts, tops, heavy = np.split(rows[rows[:, 0] == bucket], [1, 2, 2 + width], 1)
+            row = [bucket, counts.sum(), *tops.max(0), *heavy[plan.axes.bytes(heavy).argmax()]]
+            merged = merged if bucket == DROPPED else np.vstack([merged, row])
+        return merged
+
+    def reduce(blocks: Blocks) -> np.ndarray:
+        rows = [np.zeros((0, 2 + 2 * width), np.int64)]
+        for block in blocks:
+            rows.append(
+                np.column_stack(
+                    [plan.assign(ops_np, block), np.ones(len(block), int), block, block]
+                )
+            )
+            if len(rows) > 256:
+                rows = [merge(np.concatenate(rows))]
+        return merge(np.concatenate(rows))
+
+    boxes = None if plan.boxes is None else plan.boxes.tolist()
+    what = f"tally {boxes} {plan.limits.tolist()} {plan.options.bucket_width} {plan.axes.sizings}"
+    return merge(np.concatenate([survey.summary(what, shard, reduce) for survey in plan.surveys]))
+
+
+def largest(plan: BatchPlan, shard: tuple[int, int]) -> tuple[list[Any], np.ndarray]:
+    """The fields and row mask of a batch, all real, at least as large as any order can make."""
+    candidates = []
+    for bucket, count, *extents in tally(plan, shard).tolist():
+        examples = min(count, plan.window(ops_np, bucket))
+        if _batches(plan, bucket, count):
+            top, heaviest = np.split(np.array(extents, np.int64), 2)
+            rows = int(plan.batch_rows(ops_np, examples, bucket))
+            shape = _shape(plan, bucket, heaviest if examples == 1 else top)
+            candidates.append((rows * plan.axes.bytes(shape)[0], rows, shape[0].tolist()))
+    if not candidates:
+        raise ValueError(f"{plan.options} yields no batch from this data, so none is the largest.")
+    _, rows, extents = max(candidates)
+    return _blank(plan, rows, extents, real=True)
+
+
+def filler(plan: BatchPlan) -> tuple[list[Any], np.ndarray]:
+    """The fields and row mask of a batch with no real row."""
+    shape = _shape(plan, 0, np.zeros(len(plan.limits), np.int64))
+    rows = plan.batch_rows(ops_np, plan.window(ops_np, 0) if not plan.bucketed else 1, 0)
+    return _blank(plan, int(rows), shape[0].tolist(), real=False)
+
+
+def _batches(plan: BatchPlan, bucket: int, examples: int) -> int:
+    window = int(plan.window(ops_np, bucket))
+    return int(examples) // window if plan.drops else -(-int(examples) // window)
+
+
+def _shape(plan: BatchPlan, bucket: int, extents: np.ndarray) -> np.ndarray:
+    static = plan.options.static_shapes and plan.boxes is not None
+    return plan.axes.padded(plan.boxes[bucket][None] if static else extents[None])  # type: ignore[index]
+
+
+def _blank(
+    plan: BatchPlan, rows: int, extents: list[int], real: bool
+) -> tuple[list[Any], np.ndarray]:
+    leaves = []
+    for field, dims, sizing in zip(
+        plan.fields, plan.axes.dims(extents), plan.axes.sizings, strict=True
+    ):
+        shape, depth = [rows, *dims], len(field.levels)
+        lengths = tuple(np.full(shape[: i + 1], dims[i] * real, np.int32) for i in range(depth))
+        sizes = np.zeros([*shape[: depth + 1], field.sized], np.int32)
+        sizes[...] = np.array(dims[depth : depth + field.sized], np.int32) * real
+        padded = Padded(ops_np.zeros(shape, field.dtype), lengths, sizes)
+        leaves.append(sizing.finish(ops_np, field, padded, rows * real))
+    return leaves, np.full(rows, real)

@@ -1,0 +1,1 @@
+"""Finds a prepared dataset, and reads and parses its records."""

@@ -1,0 +1,1 @@
+"""The tf.data reader. Everything here is pure graph."""

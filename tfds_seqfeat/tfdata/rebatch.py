@@ -1,0 +1,179 @@
+"""Turns padded batches of any sizes into batches of another, a slice at a time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+import tree
+
+from tfds_seqfeat.batches.padded import Padded
+from tfds_seqfeat.columns import ops_tf
+from tfds_seqfeat.columns.fields import Field
+from tfds_seqfeat.plan import examples, field_options
+from tfds_seqfeat.plan.options import Batching
+from tfds_seqfeat.tfdata import decoded, stages
+from tfds_seqfeat.tfdata.stages import Dataset, graph
+
+
+def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
+    fields = decoded.fields_of(dataset.element_spec, batched=True)
+    sizings = field_options.sizings(fields, Batching(padding_values=padding_values))
+    structure = examples.skeleton(dataset.element_spec)
+    batches = dataset.map(graph(lambda *batch: _measured(fields, decoded.leaves_of(batch))))
+    extents_spec, parts_spec = batches.element_spec
+    specs = tf.nest.flatten(parts_spec)
+
+    # Waiting batches are held in lists, which share their memory, with each one's first row.
+    nothing = (
+        tuple(_new_list(spec.dtype) for spec in specs),
+        tf.zeros([1], tf.int32),
+        tf.zeros([0, extents_spec.shape[1]], tf.int32),
+    )
+
+    def hold(state: Any, batch: Any) -> tuple[Any, Any]:
+        """Adds a batch, or a batch of no rows at the end, and says how many outputs are ready."""
+        (lists, starts, extents), (new_extents, parts, is_end) = state, batch
+        parts = tf.nest.flatten(parts)
+        held = tuple(map(_push, lists, parts))
+        extents = tf.concat([extents, new_extents], 0)
+        total, added = tf.shape(extents)[0], tf.shape(new_extents)[0]
+        ready = (total + tf.cast(is_end, tf.int32) * (size - 1)) // size
+        starts = tf.concat([starts, [total]], 0)
+        used = ready * size
+        after = tf.cond(
+            ready > 0,
+            lambda: (
+                tuple(_push(_new_list(part.dtype), part) for part in parts),
+                tf.stack([total - added - used, total - used]),
+                extents[used:],
+            ),
+            lambda: (held, starts, extents),
+        )
+        return after, (ready, (held, starts, extents))
+
+    def cut(number: tf.Tensor, state: Any) -> Any:
+        lists, starts, extents = state
+        low = tf.cast(number, tf.int32) * size
+        high = tf.minimum(low + size, tf.shape(extents)[0])
+        largest = iter(tf.unstack(tf.reduce_max(extents[low:high], 0)))
+        dims = [
+            sizing.dims(
+                ops_tf, field, {axis: next(largest) for axis in field.unknown_axes}, high - low
+            )
+            for field, sizing in zip(fields, sizings, strict=True)
+        ]
+        shapes = [
+            shape
+            for field, full in zip(fields, dims, strict=True)
+            for shape in _member_shapes(field, full)
+        ]
+        parts = tf.nest.pack_sequence_as(parts_spec, _join(lists, specs, shapes, starts, low, high))
+        leaves = [
+            sizing.finish(
+                ops_tf, field, part if field.padded else Padded(part, (), None), high - low
+            )
+            for field, part, sizing in zip(fields, parts, sizings, strict=True)
+        ]
+        return tree.unflatten_as(structure, leaves)
+
+    end = tf.nest.map_structure(
+        lambda s: tf.zeros([0, *(d or 0 for d in s.shape[1:])], s.dtype), batches.element_spec
+    )
+    flagged = batches.map(graph(lambda *batch: (*batch, False))).concatenate(
+        Dataset.from_tensors((*end, True))
+    )
+    outputs = flagged.scan(nothing, graph(hold)).filter(graph(lambda ready, _: ready > 0))
+    numbered = outputs.flat_map(
+        graph(
+            lambda ready, state: (
+                Dataset.from_tensors(state).repeat(tf.cast(ready, tf.int64)).enumerate()
+            )
+        )
+    )
+    rows = {spec.shape[0] for spec in specs} - {None}
+    known = int(dataset.cardinality()) if rows and tf.executing_eagerly() else -1
+    count = -(-known * rows.pop() // size) if known >= 0 else None
+    return stages.with_cardinality(numbered.map(graph(cut), tf.data.AUTOTUNE), count)
+
+
+def _measured(fields: list[Field], leaves: list[Any]) -> tuple[tf.Tensor, tuple[Any, ...]]:
+    """Each row's extents, and the leaves. A plain leaf of unknown shape counts as all real."""
+    rows = ops_tf.count(tf.nest.flatten(leaves)[0])
+    extents, parts = [tf.zeros([rows, 0], tf.int32)], []
+    for field, leaf in zip(fields, leaves, strict=True):
+        shapes = tf.zeros([rows, 1], tf.int32) + tf.shape(tf.nest.flatten(leaf)[0])[1:]
+        if field.padded and not isinstance(leaf, Padded):
+            leaf = examples.from_shapes(ops_tf, field, leaf, shapes)
+        depth = len(field.levels)
+        for axis in field.unknown_axes:
+            if axis < depth + field.sized:
+                found = (
+                    leaf.lengths[axis]
+                    if axis < depth
+                    else tf.gather(leaf.sizes, axis - depth, axis=-1)
+                )
+                found = tf.reduce_max(found, list(range(1, found.shape.rank)))
+            else:
+                found = shapes[:, axis]
+            extents.append(tf.maximum(found, 0)[:, None])
+        parts.append(leaf)
+    return tf.concat(extents, 1), tuple(parts)
+
+
+def _member_shapes(field: Field, dims: list[Any]) -> list[list[Any]]:
+    depth = len(field.levels)
+    lengths = [dims[: i + 1] for i in range(depth)]
+    return [dims, *lengths, [*dims[: depth + 1], field.sized]] if field.padded else [dims]
+
+
+def _join(
+    lists: Any,
+    specs: list[tf.TensorSpec],
+    shapes: list[list[Any]],
+    starts: tf.Tensor,
+    low: tf.Tensor,
+    high: tf.Tensor,
+) -> list[tf.Tensor]:
+    """Rows `low` to `high` of the held batches, each member cut or padded to its shape."""
+    first, last = tf.unstack(ops_tf.searchsorted(starts, tf.stack([low, high - 1])) - 1)
+
+    def pieces(i: tf.Tensor) -> list[tf.Tensor]:
+        begin = tf.maximum(low, starts[i])
+        count = tf.minimum(high, starts[i + 1]) - begin
+        result = []
+        for held, spec, shape in zip(lists, specs, shapes, strict=True):
+            item = tf.raw_ops.TensorListGetItem(
+                input_handle=held, index=i, element_shape=-1, element_dtype=spec.dtype
+            )
+            item = tf.ensure_shape(item, [None, *spec.shape[1:]])
+            result.append(ops_tf.fit(item, [count, *shape[1:]], begin - starts[i]))
+        return result
+
+    def several() -> list[tf.Tensor]:
+        def step(i: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[tf.Tensor, list[Any]]:
+            flat = [tf.reshape(piece, [-1]) for piece in pieces(i)]
+            return i + 1, [array.write(i - first, x) for array, x in zip(arrays, flat, strict=True)]
+
+        arrays = [
+            tf.TensorArray(s.dtype, last - first + 1, infer_shape=False, element_shape=[None])
+            for s in specs
+        ]
+        _, arrays = tf.while_loop(lambda i, _: i <= last, step, (first, arrays))
+        return [array.concat() for array in arrays]
+
+    joined = tf.cond(
+        tf.equal(first, last),
+        lambda: [tf.reshape(x, [-1]) for x in pieces(first)],
+        several,
+        strict=True,
+    )
+    return list(map(tf.reshape, joined, shapes))
+
+
+def _new_list(dtype: tf.DType) -> tf.Tensor:
+    return tf.raw_ops.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=dtype)
+
+
+def _push(held: tf.Tensor, tensor: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.TensorListPushBack(input_handle=held, tensor=tensor)

@@ -1,0 +1,163 @@
+"""Every use of a private or unexported TFDS name, so that a TFDS upgrade is checked here alone."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core import file_adapters, read_only_builder, reader, registered, writer
+from tensorflow_datasets.core.features.feature import dtype_from_str, dtype_to_str
+from tensorflow_datasets.core.utils.dtype_utils import cast_to_numpy
+from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as lazy_tf
+from tensorflow_datasets.core.utils.py_utils import flatten_nest_dict, pack_as_nest_dict, reraise
+from tensorflow_datasets.core.utils.shard_utils import FileInstruction
+from tensorflow_datasets.core.utils.version import list_all_versions
+from tensorflow_datasets.proto import tf_example_pb2
+
+__all__ = [
+    "FileInstruction",
+    "cast_to_numpy",
+    "dtype_from_str",
+    "dtype_to_str",
+    "flatten_nest_dict",
+    "lazy_tf",
+    "list_all_versions",
+    "pack_as_nest_dict",
+    "reraise",
+]
+
+Feature = tfds.features.FeatureConnector
+Example = tf_example_pb2.Example
+
+
+class _PublicName:
+    """Has features.json name `tfds_seqfeat.Image`, not the file that the class lives in."""
+
+    @property
+    def _fully_qualified_class_name(self) -> str:
+        cls = type(self)
+        return vars(cls).get("ALIASES", [f"{cls.__module__}.{cls.__name__}"])[0]
+
+
+class ImageBase(_PublicName, tfds.features.Image):
+    """The stock `Image` without its constructor, whose checks know only PNG and JPEG."""
+
+    def __init__(
+        self,
+        shape: tuple[int | None, ...],
+        dtype: Any,
+        encoding_format: str | None,
+        use_colormap: bool,
+        doc: Any,
+    ) -> None:
+        Feature.__init__(self, doc=doc)
+        self._shape, self._dtype = shape, dtype
+        self._encoding_format, self._use_colormap = encoding_format, use_colormap
+
+
+class SequenceBase(_PublicName, tfds.features.Sequence):
+    """The stock `Sequence`, with a say in the leaves and decoders that TFDS flattens it to."""
+
+    # The element's connector as it is stored, which may differ from the declared `feature`.
+    stored: Feature
+
+    def flat_leaves(self) -> list[Feature]:
+        raise NotImplementedError
+
+    def adapt(self, flat_item: Any) -> Any:
+        raise NotImplementedError
+
+    def _flatten(self, x: Any) -> list[Any]:
+        if isinstance(x, tfds.features.Sequence):
+            return self.flat_leaves()
+        return [self.adapt(item) for item in self.stored._flatten(x)]
+
+    def nest(self, list_x: list[Any]) -> Any:
+        return self.stored._nest(list_x)
+
+    _nest = nest
+
+
+def sequence_length(sequence: Feature) -> int | None:
+    return sequence._length
+
+
+def tensor_encoding(tensor: Feature) -> str:
+    """`"none"`, `"bytes"` or `"zlib"`."""
+    return tensor._encoding.value
+
+
+def map_children(feature: Feature, change: Callable[[Feature], Feature]) -> Feature:
+    """A copy of a dict or sequence connector, of the same class, around changed children."""
+    clone = copy.copy(feature)
+    for name in list(vars(clone)):
+        if hasattr(type(clone), name):
+            del vars(clone)[name]  # A cached property, of the old children.
+    if isinstance(feature, tfds.features.FeaturesDict):
+        clone._feature_dict = {key: change(child) for key, child in feature.items()}
+    else:
+        clone._feature = change(feature.feature)
+    return clone
+
+
+def partial_spec(decoding: tfds.decode.PartialDecoding) -> Any:
+    return decoding._feature_specs
+
+
+def find_builder(name: str, data_dir: Any) -> tfds.core.DatasetBuilder:
+    """The user's own builder if it is imported, and otherwise what is on disk.
+
+    `tfds.builder` would read a folder's dataset named "omniglot" with the catalogue's class.
+    """
+    cls = registered._DATASET_REGISTRY.get(name.partition(":")[0].partition("/")[0])
+    if cls and not cls.__module__.startswith("tensorflow_datasets."):
+        return tfds.builder(name, data_dir=data_dir)
+    return read_only_builder.builder_from_files(name, data_dir=data_dir)
+
+
+def in_format(file: FileInstruction, file_format: tfds.core.FileFormat) -> str:
+    return str(file_adapters.convert_path_to_file_format(file.filename, file_format))
+
+
+def tfds_id_prefixes(files: Sequence[FileInstruction]) -> dict[str, str]:
+    return reader._get_tfds_id_prefixes(files)
+
+
+def read_records(
+    files: Sequence[FileInstruction], config: tfds.ReadConfig, shuffle: bool, file_format: str
+) -> Any:
+    """TFDS's own tf.data reader: serialised records, or (id, record) under `add_tfds_id`."""
+    return reader._read_files(
+        file_instructions=files,
+        read_config=config,
+        shuffle_files=shuffle,
+        disable_shuffling=False,
+        file_format=tfds.core.FileFormat(file_format),
+    )
+
+
+class WholeShardWriter(writer.ExampleWriter):
+    """Hands Parquet a list: given an iterator, TFDS's Parquet writer skips most of a long shard."""
+
+    def write(self, path: Any, examples: Iterable[Any]) -> Any:
+        if self.file_format == tfds.core.FileFormat.PARQUET:
+            examples = list(examples)
+        return super().write(path, examples)
+
+
+class BuilderBase(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+    """A builder that writes every file format whole, and sees the config of its build."""
+
+    def generate(
+        self, config: tfds.download.DownloadConfig, write_splits: Callable[[], None]
+    ) -> None:
+        raise NotImplementedError
+
+    def _download_and_prepare(self, dl_manager: Any, download_config: Any) -> None:
+        write = super()._download_and_prepare
+        self.generate(download_config, lambda: write(dl_manager, download_config))
+
+    def _example_writer(self) -> writer.ExampleWriter:
+        return WholeShardWriter(self.info.file_format)

@@ -1,0 +1,1 @@
+"""Looks at any prepared dataset, in numbers and in pictures, without TensorFlow."""

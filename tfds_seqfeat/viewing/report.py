@@ -1,0 +1,88 @@
+"""What `inspect` finds, as data and as text."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+
+import numpy as np
+
+
+@dataclasses.dataclass
+class Spread:
+    """A running summary of some integers."""
+
+    count: int = 0
+    min: int = 0
+    mean: float = 0.0
+    max: int = 0
+    zeros: int = 0
+
+    def add(self, numbers: np.ndarray) -> None:
+        if len(numbers):
+            self.min = min(self.min, int(numbers.min())) if self.count else int(numbers.min())
+            self.max = max(self.max, int(numbers.max()))
+            self.mean = (self.mean * self.count + int(numbers.sum())) / (self.count + len(numbers))
+            self.count += len(numbers)
+            self.zeros += int((numbers == 0).sum())
+
+    def __str__(self) -> str:
+        return (
+            str(self.max)
+            if self.min == self.max
+            else f"{self.min}-{self.max} (mean {self.mean:.1f})"
+        )
+
+
+@dataclasses.dataclass
+class FieldReport:
+    """`lengths` has an entry for each level, whose `zeros` are the empty sequences."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+    lengths: list[Spread]
+    sizes: list[Spread]
+    encodings: dict[str, int] = dataclasses.field(default_factory=dict)
+    bytes: int = 0
+
+
+@dataclasses.dataclass
+class Prediction:
+    """What an unshuffled pass with these arguments of `sf.load` delivers."""
+
+    arguments: str
+    batches: int
+    real_share: float
+
+
+@dataclasses.dataclass(repr=False)
+class Report:
+    """`unit` says what the predictions' real shares are of."""
+
+    dataset: str
+    split: str
+    examples: int
+    fields: dict[str, FieldReport]
+    unit: str
+    predictions: dict[str, Prediction]
+    suggestion: str
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), indent=2)
+
+    def __repr__(self) -> str:
+        lines = [f"{self.dataset}, split {self.split}: {self.examples:,} examples", ""]
+        for path, field in self.fields.items():
+            kinds = "".join(f", {count:,} {name}" for name, count in field.encodings.items())
+            name = path if path.isprintable() else ascii(path)
+            lines.append(f"{name}: {field.dtype}{list(field.shape)}, {field.bytes:,} bytes{kinds}")
+            for level, lengths in enumerate(field.lengths, 1):
+                lines.append(f"    lengths at level {level}: {lengths}, {lengths.zeros:,} empty")
+            if field.sizes:
+                lines.append(f"    sizes: {' x '.join(map(str, field.sizes))}")
+        lines += ["", f"Share of {self.unit} that are real, unshuffled:"]
+        for name, found in self.predictions.items():
+            lines.append(
+                f"    {name:8}{found.real_share:7.1%} in {found.batches:6,} batches    {found.arguments}"
+            )
+        return "\n".join([*lines, "", "To paste into sf.load:", f"    {self.suggestion}"])
