@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.core import file_adapters, read_only_builder, reader, registered, writer
 from tensorflow_datasets.core.features.feature import dtype_from_str, dtype_to_str
 from tensorflow_datasets.core.utils.dtype_utils import cast_to_numpy
+from tensorflow_datasets.core.utils.file_utils import list_data_dirs
 from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as lazy_tf
 from tensorflow_datasets.core.utils.py_utils import flatten_nest_dict, pack_as_nest_dict, reraise
 from tensorflow_datasets.core.utils.shard_utils import FileInstruction
@@ -109,11 +110,14 @@ def partial_spec(decoding: tfds.decode.PartialDecoding) -> Any:
 def find_builder(name: str, data_dir: Any) -> tfds.core.DatasetBuilder:
     """The user's own builder if it is imported, and otherwise what is on disk.
 
-    `tfds.builder` would read a folder's dataset named "omniglot" with the catalogue's class.
+    `tfds.builder` would read a folder's dataset named "davis" with the catalogue's class.
     """
     cls = registered._DATASET_REGISTRY.get(name.partition(":")[0].partition("/")[0])
     if cls and not cls.__module__.startswith("tensorflow_datasets."):
         return tfds.builder(name, data_dir=data_dir)
+    for root in list_data_dirs(data_dir):
+        if ":" not in name and (versions := list_all_versions(f"{root}/{name}")):
+            return tfds.builder_from_directory(f"{root}/{name}/{versions[-1]}")
     return read_only_builder.builder_from_files(name, data_dir=data_dir)
 
 
@@ -125,17 +129,10 @@ def tfds_id_prefixes(files: Sequence[FileInstruction]) -> dict[str, str]:
     return reader._get_tfds_id_prefixes(files)
 
 
-def read_records(
-    files: Sequence[FileInstruction], config: tfds.ReadConfig, shuffle: bool, file_format: str
-) -> Any:
-    """TFDS's own tf.data reader: serialised records, or (id, record) under `add_tfds_id`."""
-    return reader._read_files(
-        file_instructions=files,
-        read_config=config,
-        shuffle_files=shuffle,
-        disable_shuffling=False,
-        file_format=tfds.core.FileFormat(file_format),
-    )
+def read_file(file_format: str, path: Any, buffer_size: int | None) -> Any:
+    """TFDS's tf.data dataset of one file's records."""
+    adapter = file_adapters.ADAPTER_FOR_FORMAT[tfds.core.FileFormat(file_format)]
+    return adapter.make_tf_data(path, buffer_size)
 
 
 class WholeShardWriter(writer.ExampleWriter):

@@ -13,14 +13,17 @@ def _library(array: Any) -> str:
     return type(array).__module__.partition(".")[0]
 
 
-def positions(array: Any, axis: int) -> Any:
-    """0, 1, 2, ... along one axis of `array`, in its framework and on its device."""
+def below(array: Any, axis: int, limits: Any) -> Any:
+    """Whether each position along one axis of `array` is below each limit, as a new last axis."""
     if _library(array) == "tensorflow":
         tf = sys.modules["tensorflow"]
-        return tf.range(array.shape[axis] or tf.shape(array)[axis])
-    if _library(array) == "torch":
-        return sys.modules["torch"].arange(array.shape[axis], device=array.device)
-    return array.__array_namespace__().arange(array.shape[axis])
+        # Keras averages a distributed batch, into floats, to build its model.
+        positions = tf.cast(tf.range(array.shape[axis] or tf.shape(array)[axis]), limits.dtype)
+    elif _library(array) == "torch":
+        positions = sys.modules["torch"].arange(array.shape[axis], device=limits.device)
+    else:
+        positions = array.__array_namespace__().arange(array.shape[axis])
+    return positions < add_axis(limits)
 
 
 def add_axis(array: Any, axis: int = -1) -> Any:

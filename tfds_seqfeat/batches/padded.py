@@ -30,7 +30,7 @@ class Padded(NamedTuple):
     def mask(self) -> Any:
         """Bool `[B,N,...]`, True where an element is real."""
         if self.lengths:
-            return self._below(self.lengths[-1], len(self.sizes.shape) - 2)
+            return frameworks.below(self.values, len(self.sizes.shape) - 2, self.lengths[-1])
         extents = frameworks.unstack_last(self.sizes)
         return sum(extents) > 0 if extents else frameworks.trues(self.sizes)
 
@@ -40,9 +40,9 @@ class Padded(NamedTuple):
         if not extents:
             return self.mask()
         lead = len(self.sizes.shape) - 1
-        mask = self._below(extents[0], lead)
+        mask = frameworks.below(self.values, lead, extents[0])
         for i, extent in enumerate(extents[1:], 1):
-            inside = self._below(extent, lead + i)
+            inside = frameworks.below(self.values, lead + i, extent)
             for _ in range(i):
                 inside = frameworks.add_axis(inside, lead)
             mask = frameworks.add_axis(mask) & inside
@@ -64,9 +64,6 @@ class Padded(NamedTuple):
             return [cut(values[i], [n[i] for n in lengths], sizes[i]) for i in range(count)]
 
         return cut(values[()], lengths, sizes)
-
-    def _below(self, limits: Any, axis: int) -> Any:
-        return frameworks.positions(self.values, axis) < frameworks.add_axis(limits)
 
     def __repr__(self) -> str:
         nested = self.lengths if isinstance(self.lengths, tuple | list) else [self.lengths]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import colorsys
 import io
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -77,6 +78,10 @@ def notebook_png(padded: Any) -> bytes | None:
 
 def thumbnails_html(images: Any, labels: bool) -> str:
     """One image, or nested lists, arrays or ragged tensors of them."""
+    if hasattr(images, "nested_row_splits"):
+        ragged, images = images, np.asarray(images.flat_values)
+        for splits in reversed(ragged.nested_row_splits):
+            images = [images[start:stop] for start, stop in itertools.pairwise(np.asarray(splits))]
     if len(getattr(images, "shape", ())) == 3:
         array = np.asarray(images)
         if not array.size:
@@ -84,7 +89,7 @@ def thumbnails_html(images: Any, labels: bool) -> str:
         scale = min(_THUMBNAIL / max(array.shape[:2]), 1)
         data = base64.b64encode(_png(_scaled(array, scale, labels))).decode()
         return f'<img src="data:image/png;base64,{data}" alt="Img" style="margin:1px" />'
-    count = images.shape[0] if hasattr(images, "shape") else len(images)
+    count = len(images)
     shown = [thumbnails_html(images[i], labels) for i in range(min(count, _MOST_THUMBNAILS))]
     more = f" and {count - len(shown)} more" if count > len(shown) else ""
     return f'<div style="border:1px solid #ccc;margin:1px">{"".join(shown) or "empty"}{more}</div>'

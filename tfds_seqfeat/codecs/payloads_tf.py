@@ -1,4 +1,8 @@
-"""The graph decoder of each stored format. Each gives `[n, height, width, channels]`."""
+"""The graph decoder of each stored format. Each gives `[n, height, width, channels]`.
+
+Files come singly, but take `images[0]` and not a reshape to a scalar: from that, TensorFlow's
+optimiser concludes that the other branches get one image too.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,7 @@ def from_jpeg(
         image = tf.transpose(image, tf.where(turn[0], [0, 2, 1, 3], [0, 1, 2, 3]))
         return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
 
-    data = tf.reshape(images, [])
+    data = images[0]
     if not spec.headers:
         return decode(data)
     return tf.cond(tf.equal(method, fmt.TURNED_JPEG), turned, lambda: decode(data))
@@ -82,8 +86,12 @@ def from_jpeg(
 def from_file(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
     floats = spec.dtype == np.float32  # As in stock TFDS, the four bytes of an RGBA pixel.
     image = tf.io.decode_image(
-        tf.reshape(images, []),
-        channels=4 if floats else spec.channels,
+        images[0],
+        channels=4
+        if floats
+        else None
+        if spec.channels == 2
+        else spec.channels,  # It cannot ask for 2.
         dtype=tf.uint8 if floats else tf.as_dtype(spec.dtype),
         expand_animations=False,
     )

@@ -84,14 +84,14 @@ class LeafHooks:
         items: Any
         if leaf.is_plain and leaf.field:
             items = ops_np.view(column.values, leaf.field.dtype)
-            items = list(items) if depth == 1 else items
+            items = items if depth > 1 and items.ndim == 1 else list(items)  # As in stock.
         elif leaf.image:
             items = [ops_np.codec.decode(image, leaf.image) for image in column.values]
         else:
             items = ops_np.decode_elements(leaf, column.values)
         for level, splits in enumerate(reversed(column.splits)):
             items = [items[start:stop] for start, stop in itertools.pairwise(splits.tolist())]
-            if level == 0:
+            if level == 0 and (depth == 1 or not leaf.is_plain):
                 items = [row if len(row) else self._nothing() for row in items]
         result = items[0]
         if depth == 1 and isinstance(result, list) and isinstance(result[0], dict):

@@ -14,9 +14,7 @@ import numpy as np
 
 from tfds_seqfeat.columns.edits import DRAW_LIMIT
 from tfds_seqfeat.plan.request import Request
-
-# TFRecord has no index, so a shuffle mixes the examples of this many files at a time.
-_FILES_AT_ONCE = 16
+from tfds_seqfeat.sources.source import FILES_AT_ONCE
 
 
 @dataclasses.dataclass(slots=True)
@@ -94,9 +92,7 @@ class Order:
     def _grouped_files(self, key: tuple[int, ...]) -> tuple[list[tuple[range, ...]], list[int]]:
         files = self._file_ranges(key[1])
         files = [files[i] for i in np.random.default_rng(key).permutation(len(files))]
-        groups = [
-            tuple(files[i : i + _FILES_AT_ONCE]) for i in range(0, len(files), _FILES_AT_ONCE)
-        ]
+        groups = [tuple(files[i : i + FILES_AT_ONCE]) for i in range(0, len(files), FILES_AT_ONCE)]
         return groups, [0, *itertools.accumulate(sum(map(len, group)) for group in groups)]
 
     def _shuffled_files(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,7 @@ def pass_length(
                 "and clip instead, or epochs=None with a fixed number of steps."
             )
         return PassLength(None, multiple)
-    elif equalise or (plan.boxes is not None and all(s.sample()[1] for s in plan.surveys)):
+    elif equalise or all(survey.small for survey in plan.surveys):
         tallies = [tally(plan, (i, count)) for i in (range(count) if equalise else [index])]
         real = [sum(_batches(plan, *row[:2]) for row in table) for table in tallies]
         all_full = False
@@ -101,7 +102,7 @@ def largest(plan: BatchPlan, shard: tuple[int, int]) -> tuple[list[Any], np.ndar
             top, heaviest = np.split(np.array(extents, np.int64), 2)
             rows = int(plan.batch_rows(ops_np, examples, bucket))
             shape = _shape(plan, bucket, heaviest if examples == 1 else top)
-            candidates.append((rows * plan.axes.bytes(shape)[0], rows, shape[0].tolist()))
+            candidates.append((rows * _row_bytes(plan, shape), rows, shape[0].tolist()))
     if not candidates:
         raise ValueError(f"{plan.options} yields no batch from this data, so none is the largest.")
     _, rows, extents = max(candidates)
@@ -113,6 +114,15 @@ def filler(plan: BatchPlan) -> tuple[list[Any], np.ndarray]:
     shape = _shape(plan, 0, np.zeros(len(plan.limits), np.int64))
     rows = plan.batch_rows(ops_np, plan.window(ops_np, 0) if not plan.bucketed else 1, 0)
     return _blank(plan, int(rows), shape[0].tolist(), real=False)
+
+
+def _row_bytes(plan: BatchPlan, shape: np.ndarray) -> float:
+    """Values, lengths and sizes."""
+    total = plan.axes.bytes(shape)[0]
+    for field, dims in zip(plan.fields, plan.axes.dims(shape[0].tolist()), strict=True):
+        counts = [math.prod(dims[:depth]) for depth in range(len(field.levels) + 1)]
+        total += 4 * field.padded * (sum(counts[:-1]) + counts[-1] * field.sized)
+    return total
 
 
 def _batches(plan: BatchPlan, bucket: int, examples: int) -> int:

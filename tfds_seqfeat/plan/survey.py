@@ -34,6 +34,8 @@ class Survey(Protocol):
 
     # Whether every pass over the data gives the same extents.
     repeatable: bool
+    # Whether the sample is known to be everything, before it is taken.
+    small: bool
 
     def sample(self) -> tuple[np.ndarray, bool]:
         """The extents of a bounded number of examples, and whether those are all."""
@@ -54,15 +56,16 @@ class StoredSurvey:
     ) -> None:
         """`key` must determine `measure`."""
         self._source, self._measure, self._key = source, measure, key
+        self.small = source.size <= self._sample_size
 
     def sample(self) -> tuple[np.ndarray, bool]:
-        return self._sample, len(self._sample) == self._source.size
+        return self._sample, self.small
 
     def summary(
         self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
     ) -> np.ndarray:
         wanted = self._source.shard_range(*shard)
-        if self._source.size <= self._sample_size:
+        if self.small:
             return reduce([self._sample[wanted.start : wanted.stop]])
         return _cached(f"{self._identity} {what} {shard}", lambda: reduce(self._blocks([wanted])))
 
@@ -78,7 +81,7 @@ class StoredSurvey:
     def _sample(self) -> np.ndarray:
         """TFDS shuffles as it writes, so the first examples of some files are a fair sample."""
         files, ranges = self._source.files, [range(self._source.size)]
-        if self._source.size > self._sample_size:
+        if not self.small:
             step = -(-len(files) // _SAMPLE_FILES)
             starts = list(itertools.accumulate((file.take for file in files), initial=0))
             each = self._sample_size // len(files[::step])
@@ -96,7 +99,7 @@ class StoredSurvey:
 class StreamSurvey:
     """For decoded examples, whose extents come from code that we cannot fingerprint."""
 
-    repeatable = False
+    repeatable = small = False
 
     def __init__(self, blocks: Callable[[tuple[int, int], int | None], Blocks]) -> None:
         """`blocks(shard, limit)` gives one block or more, of at most `limit` examples in all."""

@@ -14,6 +14,8 @@ from etils import epath
 from tfds_seqfeat import tfds_private
 from tfds_seqfeat.tfds_private import FileInstruction
 
+# A shuffle that cannot jump between all files mixes the examples of this many at a time.
+FILES_AT_ONCE = 16
 _INFO_FILE = "dataset_info.json"
 _BLOCK_BYTES, _BLOCK_EXAMPLES = 1 << 20, 256
 

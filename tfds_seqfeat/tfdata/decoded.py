@@ -14,6 +14,7 @@ from tfds_seqfeat.columns import ops_tf
 from tfds_seqfeat.columns.assemble import dense_geometry, first_row
 from tfds_seqfeat.columns.column import Column, lengths_of
 from tfds_seqfeat.columns.fields import Field, sized_axes
+from tfds_seqfeat.columns.sizing import within_limit
 from tfds_seqfeat.plan import counts, examples
 from tfds_seqfeat.plan.batch_plan import BatchPlan
 from tfds_seqfeat.plan.options import Batching
@@ -40,8 +41,6 @@ def padded_batch(dataset: Dataset, batch_size: int | None, options: Batching) ->
         return deliver(tree.unflatten_as(examples.skeleton(dataset.element_spec), leaves), mask)
 
     batches = batch(dataset, plan, whole, deliver)
-    if not length.multiple:
-        return batches
     return stages.with_cardinality(
         stages.complete(batches, length, plan.drops, filler), length.batches
     )
@@ -90,7 +89,7 @@ def batch(
         return deliver(tree.unflatten_as(structure, leaves), mask)
 
     def stack(members: Dataset, size: Any, drop: bool) -> Dataset:
-        return members.padded_batch(size, drop_remainder=drop)
+        return _guarded(members, plan.fields, size).padded_batch(size, drop_remainder=drop)
 
     prepared = dataset.map(graph(prepare))
     if plan.keyed:
@@ -178,6 +177,30 @@ def _padded(ragged: tf.RaggedTensor) -> Padded:
     sizes = tf.zeros([ops_tf.count(values), sized], tf.int32) + tf.shape(values)[1 : 1 + sized]
     geometry = dense_geometry(ops_tf, Column(values, splits), lengths, sizes, dims)
     return first_row(ops_tf, Padded(ops_tf.densify(values, splits, dims), *geometry))
+
+
+def _guarded(members: Dataset, fields: Sequence[Field], size: Any) -> Dataset:
+    """Checks the batch's size as it fills, since tf.data allocates it before we see it.
+
+    Only several unknown axes can make a batch vastly larger than its examples.
+    """
+    risky = [i for i, field in enumerate(fields) if len(field.unknown_axes) > 1]
+    if not risky:
+        return members
+
+    def check(state: Any, member: Any) -> tuple[Any, Any]:
+        rows, largest = state[0] % tf.cast(size, tf.int32), []
+        for i, before in zip(risky, state[1], strict=True):
+            values = member[-1][i][0]
+            dims = values[1] if isinstance(values, tuple) else tf.shape(values)
+            dims = tf.maximum(dims, before * tf.minimum(rows, 1))
+            largest.append(
+                tf.stack(within_limit(ops_tf, fields[i], [rows + 1, *tf.unstack(dims)])[1:])
+            )
+        return (rows + 1, tuple(largest)), member
+
+    start = tuple(np.zeros(len(fields[i].dims), np.int32) for i in risky)
+    return members.scan((0, start), graph(check))
 
 
 def _lowered(tensor: tf.Tensor) -> Any:

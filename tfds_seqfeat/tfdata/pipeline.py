@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import random
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,8 @@ from tfds_seqfeat.plan import counts, examples, schema
 from tfds_seqfeat.plan.batch_plan import BatchPlan
 from tfds_seqfeat.plan.options import Packing
 from tfds_seqfeat.plan.request import Request
-from tfds_seqfeat.tfdata import decoded, parse, records, stages
+from tfds_seqfeat.tfdata import decoded, parse, passes, records, stages
+from tfds_seqfeat.tfdata.passes import OnePass
 from tfds_seqfeat.tfdata.stages import Dataset, graph
 
 # A batch of this many records is parsed as it is. Smaller ones are cut from parsed blocks.
@@ -23,18 +25,18 @@ _OWN_BLOCK = 32
 
 
 def load(request: Request) -> Dataset:
-    reader = _Reader(request)
+    if request.seed is None:
+        request = dataclasses.replace(request, seed=random.getrandbits(31))
+    reader, config = _Reader(request), request.read_config
     if request.batching is None:
-        dataset = reader.examples(request.epochs)
-        if request.supervised_keys:
-            dataset = dataset.map(graph(request.deliver))
+        dataset = reader.examples()
     elif isinstance(request.batching, Packing):
         dataset = reader.packed()
     else:
         dataset = reader.batches()
-    if getattr(request.read_config, "skip_prefetch", False):
-        return dataset
-    return dataset.prefetch(tf.data.AUTOTUNE)
+    if not getattr(config, "skip_prefetch", False):
+        dataset = dataset.prefetch(tf.data.AUTOTUNE)
+    return dataset.with_options(config.options) if config else dataset
 
 
 def largest_batch(request: Request) -> Any:
@@ -44,26 +46,19 @@ def largest_batch(request: Request) -> Any:
 
 class _Reader:
     def __init__(self, request: Request) -> None:
-        self.request, self.leaves = request, request.leaves
-        self.seed = random.getrandbits(31) if request.seed is None else request.seed
-        self.asserts = getattr(request.read_config, "assert_cardinality", True)
-        self.threads = getattr(
-            request.read_config, "num_parallel_calls_for_decode", tf.data.AUTOTUNE
-        )
+        self.request, self.leaves, config = request, request.leaves, request.read_config
+        self.asserts = getattr(config, "assert_cardinality", True)
+        self.threads = getattr(config, "num_parallel_calls_for_decode", tf.data.AUTOTUNE)
         clips = any(leaf.clips for leaf in self.leaves)
         # Clipped examples make a smaller buffer than records do.
         self.shuffles_late = bool(request.shuffle) and clips and len(request.sources) == 1
 
-    def examples(self, epochs: int | None) -> Dataset:
+    def examples(self) -> Dataset:
         request = self.request
-        count = None if request.endless_mixture else request.examples_in(request.shard[0])
         groups, columns_of = self._groups(1, False)
-        dataset = self._decode(
-            self._counted(groups, count),
-            epochs,
-            lambda *group: request.example(ops_tf, columns_of(*group)),
-        )
-        return dataset.map(request.transform, self.threads) if request.transform else dataset
+        encoded = self._passes(groups, request.examples_in(request.shard[0]))
+        dataset = self._decoded_examples(encoded, columns_of)
+        return dataset.map(graph(request.deliver)) if request.supervised_keys else dataset
 
     def plan(self) -> tuple[BatchPlan, Any]:
         """The plan, and the structure of an example if it is decoded first."""
@@ -72,7 +67,7 @@ class _Reader:
             return request.batch_plan(), None
 
         def stream(shard: tuple[int, int]) -> Dataset:
-            return decoded.without_ragged(_Reader(request.single_pass(shard)).examples(1))
+            return _Reader(request.single_pass(shard))._example_pass(0)
 
         spec = stream((0, 1)).element_spec
         fields = decoded.fields_of(spec, schema.fields_of(self.leaves))
@@ -82,25 +77,25 @@ class _Reader:
         request = self.request
         plan, structure = self.plan()
         length = request.pass_length(plan)
-        if not self.asserts and not length.multiple:  # The tf.data service gives a worker a part.
-            length = counts.PassLength(None)
+        if not self.asserts:  # The tf.data service gives each worker an unknown part of a pass.
+            length = dataclasses.replace(length, all_full=False)
         whole = plan.drops or (length.all_full and not plan.keyed)
-        if request.decodes_first:
-            stream = decoded.without_ragged(self.examples(1))
-            batches = decoded.batch(stream, plan, whole, request.deliver)
-        else:
+        if not request.decodes_first:
             groups, decode = self._bucketed(plan) if plan.keyed else self._in_order(plan, whole)
             if not length.multiple:
-                return self._decode(self._counted(groups, length.batches), request.epochs, decode)
-            batches = self._decode(groups, 1, decode)
-        if length.multiple:
-            batches = stages.complete(
-                batches,
-                length,
-                plan.drops,
-                lambda: request.blank(plan, structure, *counts.filler(plan)),
-            )
-        return _repeated(self._counted(batches, length.batches), request.epochs)
+                return self._passes(groups, length.batches).map(graph(decode), self.threads)
+
+        def filler() -> Any:
+            return request.blank(plan, structure, *counts.filler(plan))
+
+        def one_pass(seed: Any) -> Dataset:
+            if request.decodes_first:
+                batches = decoded.batch(self._example_pass(seed), plan, whole, request.deliver)
+            else:
+                batches = groups(seed).map(graph(decode), self.threads)
+            return stages.complete(batches, length, plan.drops, filler)
+
+        return self._passes(one_pass, length.batches)
 
     def packed(self) -> Dataset:
         request = self.request
@@ -113,48 +108,74 @@ class _Reader:
             ordered = [take_rows(ops_tf, column, order) for column in columns]
             return parse.to_rows([Column(values, (splits, *inner)) for values, inner in ordered])
 
+        def groups(seed: Any) -> Dataset:
+            return blocks(seed).map(graph(pack)).prefetch(1).unbatch().batch(request.batch_size)
+
         def decode(*rows: tf.Tensor) -> Any:
             columns = parse.from_rows(self.leaves, rows, extra_levels=1)
             return request.deliver(schema.nest(self.leaves, plan.assemble(ops_tf, columns)))
 
-        rows = blocks.map(graph(pack)).prefetch(1).unbatch()
-        return self._decode(rows.batch(request.batch_size), request.epochs, decode)
+        count = None if request.examples_in(request.shard[0]) else 0
+        return self._passes(groups, count).map(graph(decode), self.threads)
 
-    def _in_order(self, plan: BatchPlan, whole: bool) -> tuple[Dataset, Callable[..., Any]]:
+    def _passes(self, one_pass: OnePass, count: int | None) -> Dataset:
+        """All epochs. `count` is the length of one, if it is known."""
+        request = self.request
+        if request.endless_mixture:
+            return one_pass(request.seed)
+        is_random = request.shuffle or request.has_random_clip or len(request.sources) > 1
+        epochs = 1 if count == 0 else request.epochs
+        dataset = passes.repeated(one_pass, epochs, request.seed if is_random else None)
+        if epochs is not None:
+            count = None if count is None else count * epochs
+        elif count:
+            count = tf.data.INFINITE_CARDINALITY
+        return stages.with_cardinality(dataset, count if self.asserts else None)
+
+    def _example_pass(self, seed: Any) -> Dataset:
+        groups, columns_of = self._groups(1, False)
+        return decoded.without_ragged(self._decoded_examples(groups(seed), columns_of))
+
+    def _decoded_examples(self, groups: Dataset, columns_of: Callable[..., Any]) -> Dataset:
+        request = self.request
+        decode = graph(lambda *group: request.example(ops_tf, columns_of(*group)))
+        dataset = groups.map(decode, self.threads)
+        return dataset.map(request.transform, self.threads) if request.transform else dataset
+
+    def _in_order(self, plan: BatchPlan, whole: bool) -> tuple[OnePass, Callable[..., Any]]:
         size = int(plan.windows[0])
         groups, columns_of = self._groups(size, whole)
 
         def decode(*group: Any) -> Any:
-            columns = columns_of(*group)
-            return self.request.batch(ops_tf, plan, columns, 0, size if whole else None)
+            return self.request.batch(ops_tf, plan, columns_of(*group), 0, size if whole else None)
 
         return groups, decode
 
-    def _bucketed(self, plan: BatchPlan) -> tuple[Dataset, Callable[..., Any]]:
+    def _bucketed(self, plan: BatchPlan) -> tuple[OnePass, Callable[..., Any]]:
         def decode(buckets: tf.Tensor, rows: tuple[tf.Tensor, ...]) -> Any:
             return self.request.batch(ops_tf, plan, parse.from_rows(self.leaves, rows), buckets[0])
 
-        groups = stages.group(
-            self._rows(plan), plan, lambda rows, size, drop: rows.batch(size, drop)
-        )
-        return groups, decode
+        return lambda seed: stages.group(self._rows(seed, plan), plan, Dataset.batch), decode
 
-    def _groups(self, size: int, drop: bool) -> tuple[Dataset, Callable[..., list[Column]]]:
+    def _groups(self, size: int, drop: bool) -> tuple[OnePass, Callable[..., list[Column]]]:
         """Groups of `size` examples, and the function that gives a group's clipped columns."""
         if size >= min(self.request.block, _OWN_BLOCK) and not self.shuffles_late:
-            return self._blocks(size, drop), lambda *block: self._parse(*block)[0]
-        return self._rows(None).batch(size, drop), lambda _, rows: parse.from_rows(
-            self.leaves, rows
+            return lambda seed: self._blocks(seed, size, drop), lambda *block: self._parse(*block)[
+                0
+            ]
+        return (
+            lambda seed: self._rows(seed, None).batch(size, drop),
+            lambda _, rows: parse.from_rows(self.leaves, rows),
         )
 
-    def _blocks(self, size: int, drop: bool) -> Dataset:
+    def _blocks(self, seed: Any, size: int, drop: bool) -> Dataset:
         """Records, and a seed for random clips."""
-        request = self.request
-        early = bool(request.shuffle) and not self.shuffles_late
-        blocks = records.read_records(request, self.seed, early).batch(size, drop)
-        if not request.has_random_clip:
+        early = bool(self.request.shuffle) and not self.shuffles_late
+        blocks = records.read_records(self.request, seed, early).batch(size, drop)
+        if not self.request.has_random_clip:
             return Dataset.zip((blocks,))
-        return Dataset.zip(blocks, Dataset.random(self.seed + 1, rerandomize_each_iteration=True))
+        with passes.seeded(seed) as anew:
+            return Dataset.zip(blocks, Dataset.random(seed + 1, rerandomize_each_iteration=anew))
 
     def _parse(
         self, block: Any, seed: Any = None, plan: BatchPlan | None = None
@@ -171,27 +192,15 @@ class _Reader:
             columns = schema.clip_columns(ops_tf, self.leaves, columns, draws)
         return columns, buckets
 
-    def _rows(self, plan: BatchPlan | None) -> Dataset:
+    def _rows(self, seed: Any, plan: BatchPlan | None) -> Dataset:
         """(bucket, encoded example), parsed in large blocks."""
         request = self.request
 
         def rows(*block: Any) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
-            columns, buckets = self._parse(*block, plan=plan)
+            columns, buckets = self._parse(*block, plan=plan)  # type: ignore[misc]
             return buckets, parse.to_rows(columns)
 
-        dataset = self._blocks(request.block, False).map(graph(rows), self.threads).unbatch()
-        if self.shuffles_late:
-            dataset = records.shuffled(
-                dataset, request, request.sources[0], self.seed, clipped=True
-            )
-        return dataset
-
-    def _counted(self, dataset: Dataset, count: int | None) -> Dataset:
-        return stages.with_cardinality(dataset, count if self.asserts else None)
-
-    def _decode(self, groups: Dataset, epochs: int | None, decode: Callable[..., Any]) -> Dataset:
-        return _repeated(groups, epochs).map(graph(decode), self.threads)
-
-
-def _repeated(dataset: Dataset, epochs: int | None) -> Dataset:
-    return dataset if epochs == 1 else dataset.repeat(epochs)
+        dataset = self._blocks(seed, request.block, False).map(graph(rows), self.threads).unbatch()
+        if not self.shuffles_late:
+            return dataset
+        return records.shuffled(dataset, request, request.sources[0], seed, clipped=True)

@@ -166,7 +166,6 @@ def _join(
         tf.equal(first, last),
         lambda: [tf.reshape(x, [-1]) for x in pieces(first)],
         several,
-        strict=True,
     )
     return list(map(tf.reshape, joined, shapes))
 

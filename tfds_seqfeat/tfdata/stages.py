@@ -45,6 +45,8 @@ def complete(
 ) -> Dataset:
     """Adds or drops batches at the end of a pass, for `batch_count_multiple`."""
     total, multiple = length.batches, length.multiple
+    if not multiple:
+        return batches
     if drops and total is not None:
         return batches.take(total)
     if drops:

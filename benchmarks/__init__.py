@@ -1,0 +1,1 @@
+"""tfds_seqfeat against its peers. Run `python -m benchmarks --help`."""

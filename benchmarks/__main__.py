@@ -1,0 +1,55 @@
+"""Runs tfds_seqfeat and its peers in turn, and prints a Markdown table of ratios."""
+
+import argparse
+import os
+import tempfile
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("HF_DATASETS_OFFLINE", "1")
+
+import tensorflow_datasets as tfds
+from absl import logging
+
+from benchmarks import timing
+from benchmarks.measures import Measures
+from benchmarks.workloads import Workloads
+
+QUICK = ("load", "build", "size", "share")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(Measures.SECTIONS)} (default: all)"
+    )
+    parser.add_argument("--data", help="the folder of real data (default: generated stand-ins)")
+    parser.add_argument(
+        "--quick", action="store_true", help=f"one short round of {', '.join(QUICK)}"
+    )
+    parser.add_argument("--only", nargs="+", metavar="WORKLOAD", help="run only these workloads")
+    parser.add_argument(
+        "--keep", metavar="DIR", help="keep the built datasets here, and reuse them"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(Measures.SECTIONS):
+        parser.error(f"unknown sections: {sorted(unknown)}")
+    tfds.disable_progress_bar()
+    logging.set_verbosity(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TFDS_SEQFEAT_CACHE"] = scratch
+        workloads = Workloads(arguments.data, scale=0.25 if arguments.quick else 1)
+        timer = timing.Timer(1, 0.7) if arguments.quick else timing.Timer(3, 2.0)
+        folder = os.path.join(
+            arguments.keep or scratch, f"{bool(arguments.data)}-{workloads.scale}"
+        )
+        only = arguments.only or (
+            Workloads.MAIN if arguments.quick and not arguments.sections else None
+        )
+        measures = Measures(workloads, folder, timer, only)
+        timing.header()
+        for section in arguments.sections or (QUICK if arguments.quick else Measures.SECTIONS):
+            getattr(measures, section)()
+
+
+if __name__ == "__main__":
+    main()

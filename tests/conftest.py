@@ -1,0 +1,60 @@
+import ipaddress
+import os
+import pathlib
+import socket
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+import helpers
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+tfds.disable_progress_bar()
+# For the tf.distribute test; TensorFlow takes this only before its first op.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test uses the user's cache, and Python code may connect only to this machine."""
+    connect = socket.socket.connect
+
+    def local_only(self, address):
+        if self.family != socket.AF_UNIX and address[0] != "localhost":
+            assert ipaddress.ip_address(address[0]).is_loopback, address
+        return connect(self, address)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(socket.socket, "connect", local_only)
+        yield
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return lambda *args, **kwargs: helpers.build(tmp_path_factory.mktemp("data"), *args, **kwargs)
+
+
+@pytest.fixture(params=["tf", "numpy"])
+def reader(request):
+    return helpers.Reader(request.param)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    default = pathlib.Path(__file__).parents[2] / "shared" / "data"
+    folder = pathlib.Path(os.environ.get("TFDS_SEQFEAT_REAL_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no real data: set TFDS_SEQFEAT_REAL_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clips(build):
+    """60 examples in 3 files, with 0 to 9 frames of mixed sizes."""
+    return build(helpers.CLIP_FEATURES, helpers.CLIPS, shards=3, supervised_keys=("frames", "id"))

@@ -1,0 +1,162 @@
+"""Real builders around test data, and comparisons of what comes back."""
+
+import dataclasses
+import io
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import tensorflow_datasets as tfds
+import tree
+
+import tfds_seqfeat as sf
+
+
+def build(data_dir, features, examples, *, shards=1, file_format="tfrecord", supervised_keys=None):
+    """Builds `examples` in order, and gives the dataset as another process would find it."""
+
+    class Sample(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            return tfds.core.DatasetInfo(
+                builder=self,
+                features=tfds.features.FeaturesDict(features),
+                supervised_keys=supervised_keys,
+                disable_shuffling=True,
+            )
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            yield from enumerate(examples)
+
+    builder = Sample(data_dir=data_dir, file_format=file_format)
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(num_shards=shards))
+    return tfds.builder_from_directory(builder.data_dir)
+
+
+@dataclasses.dataclass
+class Reader:
+    """`sf.load` or `sf.load_numpy`, giving NumPy arrays either way."""
+
+    name: str
+
+    def load(self, source, split="train", **arguments):
+        load = sf.load if self.name == "tf" else sf.load_numpy
+        return load(source, split=split, **arguments)
+
+    def iterate(self, source, **arguments):
+        return map(to_numpy, self.load(source, **arguments))
+
+    def __call__(self, source, **arguments):
+        return list(self.iterate(source, **arguments))
+
+    @property
+    def error(self):
+        """What a fault in the data raises."""
+        import tensorflow as tf
+
+        return tf.errors.OpError if self.name == "tf" else (ValueError, OSError)
+
+
+def to_numpy(structure):
+    return tree.map_structure(lambda x: x.numpy() if hasattr(x, "numpy") else x, structure)
+
+
+def image(height, width, channels=3, dtype=np.uint8, seed=0):
+    """No pixel is zero, so none looks like padding."""
+    rng = np.random.default_rng([seed, height, width])
+    if np.dtype(dtype).kind == "f":
+        return rng.normal(size=(height, width, channels)).astype(dtype)
+    return rng.integers(1, np.iinfo(dtype).max, (height, width, channels), dtype, endpoint=True)
+
+
+def photo(height, width):
+    """Smooth, so that JPEG keeps it well, and different under every turn and flip."""
+    rows, columns = np.mgrid[:height, :width]
+    planes = [rows * 200 // height, columns * 200 // width, (rows + 2 * columns) % 64 * 2]
+    return np.stack(planes, -1).astype(np.uint8)
+
+
+def file_bytes(pixels, kind, **options):
+    picture = pixels if isinstance(pixels, PIL.Image.Image) else PIL.Image.fromarray(pixels)
+    stream = io.BytesIO()
+    picture.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def assert_same(found, expected):
+    """Nested lists and dicts of arrays. Where an array is expected: its shape, dtype and bits."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for key in expected:
+            assert_same(found[key], expected[key])
+    elif isinstance(expected, list | tuple):
+        assert len(found) == len(expected)
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, np.ndarray) and expected.dtype != object:
+        found = np.asarray(found)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert found.tobytes() == expected.tobytes()
+    else:
+        np.testing.assert_array_equal(found, expected)
+
+
+def unbatched(batches):
+    """The real examples of dict batches, unpadded."""
+
+    def row(node, i):
+        return (
+            {key: row(child, i) for key, child in node.items()}
+            if isinstance(node, dict)
+            else node[i]
+        )
+
+    def unpadded(node):
+        if isinstance(node, dict):
+            return {key: unpadded(child) for key, child in node.items()}
+        return node.unpad() if isinstance(node, sf.Padded) else node
+
+    found = []
+    for batch in batches:
+        real = batch.get("example_mask", np.ones(rows_of(batch), bool))
+        fields = unpadded({key: value for key, value in batch.items() if key != "example_mask"})
+        found += [row(fields, i) for i in np.flatnonzero(real)]
+    return found
+
+
+def rows_of(batch):
+    return len(tree.flatten(batch)[0])
+
+
+def ids(batches):
+    return [
+        int(i) for batch in batches for i in batch["id"][batch.get("example_mask", slice(None))]
+    ]
+
+
+def run_python(code, *arguments, **options):
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        **options,
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+def clip_example(number):
+    count, height = number * 7 % 10, 2 + number % 5 * 3
+    frames = [
+        image(height + i % 2, 3 + number % 4 * 4, seed=number + 100 * i) for i in range(count)
+    ]
+    return {"id": number, "frames": {"image": frames, "time": list(range(count))}}
+
+
+CLIP_FEATURES = {"id": np.int64, "frames": sf.Sequence({"image": sf.Image(), "time": np.int32})}
+CLIPS = [clip_example(number) for number in range(60)]
