@@ -38,7 +38,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TFDS_SEQFEAT_CACHE"] = scratch
         workloads = Workloads(arguments.data, scale=0.25 if arguments.quick else 1)
-        timer = timing.Timer(1, 0.7) if arguments.quick else timing.Timer(3, 2.0)
+        timer = timing.Timer(1, 0.7) if arguments.quick else timing.Timer(3, 2.5)
         folder = os.path.join(
             arguments.keep or scratch, f"{bool(arguments.data)}-{workloads.scale}"
         )

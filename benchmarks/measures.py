@@ -147,21 +147,17 @@ class Measures:
 
     def clip(self):
         for workload, target in self.each({"jpeg_40": 3.5}):
-            whole = self.ours(workload)
-            for name, arguments, goal in [
-                (
-                    "sf.Clip of 8, against all 40",
-                    {"clip": {"x": sf.Clip(8, start="random")}},
-                    target,
-                ),
-                (
-                    "sf.Resize to 200, against full size",
-                    {"resize": {"x": sf.Resize(max_side=200)}},
-                    None,
-                ),
-            ]:
-                rounds = self.timer.compare(self.ours(workload, **arguments), whole)
-                row(name, workload.name, [theirs / mine for mine, theirs in rounds], goal)
+            clipped = self.ours(workload, clip={"x": sf.Clip(8, start="random")})
+            rounds = self.timer.compare(clipped, self.ours(workload))
+            row(
+                "sf.Clip of 8, against all 40",
+                workload.name,
+                [whole / part for part, whole in rounds],
+                target,
+            )
+            resized = self.ours(workload, resize={"x": sf.Resize(size=(112, 200))})
+            peer = peers_tf.resized(self.stores.get(workload, "stock"), workload, (112, 200))
+            speed_row("sf.Resize to 112x200", workload, self.timer.compare(resized, peer), None)
 
     def numpy(self, targets=None):
         from benchmarks import peers_numpy
@@ -247,23 +243,23 @@ class Measures:
                 f"{plain:.2f} without buckets",
             )
 
-    def batching(self, targets=None):
-        for whole, _ in self.each(targets or dict.fromkeys(["frames", "masks", "grids"])):
+    def batching(self):
+        for whole, _ in self.each(dict.fromkeys(["frames", "masks", "grids", "integers"])):
             workload = dataclasses.replace(whole, examples=whole.examples[: whole.batch_size * 16])
             size, builder = workload.batch_size, self.stores.get(whole, "stock")
             examples = peers_tf.examples(builder, whole)[0].take(len(workload.examples)).cache()
             drain(examples)
-            ours, peer = sf.padded_batch(examples, size).repeat, examples.padded_batch(size).repeat
+            ours = _over(examples, lambda x, size=size: sf.padded_batch(x, size))
+            peer = _over(examples, lambda x, size=size: x.padded_batch(size))
             check_same(ours, peer, workload)
             speed_row("sf.padded_batch", workload, self.timer.compare(ours, peer), 0.9)
-            for before, name in ((4 * size, "quarters"), (max(size // 4, 1), "four into one")):
+            for before, name in ((4 * size, "quarters"), (size // 4, "four into one")):
                 batches = sf.padded_batch(examples, before).cache()
                 drain(batches)
-                check_same(sf.rebatch(batches, size).repeat, ours, workload)
-                rounds = self.timer.compare(
-                    sf.rebatch(batches, size).repeat, batches.unbatch().padded_batch(size).repeat
-                )
-                speed_row(f"sf.rebatch, {name}", workload, rounds, 2)
+                rebatched = _over(batches, lambda x, size=size: sf.rebatch(x, size))
+                peer = _over(batches, lambda x, size=size: x.unbatch().padded_batch(size))
+                check_same(rebatched, ours, workload)
+                speed_row(f"sf.rebatch, {name}", workload, self.timer.compare(rebatched, peer), 2)
 
     def start(self):
         for whole, target in self.each({"frames": 1.5, "masks": 1.5, "jpeg": 1.5}):
@@ -392,6 +388,10 @@ class Measures:
         return json.loads(
             subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout
         )
+
+
+def _over(dataset, stage):
+    return lambda epochs: stage(dataset.repeat(epochs))
 
 
 def _repeated(workload, count):

@@ -35,6 +35,18 @@ def batches(builder, workload):
     ]
 
 
+def resized(builder, workload, size):
+    def resize(example):
+        return {"x": tf.cast(tf.image.resize(example["x"], size, antialias=True) + 0.5, tf.uint8)}
+
+    dataset = (
+        examples(builder, workload)[0]
+        .map(resize, tf.data.AUTOTUNE)
+        .padded_batch(workload.batch_size)
+    )
+    return lambda epochs: dataset.repeat(epochs).prefetch(tf.data.AUTOTUNE)
+
+
 def _by_pad(files, channels):
     """PNG sizes sit at a fixed offset, so one loop decodes and pads."""
     header = tf.io.decode_raw(tf.strings.substr(files, 16, 8), tf.int32, little_endian=False)

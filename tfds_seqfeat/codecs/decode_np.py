@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import imagecodecs
@@ -33,7 +34,7 @@ class Headers(NamedTuple):
 def read_header(data: bytes, spec: fmt.ImageSpec) -> fmt.Header:
     """The checked header of a stored image; for a plain file, what it would say."""
     if spec.headers and data.startswith(fmt.MAGIC) and len(data) >= fmt.WORDS.size:
-        return fmt.checked(data[: fmt.WORDS.size], len(data), spec)
+        return _checked(spec)(data[: fmt.WORDS.size], 1 << len(data).bit_length())
     if not spec.files:
         raise ValueError(spec.damaged)
     if data.startswith(fmt.PNG_MAGIC) and len(data) >= 24:
@@ -48,6 +49,20 @@ def read_header(data: bytes, spec: fmt.ImageSpec) -> fmt.Header:
         raise ValueError(spec.damaged)
     method = fmt.JPEG_FILE if spec.jpegs and data.startswith(fmt.JPEG_MAGIC) else fmt.OTHER_FILE
     return fmt.Header(height, width, spec.channels, method, 1, 0, 0)
+
+
+@functools.lru_cache(256)
+def _checked(spec: fmt.ImageSpec) -> Callable[[bytes, int], fmt.Header]:
+    """Images of one size and about one length have one answer, so it is kept."""
+
+    @functools.lru_cache(4096)
+    def check(start: bytes, length: int) -> fmt.Header:
+        header = fmt.unpack(fmt.WORDS.unpack(start), length, spec)
+        if header.version_fault or header.fault:
+            raise ValueError(spec.too_new if header.version_fault else spec.damaged)
+        return header
+
+    return check
 
 
 def read_headers(images: Sequence[bytes], spec: fmt.ImageSpec) -> Headers:

@@ -45,7 +45,7 @@ TURNS = (
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ImageSpec:
     """What a field declares of its images.
 
@@ -146,14 +146,6 @@ def unpack(words: Sequence[Any], length: Any, spec: ImageSpec) -> Header:
     if not spec.jpegs:
         fault = fault | method // TURNED_JPEG
     return Header(height, width, channels, method, orientation, magic // 0x1000000 ^ VERSION, fault)
-
-
-def checked(start: bytes, length: int, spec: ImageSpec) -> Header:
-    """The header of one image, from its first `WORDS.size` bytes. Raises if it has a fault."""
-    header = unpack(WORDS.unpack(start), length, spec)
-    if header.version_fault or header.fault:
-        raise ValueError(spec.too_new if header.version_fault else spec.damaged)
-    return header
 
 
 def nearest(target_positions: Any, source: Any, target: Any) -> Any:

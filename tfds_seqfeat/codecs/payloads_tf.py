@@ -7,16 +7,52 @@ optimiser concludes that the other branches get one image too.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfds_seqfeat.codecs import format as fmt
 
-# tf.cumsum is slow for each element, so it gets only one sum for every so many rows.
-_BLOCK = 8
+# tf.cumsum is slow for each element, so it gets only one sum for each block of this many rows.
+BLOCK = 8
+
+
+class Headers(NamedTuple):
+    """int32: scalars, or vectors with an entry for each image."""
+
+    height: tf.Tensor
+    width: tf.Tensor
+    channels: tf.Tensor
+    method: tf.Tensor
+    orientation: tf.Tensor
+
+    @property
+    def sizes(self) -> tf.Tensor:
+        return tf.stack([self.height, self.width], -1)
+
+
+def decode_run(
+    images: tf.Tensor, header: Headers, spec: fmt.ImageSpec, resized: tf.Tensor | None
+) -> tf.Tensor:
+    """Decodes images that share one header."""
+    branches = {}
+    if spec.headers:
+        branches[fmt.PLAIN] = lambda: _from_zstd(images, header, spec, fmt.PLAIN)
+        branches[fmt.ROW_DIFFERENCES] = lambda: _from_zstd(
+            images, header, spec, fmt.ROW_DIFFERENCES
+        )
+    if spec.jpegs:
+        branches[fmt.JPEG_FILE] = lambda: _from_jpeg(images, header, spec, resized)
+    if spec.files:
+        branches[fmt.OTHER_FILE] = lambda: _from_file(images, spec)
+    # A turned JPEG takes the next branch along, which is the plain JPEG's.
+    branch_of = np.searchsorted(list(branches), range(fmt.OTHER_FILE + 1)).astype(np.int32)
+    run = tf.switch_case(tf.gather(branch_of, header.method), list(branches.values()))
+    run = tf.ensure_shape(run, [None, None, None, spec.channels])
+    return run if resized is None else _resize(run, resized, spec)
 
 
 def unzip(images: tf.Tensor) -> tf.Tensor:
@@ -31,31 +67,34 @@ def as_dtype(raw: tf.Tensor, shape: Sequence[Any], dtype: np.dtype) -> tf.Tensor
     return tf.bitcast(tf.reshape(raw, [*shape, *item]), dtype)
 
 
-def from_zstd(
-    images: tf.Tensor, size: tf.Tensor, channels: Any, dtype: np.dtype, method: int
-) -> tf.Tensor:
-    count, (height, width) = tf.size(images), tf.unstack(size, 2)
-    shape = [count, height, width, channels]
+def sum_rows(
+    differences: Sequence[tf.Tensor], first_blocks: tf.Tensor | None = None
+) -> list[tf.Tensor]:
+    """Undoes row differences. Tensor k, `[..., blocks, words]`, holds row k of every block.
+
+    If images lie one after another, `first_blocks` gives each block the first of its image.
+    """
+    above = tf.cumsum(tf.add_n(differences), -2, exclusive=True)
+    above = above if first_blocks is None else above - tf.gather(above, first_blocks)
+    return list(itertools.accumulate(differences, initial=above))[1:]
+
+
+def _from_zstd(images: tf.Tensor, header: Headers, spec: fmt.ImageSpec, method: int) -> tf.Tensor:
+    count, height, channels = tf.size(images), header.height, spec.channels or header.channels
+    shape = [count, height, header.width, channels]
     if method == fmt.PLAIN:
-        return as_dtype(tf.io.decode_raw(unzip(images), tf.uint8), shape, dtype)
-    row_bytes = width * (channels * dtype.itemsize)
-    pitch, blocks = fmt.pitch(row_bytes, method), (height + (_BLOCK - 1)) // _BLOCK
-    words = tf.io.decode_raw(unzip(images), tf.int64, fixed_length=blocks * _BLOCK * pitch)
-    differences = tf.unstack(tf.reshape(words, [count, blocks, _BLOCK, pitch // fmt.WORD]), axis=2)
-    rows = [tf.cumsum(tf.add_n(differences), 1, exclusive=True)]
-    for difference in differences:
-        rows.append(rows[-1] + difference)
-    raw = tf.reshape(tf.bitcast(tf.stack(rows[1:], 2), tf.uint8), [count, blocks * _BLOCK, pitch])
-    return as_dtype(tf.slice(raw, [0, 0, 0], [count, height, row_bytes]), shape, dtype)
+        return as_dtype(tf.io.decode_raw(unzip(images), tf.uint8), shape, spec.dtype)
+    row_bytes = header.width * (channels * spec.dtype.itemsize)
+    pitch, blocks = fmt.pitch(row_bytes, method), (height + (BLOCK - 1)) // BLOCK
+    words = tf.io.decode_raw(unzip(images), tf.int64, fixed_length=blocks * BLOCK * pitch)
+    planes = tf.unstack(tf.reshape(words, [count, blocks, BLOCK, pitch // fmt.WORD]), axis=2)
+    words = tf.stack(sum_rows(planes), 2)
+    raw = tf.reshape(tf.bitcast(words, tf.uint8), [count, blocks * BLOCK, pitch])
+    return as_dtype(tf.slice(raw, [0, 0, 0], [count, height, row_bytes]), shape, spec.dtype)
 
 
-def from_jpeg(
-    images: tf.Tensor,
-    method: tf.Tensor,
-    size: tf.Tensor,
-    orientation: tf.Tensor,
-    spec: fmt.ImageSpec,
-    resized: tf.Tensor | None,
+def _from_jpeg(
+    images: tf.Tensor, header: Headers, spec: fmt.ImageSpec, resized: tf.Tensor | None
 ) -> tf.Tensor:
     """With `resized`, the smallest cheap reduction that is at least that large."""
 
@@ -66,24 +105,24 @@ def from_jpeg(
         )
         if resized is None or spec.labels:
             return tf.expand_dims(exact(), 0)
-        scale = tf.reduce_min(size // tf.maximum(resized, 1))
+        scale = tf.reduce_min(header.sizes // tf.maximum(resized, 1))
         branch = tf.reduce_sum(tf.cast(scale >= fmt.JPEG_REDUCTIONS[1:], tf.int32))
         reduced = [functools.partial(exact, ratio=ratio) for ratio in fmt.JPEG_REDUCTIONS]
         return tf.expand_dims(tf.switch_case(branch, reduced), 0)
 
     def turned() -> tf.Tensor:
         image = decode(tf.strings.substr(data, fmt.HEADER.size, -1))
-        turn = tf.gather(fmt.TURNS, orientation)
+        turn = tf.gather(fmt.TURNS, header.orientation)
         image = tf.transpose(image, tf.where(turn[0], [0, 2, 1, 3], [0, 1, 2, 3]))
         return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
 
     data = images[0]
     if not spec.headers:
         return decode(data)
-    return tf.cond(tf.equal(method, fmt.TURNED_JPEG), turned, lambda: decode(data))
+    return tf.cond(tf.equal(header.method, fmt.TURNED_JPEG), turned, lambda: decode(data))
 
 
-def from_file(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
+def _from_file(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
     floats = spec.dtype == np.float32  # As in stock TFDS, the four bytes of an RGBA pixel.
     image = tf.io.decode_image(
         images[0],
@@ -98,7 +137,7 @@ def from_file(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
     return tf.expand_dims(tf.bitcast(image, tf.float32)[..., None] if floats else image, 0)
 
 
-def resize(run: tf.Tensor, size: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
+def _resize(run: tf.Tensor, size: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
     shape = tf.shape(run)
 
     def nearest() -> tf.Tensor:

@@ -105,6 +105,11 @@ def fit(values: tf.Tensor, dims: Sequence[Any], first_row: Any = 0) -> tf.Tensor
     static = [dim if isinstance(dim, int) else None for dim in dims]
     if None not in static and values.shape.as_list() == static:
         return values
+    if len(dims) > 2 and static[-1] is not None and static[-1] == values.shape[-1]:
+        # Copies are fast only along the last axis, so a short one, such as channels, joins the next.
+        *outer, width, channels = tf.unstack(tf.shape(values))
+        merged = tf.reshape(values, [*outer, width * channels])
+        return tf.reshape(fit(merged, [*dims[:-2], dims[-2] * channels], first_row), dims)
     if len(dims) <= MAX_RANK:
         target = tf.stack(dims)
         shared = tf.minimum(tf.shape(values), target)

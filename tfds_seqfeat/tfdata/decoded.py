@@ -20,6 +20,7 @@ from tfds_seqfeat.plan.batch_plan import BatchPlan
 from tfds_seqfeat.plan.options import Batching
 from tfds_seqfeat.plan.survey import StreamSurvey
 from tfds_seqfeat.tfdata import stages
+from tfds_seqfeat.tfdata.raw_stages import light_map
 from tfds_seqfeat.tfdata.stages import Dataset, graph
 
 
@@ -53,7 +54,7 @@ def batch(
     structure = examples.skeleton(dataset.element_spec)
     specs = list(examples.flatten(dataset.element_spec).values())
 
-    def prepare(*example: Any) -> tuple[tf.Tensor, Any]:
+    def prepare(example: Any) -> tuple[Any, ...]:
         leaves = leaves_of(example)
         bucket = 0
         if plan.keyed:
@@ -63,7 +64,7 @@ def batch(
             for field, leaf in zip(plan.fields, leaves, strict=True)
         ]
         carried = tf.nest.map_structure(_lowered, tuple(shaped))
-        return (bucket, carried) if plan.keyed else (carried,)
+        return (ops_tf.int64(bucket), carried) if plan.keyed else (carried,)
 
     def finish(*stacked: Any) -> Any:
         bucket = stacked[0][0] if plan.keyed else 0
@@ -91,10 +92,10 @@ def batch(
     def stack(members: Dataset, size: Any, drop: bool) -> Dataset:
         return _guarded(members, plan.fields, size).padded_batch(size, drop_remainder=drop)
 
-    prepared = dataset.map(graph(prepare))
+    prepared = light_map(dataset, prepare)
     if plan.keyed:
-        return stages.group(prepared, plan, stack).map(graph(finish))
-    return stack(prepared, int(plan.windows[0]), whole).map(graph(finish))
+        return stages.group(prepared, plan, stack).map(graph(finish), synchronous=True)
+    return stack(prepared, int(plan.windows[0]), whole).map(graph(finish), synchronous=True)
 
 
 def fields_of(spec: Any, stored: Sequence[Field] = (), batched: bool = False) -> list[Field]:

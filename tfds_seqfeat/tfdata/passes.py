@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfds_seqfeat.tfdata.raw_stages import shuffle_once
 from tfds_seqfeat.tfdata.stages import Dataset, graph
 
 # Makes one pass from a seed, which is a Python number or a tensor.
@@ -50,21 +51,7 @@ def seeded(seed: Any) -> Iterator[bool]:
 
 
 def shuffle(dataset: Dataset, size: int, seed: Any, fixed_seed: int | None) -> Dataset:
-    """With `fixed_seed`, every pass has the same order.
-
-    Inside a repeated pass, `Dataset.shuffle` would hold state that no checkpoint can save.
-    """
-    in_pass, seed = tf.is_tensor(seed), seed if fixed_seed is None else fixed_seed
-    if not in_pass:
-        return dataset.shuffle(size, seed, reshuffle_each_iteration=fixed_seed is None)
-    members = tf.nest.flatten(dataset.element_spec)
-    shuffled = tf.raw_ops.ShuffleDataset(
-        input_dataset=tf.data.experimental.to_variant(dataset),
-        buffer_size=size,
-        seed=seed,
-        seed2=1,
-        reshuffle_each_iteration=False,
-        output_types=[member.dtype for member in members],
-        output_shapes=[member.shape for member in members],
-    )
-    return tf.data.experimental.from_variant(shuffled, dataset.element_spec)
+    """With `fixed_seed`, every pass has the same order."""
+    if fixed_seed is None and not tf.is_tensor(seed):
+        return dataset.shuffle(size, seed)
+    return shuffle_once(dataset, size, seed if fixed_seed is None else fixed_seed)

@@ -198,7 +198,7 @@ class _Reader:
 
         def rows(*block: Any) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
             columns, buckets = self._parse(*block, plan=plan)  # type: ignore[misc]
-            return buckets, parse.to_rows(columns)
+            return ops_tf.int64(buckets), parse.to_rows(columns)
 
         dataset = self._blocks(seed, request.block, False).map(graph(rows), self.threads).unbatch()
         if not self.shuffles_late:

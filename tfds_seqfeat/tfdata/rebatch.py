@@ -13,6 +13,7 @@ from tfds_seqfeat.columns.fields import Field
 from tfds_seqfeat.plan import examples, field_options
 from tfds_seqfeat.plan.options import Batching
 from tfds_seqfeat.tfdata import decoded, stages
+from tfds_seqfeat.tfdata.raw_stages import light_map
 from tfds_seqfeat.tfdata.stages import Dataset, graph
 
 
@@ -20,8 +21,10 @@ def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
     fields = decoded.fields_of(dataset.element_spec, batched=True)
     sizings = field_options.sizings(fields, Batching(padding_values=padding_values))
     structure = examples.skeleton(dataset.element_spec)
-    batches = dataset.map(graph(lambda *batch: _measured(fields, decoded.leaves_of(batch))))
-    extents_spec, parts_spec = batches.element_spec
+    batches = light_map(
+        dataset, lambda batch: (*_measured(fields, decoded.leaves_of(batch)), tf.constant(False))
+    )
+    extents_spec, parts_spec, _ = batches.element_spec
     specs = tf.nest.flatten(parts_spec)
 
     # Waiting batches are held in lists, which share their memory, with each one's first row.
@@ -78,12 +81,10 @@ def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
         return tree.unflatten_as(structure, leaves)
 
     end = tf.nest.map_structure(
-        lambda s: tf.zeros([0, *(d or 0 for d in s.shape[1:])], s.dtype), batches.element_spec
+        lambda s: tf.zeros([0, *(dim or 0 for dim in s.shape[1:])], s.dtype),
+        (extents_spec, parts_spec),
     )
-    flagged = batches.map(graph(lambda *batch: (*batch, False))).concatenate(
-        Dataset.from_tensors((*end, True))
-    )
-    outputs = flagged.scan(nothing, graph(hold)).filter(graph(lambda ready, _: ready > 0))
+    outputs = batches.concatenate(Dataset.from_tensors((*end, True))).scan(nothing, graph(hold))
     numbered = outputs.flat_map(
         graph(
             lambda ready, state: (

@@ -22,7 +22,7 @@ def graph(function: Callable[..., Any]) -> Callable[..., Any]:
 def group(
     examples: Dataset, plan: BatchPlan, batch: Callable[[Dataset, Any, bool], Dataset]
 ) -> Dataset:
-    """From (bucket, example) to (buckets, batch). `batch(dataset, size, drop)` stacks examples."""
+    """From (int64 bucket, example) to (buckets, batch). `batch(dataset, size, drop)` stacks examples."""
     if plan.options.max_length is not None:
         examples = examples.filter(graph(lambda bucket, _: bucket > DROPPED))
     if not plan.bucketed:
@@ -34,7 +34,7 @@ def group(
     # group_by_window asks its input again after the end. On the tf.data service a shuffle then
     # starts over and delivers the epoch twice, unless a concatenation hides it.
     return examples.concatenate(examples.take(0)).group_by_window(
-        graph(lambda bucket, _: tf.cast(bucket, tf.int64)),
+        graph(lambda bucket, _: bucket),
         graph(lambda bucket, members: batch(members, window(bucket), plan.drops)),
         window_size_func=graph(window),
     )
