@@ -1,4 +1,4 @@
-"""Measures one pipeline in a fresh process: `python -m benchmarks.child KIND DIRECTORY BATCH SHUFFLE`."""
+"""Measures the start, time and memory of one pipeline, in a fresh process."""
 
 import json
 import sys

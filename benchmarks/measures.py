@@ -32,6 +32,7 @@ class Measures:
         "clip",
         "numpy",
         "build",
+        "jpeg_check",
         "size",
         "share",
         "batching",
@@ -342,22 +343,15 @@ class Measures:
                 [mask],
                 detail=f"unpad {unpad:.2f} ms; {np.size(padded.values):,} values",
             )
-        for workload, _ in self.each({"jpeg": None}):
-            files, image = workload.images[:200], sf.Image()
-            rounds = [
-                (
-                    seconds(lambda: drain(map(image.encode_example, files))),
-                    seconds(lambda: drain(PIL.Image.open(io.BytesIO(x)).load() for x in files)),
-                )
-                for _ in range(3)
-            ]  # noqa: B023
-            row(
-                "checking JPEG files, against one decode",
-                "jpeg",
-                [ours / decode for ours, decode in rounds],
-                1.5,
-                at_most=True,
-            )
+
+    def jpeg_check(self):
+        files, image = self.workloads["jpeg"].images[:200], sf.Image()
+        ratios = [
+            seconds(lambda: drain(map(image.encode_example, files)))
+            / seconds(lambda: drain(PIL.Image.open(io.BytesIO(data)).load() for data in files))
+            for _ in range(3)
+        ]
+        row("checking a file at build, against decoding it", "jpeg", ratios, 1.5, at_most=True)
 
     def _floor(self, workload, side):
         if not workload.channels:

@@ -45,8 +45,8 @@ class Timer:
         runs = []
         for side in (ours, peer):
             one = self.epoch_seconds(side)
-            if one < self.run_seconds / 3:  # Starting may be most of so short a run.
-                one = max((seconds(lambda side=side: drain(side(3))) - one) / 2, one / 10)
+            if one < self.run_seconds:  # Starting may be most of so short a run.
+                one = max((seconds(lambda side=side: drain(side(3))) - one) / 2, one / 20)
             epochs = max(round(self.run_seconds / one), 1)
             runs.append((side(epochs), side, epochs))
         return [
@@ -105,9 +105,7 @@ def floor_seconds(workload, output_bytes):
 
 
 def header():
-    print(
-        "| measure | workload | result | spread | target | met | detail |\n|---|---|---|---|---|---|---|"
-    )
+    print("| measure | workload | result | spread | target | met | detail |\n" + "|---" * 7 + "|")
 
 
 def row(measure, workload, ratios, target=None, detail="", at_most=False):

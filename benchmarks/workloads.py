@@ -13,7 +13,7 @@ import PIL.ImageDraw
 
 @dataclasses.dataclass
 class Workload:
-    """An example is an image, or lists of them `depth` deep. With no channels, a list of integers."""
+    """An example is images in lists `depth` deep; with no channels, integers."""
 
     name: str
     examples: list

@@ -71,7 +71,11 @@ def image(height, width, channels=3, dtype=np.uint8, seed=0):
     rng = np.random.default_rng([seed, height, width])
     if np.dtype(dtype).kind == "f":
         return rng.normal(size=(height, width, channels)).astype(dtype)
-    return rng.integers(1, np.iinfo(dtype).max, (height, width, channels), dtype, endpoint=True)
+    # Odd seeds give noise, and even ones rows alike enough to be stored as differences.
+    first = rng.integers(
+        1, np.iinfo(dtype).max - 3, (height if seed % 2 else 1, width, channels), dtype
+    )
+    return first + rng.integers(0, 4, (height, width, channels), dtype)
 
 
 def photo(height, width):
@@ -160,3 +164,14 @@ def clip_example(number):
 
 CLIP_FEATURES = {"id": np.int64, "frames": sf.Sequence({"image": sf.Image(), "time": np.int32})}
 CLIPS = [clip_example(number) for number in range(60)]
+
+
+def write_tree(root, files):
+    """Arrays are saved as their suffix says, bytes as they are, and None makes a folder."""
+    for name, content in files.items():
+        path = root / name
+        (path if content is None else path.parent).mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        elif content is not None:
+            PIL.Image.fromarray(content).save(path)

@@ -88,7 +88,7 @@ def test_headers_that_lie(changes, message):
 
 @pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
 def test_damaged_files(build, file_format):
-    written = [{"x": [image(40, 40, seed=n)]} for n in range(2)]
+    written = [{"x": [image(40, 40, seed=2 * n + 1)]} for n in range(2)]
     builder = build({"x": sf.Sequence(sf.Image())}, written, file_format=file_format)
     (path,) = builder.data_path.glob(f"*{file_format}*")
     whole = path.read_bytes()
@@ -125,7 +125,7 @@ def test_nesting_limit(build, reader):
 def test_record_limit_stops_an_endless_generator(monkeypatch):
     monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 100_000)
     with pytest.raises(ValueError, match=r"index 20 .* 100,000 bytes for one record. Split"):
-        sf.Sequence(sf.Image()).encode_example(image(40, 40) for _ in iter(int, 1))
+        sf.Sequence(sf.Image()).encode_example(image(40, 40, seed=1) for _ in iter(int, 1))
 
 
 def test_image_limits():
@@ -141,7 +141,8 @@ def test_huge_padding_is_refused_before_it_is_allocated(build):
     output = run_python(
         """if True:
         import resource, sys, tensorflow as tf, tensorflow_datasets as tfds, tfds_seqfeat as sf
-        thin = tf.data.Dataset.from_tensor_slices([[1, 60000], [60000, 1]]).map(lambda x: tf.ones([x[0], x[1]], tf.uint8))
+        sizes = tf.data.Dataset.from_tensor_slices([[1, 60000], [60000, 1]])
+        thin = sizes.map(lambda size: tf.ones([size[0], size[1]], tf.uint8))
         for dataset in [
             sf.load(sys.argv[1], split="train", batch_size=1),
             sf.load_numpy(sys.argv[1], split="train", batch_size=1),

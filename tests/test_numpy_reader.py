@@ -38,7 +38,8 @@ def test_never_imports_tensorflow(build, file_format):
     output = run_python(
         """if True:
         import sys, tfds_seqfeat as sf
-        options = dict(split="train", data_dir=sys.argv[1], batching=sf.Batching(max_pixels=5000), shuffle=True)
+        batching = sf.Batching(max_pixels=5000)
+        options = dict(split="train", data_dir=sys.argv[1], batching=batching, shuffle=True)
         print(sum(len(batch["id"]) for batch in sf.load_numpy("sample", **options)))
         sf.largest_batch("sample", numpy=True, **options)
         print("tensorflow" in sys.modules)

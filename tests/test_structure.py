@@ -268,7 +268,8 @@ def test_options_survive_in_a_process_that_never_imports_us(build, tmp_path):
         import sys, tensorflow_datasets as tfds
         dataset, info = tfds.load("sample", split="train", data_dir=sys.argv[1], with_info=True)
         (example,), (a, b, c) = dataset, (info.features[key] for key in "abc")
-        print(a.padded, a.doc.desc, a.feature.length, a.feature.feature.apply_exif, a.feature.feature.doc.desc)
+        inner = a.feature.feature
+        print(a.padded, a.doc.desc, a.feature.length, inner.apply_exif, inner.doc.desc)
         print(b.encoding_format, b.use_colormap, c)
         print(example["a"].unpad()[0][0].tolist())
         """,

@@ -155,9 +155,9 @@ def test_keras_fits_on_two_replicas(clips):
         model.compile(keras.optimizers.SGD(0.1), "mse")
     options = Batching(max_pixels=9000, buckets=2, batch_size_multiple=2)
     dataset = sf.load(clips, split="train", batching=options, as_supervised=True)
-    dataset = dataset.map(lambda x, y, mask: (x, y, tf.cast(mask, tf.float32)))
+    dataset = dataset.map(lambda x, y, mask: (x, tf.ones_like(y), tf.cast(mask, tf.float32)))
     losses = model.fit(dataset, epochs=2, verbose=0).history["loss"]
-    assert losses[1] < losses[0]
+    assert losses[1] < losses[0] / 2
 
 
 @pytest.mark.parametrize("options", [{"buckets": 3}, {"buckets": 3, "static_shapes": True}])

@@ -117,7 +117,7 @@ def largest_batch(source: Any, *, numpy: bool = False, **arguments: Any) -> Any:
     Args:
         source: as in `sf.load`.
         numpy: give what `sf.load_numpy` would, without TensorFlow.
-        **arguments: the others of `sf.load`, or of `sf.load_numpy`, whose `workers` implies `numpy`.
+        **arguments: the others of `sf.load` or `sf.load_numpy`. `workers` implies `numpy`.
     """
     numpy = numpy or "workers" in arguments
     arguments.pop("workers", None)
@@ -160,7 +160,7 @@ def padded_batch(
 def rebatch(
     dataset: tf.data.Dataset, batch_size: int, *, padding_values: Any = None
 ) -> tf.data.Dataset:
-    """Turns padded batches of any sizes into batches of `batch_size`, each trimmed to its own extents.
+    """Turns padded batches of any sizes into batches of `batch_size`, trimmed to fit.
 
     >>> batches = sf.rebatch(sf.load(clips, split="train", batch_size=8), 3)
     >>> [len(batch["label"]) for batch in batches]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core import file_adapters, read_only_builder, reader, registered, writer
@@ -29,7 +29,7 @@ __all__ = [
     "reraise",
 ]
 
-Feature = tfds.features.FeatureConnector
+Feature: TypeAlias = tfds.features.FeatureConnector
 Example = tf_example_pb2.Example
 
 
@@ -144,7 +144,7 @@ class WholeShardWriter(writer.ExampleWriter):
         return super().write(path, examples)
 
 
-class BuilderBase(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class BuilderBase(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A builder that writes every file format whole, and sees the config of its build."""
 
     def generate(

@@ -52,7 +52,8 @@ def _report(builder: sf.SequenceFolder) -> list[str]:
     for field in builder.layout.fields:
         if lacking := [example.name for example in examples if field not in example.nodes]:
             lines.append(
-                f"{len(lacking):,} examples have no folder in {field!r}, so it is empty there, such as {lacking[0]}"
+                f"{len(lacking):,} examples have no folder in {field!r}, so it is empty there, "
+                f"such as {lacking[0]}"
             )
     if others := builder.other_files:
         lines.append(f"Skipped {len(others):,} files that are not images, such as {others[0]}")
@@ -71,8 +72,8 @@ def _beam_config(workers: int | None, options: list[str]) -> dict[str, Any]:
         from apache_beam.options.pipeline_options import PipelineOptions
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            '--workers and --beam-option need Apache Beam: pip install ".[beam]" in this package\'s '
-            "checkout, or pip install apache-beam."
+            '--workers and --beam-option need Apache Beam: pip install ".[beam]" in this '
+            "package's checkout, or pip install apache-beam."
         ) from error
     flags = [f"--{option.lstrip('-')}" for option in options]
     runner = next((flag.partition("=")[2] for flag in flags if flag.startswith("--runner=")), None)

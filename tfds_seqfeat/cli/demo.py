@@ -15,7 +15,7 @@ from tfds_seqfeat.cli.output import prepare, save
 from tfds_seqfeat.plan.examples import flatten
 
 
-class SeqfeatDemo(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class SeqfeatDemo(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Pages of coloured words in lines, with a few discs as objects. Some have none."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -47,8 +47,9 @@ class SeqfeatDemo(tfds.core.GeneratorBasedBuilder, skip_registration=True):
 
 
 def _word(rng: np.random.Generator) -> np.ndarray:
-    ramp = np.linspace(*rng.integers(40, 256, (2, 3)), rng.integers(24, 65))
-    return np.tile(ramp.astype(np.uint8), (rng.integers(16, 33), 1, 1))
+    left, right = rng.integers(40, 256, (2, 3))
+    ramp = np.linspace(left, right, int(rng.integers(24, 65)))
+    return np.tile(ramp.astype(np.uint8), (int(rng.integers(16, 33)), 1, 1))
 
 
 def _disc(rng: np.random.Generator) -> np.ndarray:

@@ -169,7 +169,7 @@ def _reduced(
     try:
         image = PIL.Image.open(io.BytesIO(data[start:]))
         image.draft(mode, (height, width) if fmt.TURNS[header.orientation][0] else (width, height))
-        return fmt.turn(np.atleast_3d(image.convert(mode)), header.orientation)
+        return fmt.turn(np.atleast_3d(np.asarray(image.convert(mode))), header.orientation)
     except OSError as error:
         raise ValueError(spec.damaged) from error
 

@@ -16,7 +16,7 @@ from tfds_seqfeat import limits
 from tfds_seqfeat.codecs import files, pixels
 from tfds_seqfeat.codecs import format as fmt
 
-# Smaller images are read a batch at a time, which row differences would prevent.
+# Row differences save too little on a smaller image.
 _SMALL_BYTES = 2048
 _JPEG_QUALITY = 95
 _JPEG_MAX_SIDE = 65500
@@ -68,7 +68,11 @@ def encode(value: Any, spec: fmt.ImageSpec, encoding_format: str | None, apply_e
             array = pixels.from_pil(image, data, spec, apply_exif)
     if encoding_format in ("png", "jpeg"):
         return _plain_file(array, encoding_format)
-    return _zstd(array, spec.labels)
+    if not (spec.labels or array.nbytes <= _SMALL_BYTES or len(array) == 1 or _is_flat(array)):
+        stored = _zstd(array, fmt.ROW_DIFFERENCES)
+        if len(stored) < array.nbytes:  # Noise gains nothing that would pay for undoing them.
+            return stored
+    return _zstd(array, fmt.PLAIN)
 
 
 def _keep_jpeg(
@@ -116,11 +120,9 @@ def _plain_file(array: np.ndarray, encoding_format: str) -> bytes:
     return stream.getvalue()
 
 
-def _zstd(array: np.ndarray, labels: bool) -> bytes:
+def _zstd(array: np.ndarray, method: int) -> bytes:
     height, width, channels = array.shape
     row_bytes = width * channels * array.itemsize
-    plain = labels or array.nbytes <= _SMALL_BYTES or height == 1 or _is_flat(array)
-    method = fmt.PLAIN if plain else fmt.ROW_DIFFERENCES
     pitch = fmt.pitch(row_bytes, method)
     if height * pitch > limits.MAX_IMAGE_BYTES:
         raise ValueError(
@@ -128,7 +130,7 @@ def _zstd(array: np.ndarray, labels: bool) -> bytes:
             f"{limits.MAX_IMAGE_BYTES:,}. Scale it down or cut it into tiles."
         )
     rows = np.ascontiguousarray(array).reshape(height, width * channels).view(np.uint8)
-    if plain:
+    if method == fmt.PLAIN:
         frame = _compressors.plain.compress(rows.reshape(-1).data)
     else:
         frame = _compressors.differences.compress(_row_differences(rows, pitch).data)
@@ -141,7 +143,7 @@ def _zstd(array: np.ndarray, labels: bool) -> bytes:
 def _is_flat(array: np.ndarray) -> bool:
     """Whether most pixels repeat their neighbour, as in masks and drawings but not photos."""
     sample = array[:: max(len(array) // 8, 1)]
-    return np.count_nonzero(sample[:, 1:] != sample[:, :-1]) * 8 < sample.size
+    return int(np.count_nonzero(sample[:, 1:] != sample[:, :-1])) * 8 < sample.size
 
 
 def _row_differences(rows: np.ndarray, pitch: int) -> np.ndarray:

@@ -114,7 +114,9 @@ def _from_jpeg(
         image = decode(tf.strings.substr(data, fmt.HEADER.size, -1))
         turn = tf.gather(fmt.TURNS, header.orientation)
         image = tf.transpose(image, tf.where(turn[0], [0, 2, 1, 3], [0, 1, 2, 3]))
-        return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
+        honest = tf.reduce_all(tf.equal(tf.shape(image)[1:3], header.sizes)) | (resized is not None)
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=honest, data=[spec.damaged])]):
+            return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
 
     data = images[0]
     if not spec.headers:

@@ -77,7 +77,7 @@ def first_true(flags: np.ndarray) -> np.ndarray:
     return int32(flags.argmax(-1))
 
 
-def every(flags: np.ndarray) -> np.ndarray:
+def every(flags: np.ndarray) -> Any:
     """Along the last axis."""
     return flags.all(-1)
 
@@ -141,7 +141,7 @@ def stack_padded(arrays: Sequence[np.ndarray], dims: Sequence[int], dtype: Any) 
     """Stacks arrays as the first rows of `dims`, each cut or zero-padded."""
     result = zeros(dims, dtype)
     for row, array in enumerate(arrays):
-        shared = tuple(map(slice, map(min, array.shape, dims[1:])))
+        shared: Any = tuple(map(slice, map(min, array.shape, dims[1:])))
         result[(row, *shared, ...)] = array[(*shared, ...)]
     return result
 

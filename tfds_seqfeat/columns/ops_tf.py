@@ -106,7 +106,7 @@ def fit(values: tf.Tensor, dims: Sequence[Any], first_row: Any = 0) -> tf.Tensor
     if None not in static and values.shape.as_list() == static:
         return values
     if len(dims) > 2 and static[-1] is not None and static[-1] == values.shape[-1]:
-        # Copies are fast only along the last axis, so a short one, such as channels, joins the next.
+        # Copies are fast only along the last axis, so channels join the width.
         *outer, width, channels = tf.unstack(tf.shape(values))
         merged = tf.reshape(values, [*outer, width * channels])
         return tf.reshape(fit(merged, [*dims[:-2], dims[-2] * channels], first_row), dims)
@@ -178,7 +178,7 @@ def decode_each(leaf: Any, values: Any) -> Any:
             for out in outputs
         ]
         _, lists = tf.while_loop(lambda i, _: i < total, step, (0, lists))
-        return [_stack(*pair, out.shape, total) for pair, out in zip(lists, outputs, strict=True)]
+        return [_stack(a, b, out.shape, total) for (a, b), out in zip(lists, outputs, strict=True)]
 
     def nothing(out: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         dims = [dim or 0 for dim in out.shape] if out.shape else []

@@ -24,7 +24,7 @@ def elements(value: Any, of_images: bool) -> Iterator[Any]:
     )
     if is_file and of_images:
         return files.frames(value)
-    if not is_file and not isinstance(value, Set) and getattr(value, "ndim", 1):
+    if not is_file and not isinstance(value, Set) and getattr(value, "ndim", None) != 0:
         try:
             return iter(value)
         except TypeError:

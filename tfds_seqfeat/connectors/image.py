@@ -18,7 +18,7 @@ from tfds_seqfeat.columns.leaves import Leaf
 from tfds_seqfeat.connectors.hooks import LeafHooks
 
 # For each plain file format, the channels that it holds in each dtype.
-_FILE_CHANNELS = {
+_FILE_CHANNELS: dict[str, dict[str, tuple[int, ...]]] = {
     "png": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4), "float32": (1,)},
     "jpeg": {"uint8": (1, 3)},
 }

@@ -129,7 +129,7 @@ class Sequence(tfds_private.SequenceBase):
         return self.get_serialized_info()
 
     def _with_level(self, infos: Any, stored: bool) -> Any:
-        def add(inner: features.TensorInfo) -> features.TensorInfo:
+        def add(inner: tfds.features.TensorInfo) -> tfds.features.TensorInfo:
             info = features.TensorInfo.copy_from(inner)
             info.sequence_rank += 1
             info.shape = (self.length, *inner.shape)
@@ -180,7 +180,7 @@ def _as_stored(feature: Any) -> Any:
 
 
 def _tensor_spec(leaf: Leaf) -> Any:
-    def spec(info: features.TensorInfo) -> Any:
+    def spec(info: tfds.features.TensorInfo) -> Any:
         field = leaf.field_of(tuple(info.shape), np.dtype(info.np_dtype))
         depth = len(field.levels)
         if leaf.always_padded:
@@ -201,7 +201,7 @@ def _transposed(encoded: list[Any]) -> Any:
     return {key: _transposed([element[key] for element in encoded]) for key in encoded[0]}
 
 
-def _empty(info: features.TensorInfo) -> np.ndarray:
+def _empty(info: tfds.features.TensorInfo) -> np.ndarray:
     return np.empty([0, *(dim or 0 for dim in info.shape[1:])], info.np_dtype)
 
 

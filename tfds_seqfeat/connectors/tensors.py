@@ -101,7 +101,7 @@ class PackedTensor(tfds.features.Tensor):
         ):
             raise ValueError(f"Shape {array.shape} does not match the declared {self.shape}.")
         if dtype.kind == "O":
-            texts = [text.encode() if isinstance(text, str) else text for text in array.flat]
+            texts = [x.encode() if isinstance(x, str) else x for x in array.ravel().tolist()]
             content = np.array([len(text) for text in texts], "<i4").tobytes() + b"".join(texts)
         else:
             content = array.tobytes()

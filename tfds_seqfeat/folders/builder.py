@@ -25,7 +25,7 @@ from tfds_seqfeat.sources.source import file_state
 _BAD_FILES = "bad-files"
 
 
-class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):
+class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type: ignore[call-arg]
     """A TFDS builder for images in folders: an example for each entry, a sequence for each level.
 
     Top-level `train`, `test`, `val` and `validation` folders are splits. If the folder has changed
@@ -33,7 +33,7 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):
 
     >>> builder = sf.SequenceFolder(folder, name="walks", data_dir=data_dir)
     >>> builder.download_and_prepare()  # doctest: +ELLIPSIS
-    ...Dataset walks downloaded and prepared...
+    Downloading and preparing dataset ...
     >>> builder.info.features["images"]
     Sequence(Image(shape=(None, None, 3), dtype=uint8))
 

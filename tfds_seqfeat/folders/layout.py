@@ -159,8 +159,8 @@ def _field(nodes: Sequence[Node], is_mask: bool, parallel: bool) -> ImageField:
     depth, first = found[0]
     if odd := next((file for at, file in found if at != depth), None):
         raise ValueError(
-            f"{first.path} and {odd.path} lie at different depths, but each level of folders is one "
-            f"level of sequence. Move one, or make parallel trees fields (--fields)."
+            f"{first.path} and {odd.path} lie at different depths, but each level of folders is "
+            f"one level of sequence. Move one, or make parallel trees fields (--fields)."
         )
     channels = {file.channels for _, file in found}
     dtype = np.result_type(*{file.dtype for _, file in found})
@@ -180,7 +180,8 @@ def _examples(
         for label, node in entries:
             if isinstance(node, Folder) and not fields[field].depth:
                 continue  # It holds no image, or depths would differ.
-            key = f"{label or ''}/{node.stem.casefold() if parallel else node.path.rpartition('/')[2]!a}"
+            match = node.stem.casefold() if parallel else node.path.rpartition("/")[2]
+            key = ascii((label, match))
             example = examples.setdefault(key, Example(key, node.stem, label, {}))
             if example.nodes.setdefault(field, node) is not node:
                 raise ValueError(

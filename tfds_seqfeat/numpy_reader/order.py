@@ -42,7 +42,7 @@ class Order:
         self._unshuffled = functools.cache(self._interleaved)
 
     def take(self, epoch: int, cursors: list[int], count: int) -> list[Entry]:
-        """The next examples of a pass, if any. Advances `cursors`, which has one for each source."""
+        """The next examples of a pass, if any. Advances `cursors`, one for each source."""
         request, sizes = self._request, [source.size for source in self._sources]
         left = [
             count * bool(n) if request.endless_mixture else n - at

@@ -106,8 +106,8 @@ class BatchPlan:
             batch_size < self.multiple or (batch_size % self.multiple and not options.has_budget)
         ):
             raise ValueError(
-                f"batch_size={batch_size} is not a multiple of batch_size_multiple={self.multiple}. "
-                f"Use {round_up(batch_size, self.multiple)}."
+                f"batch_size={batch_size} is not a multiple of "
+                f"batch_size_multiple={self.multiple}. Use {round_up(batch_size, self.multiple)}."
             )
         shapes = {field.path: field.dims for field in self.fields}
         if options.max_pixels and not any(field.pixel_axes for field in self.fields):

@@ -47,9 +47,9 @@ def pass_length(
     elif not all(survey.repeatable for survey in plan.surveys):
         if equalise:
             raise ValueError(
-                "batch_count_multiple gives shards equal numbers of batches, which cannot be counted "
-                "ahead when buckets or max_length follow a transform or custom decoder. Use resize "
-                "and clip instead, or epochs=None with a fixed number of steps."
+                "batch_count_multiple gives shards equal numbers of batches, which cannot be "
+                "counted ahead when buckets or max_length follow a transform or custom decoder. "
+                "Use resize and clip instead, or epochs=None with a fixed number of steps."
             )
         return PassLength(None, multiple)
     elif equalise or all(survey.small for survey in plan.surveys):

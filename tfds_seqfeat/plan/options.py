@@ -81,7 +81,8 @@ class Packing:
     with one more level: the row's examples.
 
     >>> packing = sf.Packing("frames", patch_size=4, tokens=256)
-    >>> sf.load(clips, split="train", batch_size=2, batching=packing).element_spec["frames"].values.shape
+    >>> batches = sf.load(clips, split="train", batch_size=2, batching=packing)
+    >>> batches.element_spec["frames"].values.shape
     TensorShape([None, 256, 4, 4, 3])
 
     Attributes:

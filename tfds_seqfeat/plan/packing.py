@@ -46,7 +46,7 @@ class PackPlan:
         return lengths_of(xp.take(xp.splits_from(down * across), offsets(xp, column.splits)))
 
     def arrange(self, xp: Ops, patches: Any) -> tuple[Any, Any]:
-        """Puts each example in the first row with room. Gives their new order and the rows' splits."""
+        """Puts each example in the first row with room. Gives the new order and row splits."""
         options = self.options
         most = xp.largest(patches)
         problem = (

@@ -120,7 +120,7 @@ class Request:
         return self.deliver(schema.nest(self.leaves, decoded), mask)
 
     def deliver(self, batch: Any, mask: Any = None) -> Any:
-        """What the user gets: the supervised tuple if asked for, and the row mask if there is one."""
+        """What the user gets: the supervised tuple if asked for, with the row mask if any."""
         if self.supervised_keys:
             batch = tree.map_structure(batch.__getitem__, self.supervised_keys)
         return batch if mask is None else examples.with_mask(batch, mask)
@@ -162,7 +162,7 @@ def resolve(
 ) -> Request:
     mixture = source if isinstance(source, Mapping) else {source: 1}
     if not mixture or not all(
-        isinstance(w, numbers.Real) and 0 < w < math.inf for w in mixture.values()
+        isinstance(w, numbers.Real) and 0 < float(w) < math.inf for w in mixture.values()
     ):
         raise ValueError(f"A mixture needs a positive weight for each source, but is {mixture!r}.")
     sources = [open_source(one, split, data_dir, read_config) for one in mixture]

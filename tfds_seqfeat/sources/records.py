@@ -124,7 +124,7 @@ class _ArrayRecordFile:
 
 
 class _ParquetFile:
-    """Rows come in groups. A shuffle keeps those that it has read, as TFDS keeps the whole table."""
+    """Rows come in groups. A shuffle keeps all that it has read, as TFDS keeps the table."""
 
     def __init__(self, file: FileInstruction, shuffled: bool) -> None:
         import pyarrow.parquet

@@ -102,9 +102,9 @@ def open_builder(source: Any, data_dir: Any) -> tfds.core.DatasetBuilder:
         path = epath.Path(source).expanduser()
         if data_dir is None and (path / _INFO_FILE).exists():
             return tfds.builder_from_directory(path)
-        if data_dir is None and path.is_dir() and any(path.glob(f"*/{_INFO_FILE}")):
-            if versions := tfds_private.list_all_versions(os.fspath(path)):
-                return tfds.builder_from_directory(path / str(versions[-1]))
+        versions = tfds_private.list_all_versions(path) if data_dir is None else []
+        if versions and (path / str(versions[-1]) / _INFO_FILE).exists():
+            return tfds.builder_from_directory(path / str(versions[-1]))
         try:
             source = tfds_private.find_builder(os.fspath(source), data_dir)
         except (tfds.core.DatasetNotFoundError, ValueError) as error:

@@ -73,7 +73,8 @@ def from_rows(
     """Undoes `to_rows`."""
     remaining, columns = iter(rows), []
     for leaf in leaves:
-        depth, parts, splits = len(leaf.levels) + extra_levels, [], ()
+        depth, parts = len(leaf.levels) + extra_levels, []
+        splits: Sequence[tf.Tensor] = ()
         for info in tree.flatten(leaf.stored):
             part = next(remaining)
             if depth:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -11,7 +11,7 @@ from tfds_seqfeat.columns import ops_tf
 from tfds_seqfeat.plan.batch_plan import DROPPED, BatchPlan
 from tfds_seqfeat.plan.counts import PassLength
 
-Dataset = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset
 
 
 def graph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,7 +22,7 @@ def graph(function: Callable[..., Any]) -> Callable[..., Any]:
 def group(
     examples: Dataset, plan: BatchPlan, batch: Callable[[Dataset, Any, bool], Dataset]
 ) -> Dataset:
-    """From (int64 bucket, example) to (buckets, batch). `batch(dataset, size, drop)` stacks examples."""
+    """From (int64 bucket, example) to (buckets, batch), stacked by `batch(members, size, drop)`."""
     if plan.options.max_length is not None:
         examples = examples.filter(graph(lambda bucket, _: bucket > DROPPED))
     if not plan.bucketed:

@@ -35,7 +35,7 @@ def inspect(
     batch_size: int = 32,
     progress: bool = True,
 ) -> Report:
-    """Each field's lengths, sizes, encodings and bytes, and what padding costs. It decodes no image.
+    """Each field's lengths, sizes, encodings and bytes, and what padding costs, from headers.
 
     Print the result, read its members, or call its `to_json()`.
 

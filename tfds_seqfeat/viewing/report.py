@@ -83,6 +83,7 @@ class Report:
         lines += ["", f"Share of {self.unit} that are real, unshuffled:"]
         for name, found in self.predictions.items():
             lines.append(
-                f"    {name:8}{found.real_share:7.1%} in {found.batches:6,} batches    {found.arguments}"
+                f"    {name:8}{found.real_share:7.1%} in {found.batches:6,} batches"
+                f"    {found.arguments}"
             )
         return "\n".join([*lines, "", "To paste into sf.load:", f"    {self.suggestion}"])

@@ -1,0 +1,109 @@
+"""Runs examples/, the docs' code blocks and the public names' docstrings."""
+
+import doctest
+import pathlib
+import re
+import runpy
+import shlex
+import sys
+import unittest
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import image, write_tree
+
+import tfds_seqfeat as sf
+from tfds_seqfeat.cli.main import main
+
+ROOT = pathlib.Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(name):
+        monkeypatch.setattr(sys, "argv", [name])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def losses(output):
+    return tuple(map(float, re.search(r"loss: (\S+) -> (\S+)", output).groups()))
+
+
+def test_coco_instances(run):
+    output = run("coco_instances.py")
+    assert "uint8[4,3,50,90,1]" in output and "uint8[4,3,30,30,3]" in output
+
+
+def test_video_keras(run):
+    output = run("video_keras.py")
+    first, last = losses(output)
+    tight, loose = map(float, re.findall(r"multiple of \d+: (\S+)", output))
+    assert last < first / 2
+    assert tight == pytest.approx(loose, abs=1e-5)
+
+
+def test_episodes_jax(run):
+    pytest.importorskip("jax")
+    first, last = losses(run("episodes_jax.py"))
+    assert last < first / 5
+
+
+def test_feature_test():
+    case = runpy.run_path(str(ROOT / "examples/feature_test.py"))["ObjectsTest"]
+    result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(case))
+    assert result.wasSuccessful() and result.testsRun
+
+
+@pytest.mark.parametrize("name", sf.__all__)
+def test_docstring(build, tmp_path, name):
+    frames = [[image(6 + n % 3, 8, seed=i) for i in range(n and 2 + n % 4)] for n in range(12)]
+    features = {"frames": sf.Sequence(sf.Image()), "label": np.int32}
+    write_tree(tmp_path / "in", {"a/1.png": image(2, 2)})
+    names = {"sf": sf, "np": np, "tf": tf, "folder": tmp_path / "in", "data_dir": tmp_path / "out"}
+    names["clips"] = build(features, [{"frames": clip, "label": 0} for clip in frames])
+    test = doctest.DocTestParser().get_doctest(getattr(sf, name).__doc__, names, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted and not failed
+
+
+def blocks(page):
+    return re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_code_blocks(page, tmp_path, monkeypatch):
+    """A page's blocks run in order, after the README's builder, beside a few folders of images."""
+    for package in re.findall(r"^import (torch|jax|apache_beam)", page.read_text(), re.MULTILINE):
+        pytest.importorskip(package)
+    monkeypatch.chdir(tmp_path)
+    trees = ("videos", "davis/frames", "davis/masks", "actions/run", "actions/walk")
+    write_tree(
+        tmp_path,
+        {
+            f"{tree}/{n}/{i}.png": image(8, 9)[..., 0]
+            for tree in trees
+            for n in "ab"
+            for i in (1, 2)
+        },
+    )
+    monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
+    names = {"__name__": __name__}
+    for kind, code in blocks(page) if page == PAGES[0] else [blocks(PAGES[0])[0], *blocks(page)]:
+        if kind == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in re.findall(r"^\$ tfds-seqfeat (.*)", code, re.MULTILINE):
+            assert main(shlex.split(line, comments=True)) == 0
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
+    ]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []

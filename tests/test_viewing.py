@@ -1,0 +1,75 @@
+"""sf.inspect, sf.show and how Padded shows itself."""
+
+import io
+
+import numpy as np
+import PIL.Image
+import pytest
+from helpers import CLIPS, Reader, image
+
+import tfds_seqfeat as sf
+
+
+def colours(picture):
+    return {colour for _, colour in picture.convert("RGB").getcolors(1 << 24)}
+
+
+def test_inspect_describes_each_field(clips):
+    report = sf.inspect(clips, progress=False)
+    field, frames = (
+        report.fields["frames/image"],
+        [x for clip in CLIPS for x in clip["frames"]["image"]],
+    )
+    lengths = field.lengths[0]
+    assert (report.examples, lengths.min, lengths.mean, lengths.max, lengths.zeros) == (
+        60,
+        0,
+        4.5,
+        9,
+        6,
+    )
+    assert [size.max for size in field.sizes] == np.max([x.shape[:2] for x in frames], 0).tolist()
+    assert field.bytes == sum(len(sf.Image().encode_example(x)) for x in frames)
+    assert "lengths at level 1: 0-9 (mean 4.5), 6 empty" in str(report)
+
+
+@pytest.mark.parametrize("name", ["plain", "buckets", "budget", "packing"])
+def test_predictions_equal_what_load_delivers(clips, name):
+    prediction = sf.inspect(clips, batch_size=4, progress=False).predictions[name]
+    batches = [
+        batch["frames"]["image"]
+        for batch in Reader("tf")(clips, **eval(f"dict({prediction.arguments})"))
+    ]
+    real = sum(x.size for clip in CLIPS for x in clip["frames"]["image"])
+    assert len(batches) == prediction.batches
+    assert real / sum(x.values.size for x in batches) == pytest.approx(prediction.real_share)
+
+
+def test_inspect_without_images(build):
+    builder = build({"x": sf.Sequence(np.int32)}, [{"x": [1]}, {"x": [1, 2, 3]}])
+    report = sf.inspect(builder, progress=False)
+    assert report.predictions["plain"].real_share == pytest.approx(4 / 6)
+    assert "max_tokens" in report.suggestion
+    assert sf.show(builder).width > 200
+
+
+def test_show_draws_pixels_labels_and_padding(build):
+    red, labels = np.full((4, 4, 3), (200, 0, 0), np.uint8), np.uint8([[1, 2]])
+    features = {"x": sf.Sequence(sf.Image()), "m": sf.Mask()}
+    builder = build(features, [{"x": [red], "m": labels}, {"x": [], "m": labels}])
+    hatch = (238, 238, 238)
+    assert {(200, 0, 0), hatch} <= colours(sf.show(builder, fields=["x"]))
+    masks = colours(sf.show(builder, fields=["m"]))
+    assert len({colour for colour in masks if max(colour) - min(colour) > 150}) == 2
+    assert (200, 0, 0) not in masks
+
+
+def test_padded_in_a_notebook(clips, reader):
+    dataset = reader.load(clips, batch_size=2)
+    frames = next(iter(dataset))["frames"]
+    assert (
+        repr(frames["time"]) == "Padded(values=int32[2,7], lengths=(int32[2]), sizes=int32[2,7,0])"
+    )
+    example = sf.Padded(image(3, 3, 1, np.float32), (), np.int32([2, 2]))
+    for padded in (*frames.values(), example):
+        assert PIL.Image.open(io.BytesIO(padded._repr_png_())).width > 100

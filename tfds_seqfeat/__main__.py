@@ -1,0 +1,8 @@
+"""`python -m tfds_seqfeat`."""
+
+import sys
+
+from tfds_seqfeat.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())
