@@ -131,7 +131,8 @@ def test_pickling(pages):
 
 
 def test_tfds_build(tmp_path):
-    pytest.importorskip("apache_beam", reason="TFDS's command imports it")
+    for package in ("apache_beam", "mlcroissant"):
+        pytest.importorskip(package, reason="TFDS's command needs the beam extra")
     (tmp_path / "strips.py").write_text(
         """
 import numpy as np, tensorflow_datasets as tfds, tfds_seqfeat as sf

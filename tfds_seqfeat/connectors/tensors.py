@@ -93,7 +93,7 @@ class PackedTensor(tfds.features.Tensor):
         dtype = np.dtype(self.np_dtype)
         if isinstance(value, np.ndarray) and dtype.kind != "O" and value.dtype != dtype:
             raise ValueError(f"Dtype {value.dtype} do not match {dtype}. Cast the array.")
-        array = np.asarray(exactly(value, dtype), dtype)
+        array: np.ndarray = np.asarray(exactly(value, dtype), dtype)
         if array.shape == (0,):
             array = array.reshape([dim or 0 for dim in self.shape])
         if array.ndim != len(self.shape) or any(
