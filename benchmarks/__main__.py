@@ -1,7 +1,11 @@
-"""Runs tfds_seqfeat and its peers in turn, and prints a Markdown table of ratios."""
+"""Runs tfds_seqfeat and its peers in turn, and prints a Markdown table of ratios.
+
+docs/performance.md explains the rows.
+"""
 
 import argparse
 import os
+import sys
 import tempfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -26,7 +30,9 @@ def main():
     parser.add_argument(
         "--quick", action="store_true", help=f"one short round of {', '.join(QUICK)}"
     )
-    parser.add_argument("--only", nargs="+", metavar="WORKLOAD", help="run only these workloads")
+    parser.add_argument(
+        "--only", nargs="+", metavar="WORKLOAD", choices=Workloads.NAMES, help="any of %(choices)s"
+    )
     parser.add_argument(
         "--keep", metavar="DIR", help="keep the built datasets here, and reuse them"
     )
@@ -46,6 +52,8 @@ def main():
             Workloads.MAIN if arguments.quick and not arguments.sections else None
         )
         measures = Measures(workloads, folder, timer, only)
+        kind = "Real data" if arguments.data else "Generated stand-ins, for which no target was set"
+        print(f"{kind}, at {workloads.scale:.0%} of the full size.", file=sys.stderr)
         timing.header()
         for section in arguments.sections or (QUICK if arguments.quick else Measures.SECTIONS):
             getattr(measures, section)()

@@ -15,7 +15,16 @@ import tensorflow_datasets as tfds
 
 import tfds_seqfeat as sf
 from benchmarks import peers_tf, stores
-from benchmarks.timing import check_same, drain, floor_seconds, row, seconds, speed_row, values_of
+from benchmarks.timing import (
+    check_images,
+    check_same,
+    drain,
+    floor_seconds,
+    row,
+    seconds,
+    speed_row,
+    values_of,
+)
 
 LOAD_TARGETS = {
     "frames": 4, "masks": 3, "masks_as_image": 3, "crops": 1.5,
@@ -92,6 +101,9 @@ class Measures:
             ours = self.ours(
                 workload, batch_size=None, batching=sf.Batching(max_pixels=int(pixels))
             )
+            check_images(
+                workload, (x for batch in ours(1) for one in batch["x"].unpad() for x in one)
+            )
             rounds = self.timer.compare(ours, self.stock(workload))
             speed_row(
                 "sf.load, pixel budget", workload, rounds, target, self._floor(workload, ours)
@@ -103,15 +115,8 @@ class Measures:
                 workload, batch_size=4, batching=sf.Packing("x", patch_size=16, tokens=2048)
             )
             batches = [batch["x"] for batch in ours(1)]
-            found = sorted(
-                image.tobytes()
-                for x in batches
-                for rows in x.unpack()
-                for example in rows
-                for image in example
-            )
-            if found != sorted(image.tobytes() for image in workload.images):
-                raise AssertionError("packing changed the pixels")
+            rows = (examples for x in batches for examples in x.unpack())
+            check_images(workload, (x for examples in rows for one in examples for x in one))
             speed_row(
                 "sf.load, packing", workload, self.timer.compare(ours, self.stock(workload)), target
             )
@@ -158,6 +163,7 @@ class Measures:
             )
             resized = self.ours(workload, resize={"x": sf.Resize(size=(112, 200))})
             peer = peers_tf.resized(self.stores.get(workload, "stock"), workload, (112, 200))
+            check_same(resized, peer, workload)
             speed_row("sf.Resize to 112x200", workload, self.timer.compare(resized, peer), None)
 
     def numpy(self, targets=None):
@@ -281,9 +287,7 @@ class Measures:
 
     def memory(self):
         # 1,000 decoded JPEG clips would take 33 GB.
-        for (whole, target), count in zip(
-            self.each({"masks": 0.2, "jpeg": 0.2}), (1000, 250), strict=False
-        ):
+        for whole, count in self.each({"masks": 1000, "jpeg": 250}):
             workload = _repeated(whole, count + count // 5)
             ours, stock = (
                 self._child(workload, side, count)["memory"] for side in ("ours", "stock")
@@ -293,7 +297,7 @@ class Measures:
                 f"memory, shuffling {count:,}",
                 whole.name,
                 [ours / stock],
-                target,
+                0.2,
                 detail,
                 at_most=True,
             )
@@ -328,6 +332,7 @@ class Measures:
                 lambda epochs, s=source, n=count: (s[i % n] for i in range(epochs * n))
                 for source in (ours, stock)
             ]
+            check_same(*sides, workload)
             rounds = self.timer.compare(*sides)
             row("as_data_source", workload.name, [theirs / mine for mine, theirs in rounds], target)
         self.build(targets)

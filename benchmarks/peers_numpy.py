@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import importlib.util
+import warnings
 
 import cv2  # noqa: F401  TFDS decodes with it only if it is installed.
 import datasets
@@ -54,6 +55,7 @@ def batches(builder, workload, workers, folder):
     }
     engines = {"threads": _on_threads, "processes": _on_processes}
     if not importlib.util.find_spec("torch"):
+        warnings.warn("Without torch, the peers run only on threads.", stacklevel=1)
         del engines["processes"]
     return {
         f"{name} on {kind}": engine(collated, workers)

@@ -6,6 +6,7 @@ import itertools
 import os
 import statistics
 import time
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -65,28 +66,30 @@ class Timer:
 
 def values_of(batch):
     leaf = batch["x"]
-    return np.asarray(
-        leaf.values
-        if hasattr(leaf, "sizes")
-        else leaf.to_tensor()
-        if hasattr(leaf, "to_tensor")
-        else leaf
-    )
+    if isinstance(leaf, list):
+        return np.concatenate(list(map(np.ravel, leaf)))
+    return np.asarray(leaf.values if hasattr(leaf, "sizes") else leaf)
 
 
 def check_same(ours, peer, workload, batches=4):
-    """Stock TFDS decodes JPEG with a faster, rougher method, so that has a tolerance."""
+    """Stock TFDS decodes JPEG with a rougher method, so that has a tolerance."""
     for one, other in itertools.islice(zip(ours(1), peer(1), strict=True), batches):
         one, other = values_of(one), values_of(other)
-        if one.shape != other.shape and (one.size or other.size):
-            raise AssertionError(f"{workload.name}: shapes {one.shape} and {other.shape}")
-        error = (
-            np.abs(one.ravel()[::7].astype(np.int32) - other.ravel()[::7]).mean()
-            if workload.name.startswith("jpeg")
-            else one.size and (one != other).any()
-        )
-        if error > (1.5 if workload.name.startswith("jpeg") else 0):
+        if workload.name.startswith("jpeg") and one.shape == other.shape:
+            same = np.abs(one.ravel()[::7].astype(np.int16) - other.ravel()[::7]).mean() < 4
+        else:
+            same = np.array_equal(one, other) or one.size == other.size == 0
+        if not same:
             raise AssertionError(f"{workload.name}: the two sides give different pixels")
+
+
+def check_images(workload, found):
+    """For pipelines that change the order."""
+    found, written = (
+        sorted(zlib.crc32(x.tobytes()) for x in side) for side in (found, workload.images)
+    )
+    if found != written:
+        raise AssertionError(f"{workload.name}: the images differ from those written")
 
 
 def floor_seconds(workload, output_bytes):

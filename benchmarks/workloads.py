@@ -51,6 +51,8 @@ class Workloads:
     MAIN = ("frames", "masks", "crops", "grids", "glyphs", "jpeg")
     WIDE = ("icons", "frames_4k", "long_clip", "depth", "noise", "integers", "odd_widths")
 
+    NAMES = (*MAIN, "masks_as_image", "grids_as_image", "jpeg_40", *WIDE)
+
     def __init__(self, folder, scale):
         self.folder, self.scale = folder and pathlib.Path(folder), scale
 

@@ -34,7 +34,9 @@ class CocoInstances(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
 
     def _split_generators(self, dl_manager):
-        files = self.root.glob("annotations/instances_*.json")
+        files = list(self.root.glob("annotations/instances_*.json"))
+        if not files:
+            raise FileNotFoundError(f"{self.root} has no annotations/instances_*.json")
         return {
             path.stem.removeprefix("instances_"): self._generate_examples(path) for path in files
         }

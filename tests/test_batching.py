@@ -90,6 +90,11 @@ def test_pixel_budget(clips, reader):
     assert max(map(rows_of, reader(clips, batch_size=4, batching=Batching(max_pixels=1500)))) == 4
 
 
+def test_default_buckets_do_not_drop_a_small_dataset(clips, reader):
+    options = Batching(max_pixels=12000, remainder="drop")
+    assert len(ids(reader(clips, batch_size=7, batching=options))) > 50
+
+
 def test_token_budget_with_row_multiple_loses_no_length(tokens, reader):
     batches = reader(tokens, batching=Batching(max_tokens=150, batch_size_multiple=2))
     assert sorted(ids(batches)) == list(range(100))
@@ -275,6 +280,10 @@ def test_largest_batch(clips, reader, arguments):
         (lambda: {"resize": {"frames/time": sf.Resize(max_side=2)}}, "holds no image"),
         (lambda: {"resize": {"frames": sf.Resize()}}, "either size"),
         (lambda: {"shard": (2, 2)}, r"is \(2, 2\)"),
+        (
+            lambda: {"epochs": None, "split": "train[:3]", "batching": Batching(remainder="drop")},
+            "never give a batch",
+        ),
         (lambda: {"epochs": 0}, "epochs"),
         (lambda: {"split": "test"}, r"no split 'test'; it has \['train'\]"),
     ],

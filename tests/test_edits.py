@@ -133,6 +133,18 @@ def test_transform_with_static_shapes_and_filler(clips, reader):
     )
 
 
+@pytest.mark.parametrize("cut", [np.s_[:1], np.s_[:, :1]])
+def test_transform_that_leaves_lengths_or_sizes_behind_is_refused(clips, reader, cut):
+    def crop(example):
+        frames = example["frames"]["image"]
+        return {"x": frames._replace(values=frames.values[cut])}
+
+    with pytest.raises(
+        reader.error, match=r"x: after the transform, axis \d of its values has\W+1"
+    ):
+        reader(clips, batch_size=4, transform=crop)
+
+
 class FirstChannel(tfds.decode.Decoder):
     def decode_example(self, stored):
         return self.feature.decode_example(stored)[..., :1]

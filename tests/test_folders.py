@@ -111,6 +111,7 @@ def test_channels_and_dtype_lose_nothing(tmp_path):
         ({"x/a.png": A, "x/a.bmp": A}, {"fields": True}, "both match the name 'a'"),
         ({"x/a.png": A}, {"masks": ["mask"]}, r"no folder of images named 'mask'. It has \['x'\]"),
         ({"d/" * 13 + "a.png": A}, {}, "folders deep"),
+        ({"1.png": A, "2.jp2": b"\0\0\0\x0cjP"}, {}, r"1 bad files(.|\n)*2\.jp2"),
         ({"a.png": A}, {"name": "My-Set"}, "Try 'my_set'"),
     ],
 )
@@ -154,3 +155,34 @@ def test_all_bad_files_are_listed_or_skipped(tmp_path):
 def test_parquet_keeps_every_example(tmp_path):
     builder = built(tmp_path, {f"{n}.png": A for n in range(250)}, file_format="parquet")
     assert len(by_name(builder)) == 250
+
+
+def test_timestamps_sort_as_numbers_and_empty_classes_count(tmp_path):
+    files = {"a/": None, "b/x/0.5.png": C, "b/x/0.125.png": A, "b/x/0.25.png": B}
+    assert_same(
+        by_name(built(tmp_path, files, labels=True)), {"x": {"images": [A, B, C], "label": 1}}
+    )
+
+
+def test_another_folder_of_the_same_name_is_not_shadowed(tmp_path):
+    built(tmp_path, {"a.png": A})
+    write_tree(tmp_path / "other/my photos", {"b.png": B})
+    with pytest.raises(ValueError, match=r"not built from this folder.*--name my_photos"):
+        sf.SequenceFolder(tmp_path / "other/my photos", data_dir=tmp_path / "out")
+
+
+def test_data_dir_in_the_folder(tmp_path):
+    write_tree(tmp_path, {"a/1.png": A})
+    for _ in range(2):
+        builder = sf.SequenceFolder(tmp_path, name="here", data_dir=tmp_path / "out")
+        builder.download_and_prepare()
+        assert (str(builder.version), list(by_name(builder))) == ("1.0.0", ["a"])
+    with pytest.raises(ValueError, match="among the images"):
+        sf.SequenceFolder(tmp_path, data_dir=tmp_path)
+
+
+def test_link_to_nothing(tmp_path):
+    write_tree(tmp_path / "in", {"a/1.png": A})
+    (tmp_path / "in/b").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(FileNotFoundError, match="in/b is a link to nothing"):
+        sf.SequenceFolder(tmp_path / "in", data_dir=tmp_path / "out")

@@ -110,6 +110,23 @@ ACCEPTED = {
         DEEP,
     ),
     "float TIFF": (Img(1, np.float32), file_bytes(NAN[:2, 0], "TIFF"), NAN[:2, 0, :, None]),
+    "PGM into Mask": (sf.Mask(), b"P5 3 1 2\n\0\1\2", IDS[..., None]),
+    "10-bit PGM": (Img(1, np.uint16), b"P5 2 1 1023\n\0\1\1\x2c", DEEP_GREY),
+    "uint32 TIFF": (
+        sf.Mask(dtype=np.int64),
+        imagecodecs.tiff_encode(np.uint32([[2**32 - 1]])),
+        np.int64([[[2**32 - 1]]]),
+    ),
+    "int8 TIFF": (
+        sf.Mask(dtype=np.int32),
+        imagecodecs.tiff_encode(np.int8([[-39, 1]])),
+        np.int32([[[-39], [1]]]),
+    ),
+    "four-band TIFF": (
+        Img(4),
+        imagecodecs.tiff_encode(RGBA, photometric="rgb", extrasample=0),
+        RGBA,
+    ),
     "WebP": as_pillow(Img(), file_bytes(PHOTO, "WEBP")),
     "TIFF": (Img(), file_bytes(PHOTO, "TIFF"), PHOTO),
     "BMP": (Img(), file_bytes(PHOTO, "BMP"), PHOTO),
@@ -176,6 +193,7 @@ REFUSED = {
         r"dtype=np\.uint16",
     ),
     **{kind: (Img(), animation(kind), "animation.*Sequence") for kind in ("GIF", "PNG", "WEBP")},
+    "16-bit colour PPM": (Img(3, np.uint16), b"P6 1 1 65535\n" + bytes(6), "Save it as PNG"),
     "truncated JPEG": (Img(), JPEG[:-200], "truncated"),
     "truncated PNG": (Img(), file_bytes(PHOTO, "PNG")[:-30], "cannot be read"),
     "empty": (Img(), b"", "is empty"),
@@ -225,8 +243,11 @@ def test_every_way_to_give_a_file(tmp_path):
     path = tmp_path / "really a PNG.JPG"
     path.write_bytes(imagecodecs.png_encode(DEEP))
     feature = Img(3, np.uint16)
+    opened = PIL.Image.open(io.BytesIO(path.read_bytes()))
+    (only,) = sf.Sequence(feature).encode_example(path)
+    assert_same(feature.decode_example_np(only), DEEP)
     with path.open("rb") as stream:
-        for value in (path, str(path), stream, bytearray(path.read_bytes()), PIL.Image.open(path)):
+        for value in (path, str(path), stream, bytearray(path.read_bytes()), opened):
             assert_same(feature.decode_example_np(feature.encode_example(value)), DEEP)
 
 
@@ -238,6 +259,17 @@ def test_animation_gives_a_sequence_its_frames(kind):
         {"x": [data, opened[0], PIL.ImageSequence.Iterator(opened[1])]}
     )
     assert_same(feature.deserialize_example_np(record)["x"], [list(map(np.asarray, FRAMES))] * 3)
+
+
+def test_animations_that_pillow_would_change_are_refused():
+    first, second = (
+        PIL.Image.open(io.BytesIO(palette(x))) for x in ([0, 0, 0, 9, 9, 9, 99, 99, 99], COLOURS)
+    )
+    labels = file_bytes(first, "GIF", save_all=True, append_images=[second])
+    pages = imagecodecs.tiff_encode(np.stack([DEEP, DEEP]), photometric="rgb")
+    for feature, data in ((sf.Mask(), labels), (Img(3, np.uint16), pages)):
+        with pytest.raises(ValueError, match="would change the values"):
+            sf.Sequence(feature).encode_example(data)
 
 
 def test_what_is_stored():

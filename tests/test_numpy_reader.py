@@ -6,6 +6,7 @@ import pickle
 import sys
 import warnings
 
+import grain
 import numpy as np
 import pytest
 import tree
@@ -125,6 +126,33 @@ def test_a_plain_array_that_starts_to_vary_is_refused(build):
         )
 
 
+def test_a_transform_of_mixed_dtypes_loses_nothing(build):
+    builder = build({"id": np.int64}, [{"id": n} for n in range(100)])
+
+    def load(first_half):
+        return sf.load_numpy(
+            builder,
+            split="train",
+            batch_size=2,
+            transform=lambda e: 0.5 if e["id"] >= first_half else 0,
+        )
+
+    assert next(iter(load(1))).tolist() == [0, 0.5]
+    with pytest.raises(ValueError, match="gave float64, after 64 examples of int64"):
+        list(load(99))
+
+
+def test_state_of_another_pipeline_is_refused(clips):
+    four, eight = (iter(sf.load_numpy(clips, split="train", batch_size=n)) for n in (4, 8))
+    with pytest.raises(ValueError, match="not of this pipeline"):
+        eight.set_state(four.get_state())
+
+
+def test_grains_processes_keep_the_order(clips):
+    dataset = sf.load_numpy(clips, split="train", batch_size=4, shuffle=True, seed=2)
+    assert ids(dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2))) == ids(dataset)
+
+
 def test_missing_grain(clips, monkeypatch):
     monkeypatch.setitem(sys.modules, "grain", None)
     monkeypatch.delitem(sys.modules, "tfds_seqfeat.numpy_reader.dataset", raising=False)
@@ -154,6 +182,29 @@ def test_data_loader_gives_each_batch_once(clips, processes):
     batches = list(torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=processes))
     assert sorted(ids(batches)) == list(range(60))
     assert isinstance(batches[0]["frames"]["image"].pixel_mask(), torch.Tensor)
+
+
+def test_forked_persistent_workers_on_array_record(build):
+    torch = pytest.importorskip("torch")
+    builder = build(CLIP_FEATURES, CLIPS, file_format="array_record")
+    dataset = sf.load_numpy(builder, split="train", batch_size=20, shuffle=True)
+    next(iter(dataset))
+    loader = torch.utils.data.DataLoader(dataset, None, num_workers=2, persistent_workers=True)
+    first, second = ids(loader), ids(loader)
+    assert first != second and sorted(first) == sorted(second) == list(range(60))
+
+
+def test_users_own_sharding_by_worker(clips):
+    torch = pytest.importorskip("torch")
+
+    class Sharded(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            worker = torch.utils.data.get_worker_info()
+            return iter(sf.load_numpy(clips, split="train", batch_size=4, shard=(worker.id, 2)))
+
+    assert sorted(ids(torch.utils.data.DataLoader(Sharded(), None, num_workers=2))) == list(
+        range(60)
+    )
 
 
 def test_jax_compiles_once_for_each_bucket(clips):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tree
 from helpers import CLIPS, Reader, assert_same, image
 
 import tfds_seqfeat as sf
@@ -43,6 +44,13 @@ def test_members(build, reader):
     assert patches.example_ids.tolist() == [[1, 1, 1, 3, 0, 0]]
     assert_same(patches.values[0, 1], np.pad(wide[:, 2:], [(0, 0), (0, 1), (0, 0)]))
     assert not patches.values[0, 4:].any()
+    assert_same(patches.lengths, (np.int32([3]), np.int32([[2, 0, 1, 0, 0, 0]])))
+    assert patches.sizes.tolist() == [[[2, 3], [1, 1], [1, 1], [0, 0], [0, 0], [0, 0]]]
+
+
+def test_all_shapes_but_the_rows_are_static(clips):
+    spec = sf.load(clips, split="train", batch_size=3, batching=PACKING).element_spec
+    assert all(x.shape[1:].is_fully_defined() for x in tree.flatten(spec["frames"]["image"]))
 
 
 def test_single_images(build, reader):

@@ -81,6 +81,7 @@ ROUND_TRIPS = {
         [[ints(1), ints(2, 3)], []],
     ),
     "words": (Seq(stock.Tensor(shape=(None,), dtype=np.str_)), [[[b"a", b"\0"], [b"bc"]], []]),
+    "audio": (Seq(stock.Audio()), [[np.arange(3), np.arange(5)], []]),
     "float64": (Seq(np.float64), [[1700000000.123, 1e300], []]),
     "uint64": (Seq(Seq(np.uint64)), [[[np.uint64(2**64 - 1), np.uint64(1)], []]]),
     "text": (Seq(Seq(stock.Text())), [[[b"a\0", b""], []], []]),

@@ -73,6 +73,9 @@ def test_xla_compiles_once_for_each_bucket(clips):
 
 
 PIPELINES = {
+    "tfds": lambda clips: clips.as_dataset(
+        split="train", read_config=tfds.ReadConfig(try_autocache=False)
+    ),
     "plain": lambda clips: sf.load(clips, split="train", batch_size=5, shuffle=True, epochs=2),
     "buckets": lambda clips: sf.load(
         clips, split="train", batching=Batching(max_pixels=3000, buckets=4), **BUSY
@@ -192,3 +195,22 @@ def test_epochs_under_a_global_seed_of_zero(clips):
 def test_each_iteration_is_shuffled_anew(clips):
     dataset = sf.load(clips, split="train", batch_size=60, shuffle=True, seed=0)
     assert ids(map(to_numpy, dataset)) != ids(map(to_numpy, dataset))
+
+
+def test_load_inside_tf_function_with_a_transform_that_needs_autograph(clips):
+    def halve_odd(example):
+        number = example["id"]
+        if number % 2 == 1:
+            number //= 2
+        return {"id": number, "time": example["frames"]["time"]}
+
+    @tf.function
+    def total():
+        result = tf.constant(0, tf.int64)
+        for batch in sf.load(
+            clips, split="train", batching=Batching(max_tokens=50), transform=halve_odd, **BUSY
+        ):
+            result += tf.reduce_sum(batch["id"])
+        return result
+
+    assert total() == 2 * sum(n // 2 if n % 2 else n for n in range(60))

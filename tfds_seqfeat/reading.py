@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -50,15 +51,16 @@ def load(
         shard: `(index, count)`. Over all shards, each example comes once an epoch.
         clip: `sf.Clip` by field path.
         resize: `sf.Resize` by field path.
-        transform: maps one decoded example before batching.
+        transform: maps one decoded example, a dict whose variable leaves are `Padded`, before
+            batching and `as_supervised`.
         decoders: TFDS decoders by field, or `tfds.decode.PartialDecoding`.
         as_supervised: yield the dataset's `supervised_keys` tuple.
         read_config: a `tfds.ReadConfig`.
     """
-    request = resolve(**locals())
-    from tfds_seqfeat.tfdata import pipeline
+    arguments = _of_request(locals())
+    from tfds_seqfeat.tfdata import pipeline, stages
 
-    return pipeline.load(request)
+    return stages.graph(lambda: pipeline.load(resolve(**arguments)))()
 
 
 def load_numpy(
@@ -90,8 +92,7 @@ def load_numpy(
         workers: threads that decode; 0 for the caller's own. By default one a core, up to 8. The
             order does not depend on it.
     """
-    arguments = dict(locals())
-    del arguments["workers"]
+    arguments = _of_request(locals())
     try:
         from tfds_seqfeat.numpy_reader.dataset import NumpyDataset
     except ModuleNotFoundError as error:
@@ -147,14 +148,14 @@ def padded_batch(
     >>> next(iter(sf.padded_batch(rows, 2))).mask().numpy().tolist()
     [[True, False], [True, True]]
     """
-    from tfds_seqfeat.tfdata import decoded
+    from tfds_seqfeat.tfdata import decoded, stages
 
     batch_size, options = checked_batching(batch_size, batching)
     if not isinstance(options, Batching):
         raise ValueError(
             "padded_batch needs batch_size or sf.Batching. For sf.Packing, use sf.load."
         )
-    return decoded.padded_batch(dataset, batch_size, options)
+    return stages.graph(decoded.padded_batch)(stages.checked(dataset), batch_size, options)
 
 
 def rebatch(
@@ -170,5 +171,12 @@ def rebatch(
         padding_values: as in `sf.Batching`; give them again if the batches were made with any.
     """
     from tfds_seqfeat.tfdata import rebatch as engine
+    from tfds_seqfeat.tfdata import stages
 
-    return engine.rebatch(dataset, whole_number("batch_size", batch_size), padding_values)
+    batch_size = whole_number("batch_size", batch_size)
+    return stages.graph(engine.rebatch)(stages.checked(dataset), batch_size, padding_values)
+
+
+def _of_request(names: Mapping[str, Any]) -> dict[str, Any]:
+    """Inside a tf.function, AutoGraph adds locals of its own."""
+    return {name: names[name] for name in inspect.signature(resolve).parameters}

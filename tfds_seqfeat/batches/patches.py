@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +27,9 @@ class Patches(NamedTuple):
         positions: int32 `[B,T,2]`: the patch's row and column in its image.
         image_ids: int32 `[B,T]`, counted from 1 in each row; 0 in unused slots.
         example_ids: the same for examples.
-        lengths: as in `Padded`, with the row's examples as the first level.
-        sizes: int32 `[B,E,...,2]`: each image's height and width.
+        lengths: int32 `[B]`, each row's examples; then for each sequence level `[B,T]`, the
+            lengths of the row's sequences, in order.
+        sizes: int32 `[B,T,2]`: the height and width of the row's images, in order.
     """
 
     values: Any
@@ -41,22 +45,27 @@ class Patches(NamedTuple):
         lengths = [frameworks.to_numpy(level) for level in self.lengths]
         _, _, side, _, channels = values.shape
 
-        def rebuild(row: int, index: tuple[int, ...], slot: int) -> tuple[Any, int]:
-            if len(index) <= len(lengths):
-                items = []
-                for i in range(lengths[len(index) - 1][index]):
-                    item, slot = rebuild(row, (*index, i), slot)
-                    items.append(item)
-                return items, slot
-            height, width = sizes[index]
-            down, across = -(-height // side), -(-width // side)
-            grid = values[row, slot : slot + down * across]
-            grid = np.swapaxes(grid.reshape(down, across, side, side, channels), 1, 2)
-            image = grid.reshape(down * side, across * side, channels)
-            return image[:height, :width], slot + down * across
+        def images(row: int) -> Iterator[Any]:
+            slot = 0
+            for height, width in sizes[row]:
+                down, across = -(-height // side), -(-width // side)
+                grid = values[row, slot : slot + down * across]
+                grid = grid.reshape(down, across, side, side, channels)
+                yield grid.swapaxes(1, 2).reshape(down * side, across * side, channels)[
+                    :height, :width
+                ]
+                slot += down * across
 
-        return [rebuild(row, (row,), 0)[0] for row in range(len(values))]
+        def grouped(items: Iterator[Any], counts: np.ndarray) -> Iterator[list[Any]]:
+            return (list(itertools.islice(items, count)) for count in counts)
+
+        rows = []
+        for row, examples in enumerate(lengths[0]):
+            inward = (level[row] for level in reversed(lengths[1:]))
+            rows.append(
+                list(itertools.islice(functools.reduce(grouped, inward, images(row)), examples))
+            )
+        return rows
 
     def __repr__(self) -> str:
-        values, sizes = frameworks.describe(self.values), frameworks.describe(self.sizes)
-        return f"Patches(values={values}, sizes={sizes})"
+        return f"Patches(values={frameworks.describe(self.values)}, ...)"

@@ -10,6 +10,7 @@ import tfds_seqfeat as sf
 from tfds_seqfeat import tfds_private
 from tfds_seqfeat.cli.output import prepare, printable
 from tfds_seqfeat.columns.edits import whole_number
+from tfds_seqfeat.folders.scan import has_images
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -55,6 +56,8 @@ def _report(builder: sf.SequenceFolder) -> list[str]:
                 f"{len(lacking):,} examples have no folder in {field!r}, so it is empty there, "
                 f"such as {lacking[0]}"
             )
+    if empty := [x.name for x in examples if not any(map(has_images, x.nodes.values()))]:
+        lines.append(f"{len(empty):,} examples hold no image, such as {empty[0]}")
     if others := builder.other_files:
         lines.append(f"Skipped {len(others):,} files that are not images, such as {others[0]}")
     if builder.bad_files:

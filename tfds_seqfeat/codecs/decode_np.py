@@ -150,7 +150,7 @@ def _from_file(data: bytes, spec: fmt.ImageSpec) -> np.ndarray:
         image = imagecodecs.png_decode(data)
     else:
         opened = files.open_image(io.BytesIO(data))
-        image = np.asarray(opened.convert(pixels.MODES[pixels.natural_channels(opened)]))
+        image = np.asarray(opened.convert(pixels.MODES[files.samples(opened, b"").channels]))
     if spec.dtype == np.float32:
         return np.ascontiguousarray(pixels.with_channels(image, 4)).view(np.float32)
     if image.dtype != spec.dtype:

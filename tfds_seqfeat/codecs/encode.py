@@ -45,13 +45,8 @@ def encode(value: Any, spec: fmt.ImageSpec, encoding_format: str | None, apply_e
     if isinstance(value, Encoded):
         return bytes(value)
     if isinstance(value, PIL.Image.Image):
-        if (
-            getattr(value, "tile", None)
-            and getattr(value, "filename", "")
-            and spec.dtype != "uint8"
-        ):
-            # Not loaded yet, and Pillow would drop the low bits of 16-bit colour.
-            return encode(value.filename, spec, encoding_format, apply_exif)  # type: ignore[attr-defined]
+        value = files.unread_file(value) or value
+    if isinstance(value, PIL.Image.Image):
         with files.reading(b""):
             array = pixels.from_pil(value, b"", spec, apply_exif)
     elif isinstance(value, np.ndarray) or not files.is_file(value):

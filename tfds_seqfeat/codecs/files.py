@@ -7,8 +7,9 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
+import numpy as np
 import PIL.Image
 import PIL.ImageSequence
 from etils import epath
@@ -16,7 +17,9 @@ from etils import epath
 from tfds_seqfeat import limits
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
-_ORIENTATION, _BITS_PER_SAMPLE = 0x0112, 0x0102
+_ORIENTATION = 0x0112
+# TIFF tags.
+_BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT = 258, 262, 277, 284, 339
 
 
 def is_file(value: Any) -> bool:
@@ -53,7 +56,12 @@ def open_image(stream: IO[bytes]) -> PIL.Image.Image:
     except PIL.UnidentifiedImageError:
         stream.seek(0)
         start = stream.read(16)
-        cause = f"starts with {start!r}" if start else "is empty"
+        if start.startswith((b"II*", b"MM\0*")):
+            raise ValueError(
+                "a TIFF file that is damaged, or of a kind that Pillow does not read. Read it with "
+                "imagecodecs.imread, and yield that array or save it as PNG."
+            ) from None
+        cause = f"starts with {start!r}" if start else "is empty, or was not rewound"
         raise ValueError(
             f"not a readable image: the file {cause}. Replace it with a whole "
             f"{', '.join(FORMATS[:-1])} or {FORMATS[-1]} file, or leave it out."
@@ -77,17 +85,38 @@ def is_animation(image: PIL.Image.Image) -> bool:
     return image.format != "MPO" and getattr(image, "is_animated", False)
 
 
-def frames(value: Any) -> Iterator[PIL.Image.Image]:
+def unread_file(image: PIL.Image.Image) -> bytes | None:
+    """The file behind a PIL image that is not loaded yet. It may hold more than Pillow gives."""
+    stream = getattr(image, "fp", None)
+    if not stream or not getattr(image, "tile", None) or image.format not in ("PNG", "TIFF", "PPM"):
+        return None
+    position = stream.tell()
+    stream.seek(0)
+    data = stream.read()
+    stream.seek(position)
+    return data
+
+
+def frames(value: Any, labels: bool) -> Iterator[Any]:
     """The frames of an animation, given as a file or PIL image, one at a time."""
-    if is_file(value):
-        with reading(value) as data:
-            yield from frames(open_image(io.BytesIO(data)))
-    elif isinstance(value, PIL.Image.Image) and not is_animation(value):
+    if isinstance(value, PIL.Image.Image) and not is_animation(value):
         yield value
+    elif is_file(value):
+        with reading(value) as data:
+            image = open_image(io.BytesIO(data))
+            yield from frames(image, labels) if is_animation(image) else [data]
     else:
         many = PIL.ImageSequence.Iterator(value) if isinstance(value, PIL.Image.Image) else value
+        start, modes = unread_file(many.im) or b"", set()
         for frame in many:
             check_size(frame.height, frame.width)
+            found = samples(frame, start)
+            modes.add(frame.mode)
+            if found.beyond_pillow or (labels and (found.stretch != 1 or len(modes) > 1)):
+                raise ValueError(
+                    "Pillow would change the values of this animation's frames. Yield them as "
+                    "arrays, or as a file each."
+                )
             yield frame.copy()
 
 
@@ -96,13 +125,48 @@ def orientation(image: PIL.Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def sample_bits(image: PIL.Image.Image, start: bytes) -> int:
-    """Bits for each sample in a PNG or TIFF file, which Pillow's mode does not always show."""
-    if image.format == "PNG" and start:
-        return start[24]
-    if image.format == "TIFF" and start:
-        return max(image.tag_v2.get(_BITS_PER_SAMPLE, (1,)))  # type: ignore[attr-defined]
-    return 8
+class Samples(NamedTuple):
+    """How a file's stored values differ from what Pillow gives.
+
+    Attributes:
+        dtype: what holds the stored values.
+        channels: the fewest that lose nothing.
+        stretch: the factor by which Pillow scales values up to fill its own range.
+        beyond_pillow: Pillow drops low bits, the sign or a band.
+        planar: the file holds one whole channel after another.
+    """
+
+    dtype: str
+    channels: int
+    stretch: float
+    beyond_pillow: bool
+    planar: bool
+
+
+def samples(image: PIL.Image.Image, start: bytes) -> Samples:
+    """For an image that is not loaded yet. `start` is its file's first bytes, if it has one."""
+    bands, wide = len(image.getbands()), image.mode.startswith("I")
+    channels = (1 if PIL.Image.getmodebase(image.mode) == "L" else 3) + image.has_transparency_data
+    top = 0xFFFF if wide else 0xFF  # The largest stored value.
+    kind, tags = "f" if image.mode == "F" else "u", {}
+    if start and image.format == "PNG":
+        top = 2 ** start[24] - 1
+    elif start and image.format == "PPM" and image.tile[0].codec_name != "raw":  # type: ignore[attr-defined]
+        top = top if image.mode == "1" else image.tile[0].args[-1]  # type: ignore[attr-defined]
+    elif start and image.format == "TIFF":
+        tags = image.tag_v2  # type: ignore[attr-defined]
+        top = 2 ** max(tags.get(_BITS, (1,))) - 1
+        kind = "i" if 2 in tags.get(_SAMPLE_FORMAT, ()) else kind
+    extra = tags.get(_PHOTOMETRIC) in (1, 2) and tags.get(_SAMPLES, 1) > bands
+    size = 4 if kind == "f" or top > 0xFFFF else 2 if top > 0xFF else 1
+    stretched = image.mode == "L" or (image.format == "PPM" and image.mode != "1")
+    return Samples(
+        np.dtype(f"{kind}{size}").name,
+        tags[_SAMPLES] if extra else channels,
+        max((0xFFFF if wide else 0xFF) / top, 1) if stretched else 1,
+        extra or (bands > 1 and size > 1) or (kind, size) in (("i", 1), ("u", 4)),
+        tags.get(_PLANAR) == 2 and tags.get(_SAMPLES, 1) > 1,
+    )
 
 
 def is_portable_jpeg(data: bytes) -> bool:

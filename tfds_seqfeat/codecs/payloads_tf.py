@@ -52,7 +52,15 @@ def decode_run(
     branch_of = np.searchsorted(list(branches), range(fmt.OTHER_FILE + 1)).astype(np.int32)
     run = tf.switch_case(tf.gather(branch_of, header.method), list(branches.values()))
     run = tf.ensure_shape(run, [None, None, None, spec.channels])
-    return run if resized is None else _resize(run, resized, spec)
+    if resized is not None:
+        return _resize(run, resized, spec)
+    if not (spec.jpegs and spec.headers):
+        return run
+    # Out here, since no checkpoint can save a switch_case with an assertion inside.
+    honest = tf.reduce_all(tf.equal(tf.shape(run)[1:3], header.sizes))
+    honest |= tf.not_equal(header.method, fmt.TURNED_JPEG)
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=honest, data=[spec.damaged])]):
+        return tf.identity(run)
 
 
 def unzip(images: tf.Tensor) -> tf.Tensor:
@@ -114,9 +122,7 @@ def _from_jpeg(
         image = decode(tf.strings.substr(data, fmt.HEADER.size, -1))
         turn = tf.gather(fmt.TURNS, header.orientation)
         image = tf.transpose(image, tf.where(turn[0], [0, 2, 1, 3], [0, 1, 2, 3]))
-        honest = tf.reduce_all(tf.equal(tf.shape(image)[1:3], header.sizes)) | (resized is not None)
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=honest, data=[spec.damaged])]):
-            return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
+        return tf.reverse(image, tf.reshape(tf.where(turn[1:]), [-1]) + 1)
 
     data = images[0]
     if not spec.headers:

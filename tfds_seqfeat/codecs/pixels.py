@@ -49,7 +49,8 @@ def check_shape(shape: tuple[int, ...], spec: ImageSpec) -> None:
     if len(shape) != 3:
         raise ValueError(
             f"shapes {shape} and {spec.shape} must have the same rank. Give one image as "
-            f"(height, width, channels); for several, declare sf.Sequence(sf.Image(...))."
+            f"(height, width, channels). For grey, declare shape=(None, None, 1); for several "
+            f"images, sf.Sequence(sf.Image(...))."
         )
     for given, declared in zip(shape, spec.shape, strict=True):
         if declared not in (None, given):
@@ -66,33 +67,36 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
     """The pixels of an opened image. `data` is its file, or empty if there is none."""
     if files.is_animation(image):
         raise ValueError(
-            "this is an animation, not one image. Declare sf.Sequence(sf.Image(...)) and yield the "
-            "file as the sequence, or yield a .copy() of one frame."
+            "this is an animation, not one image. Save its frames as a folder of files; or in a "
+            "builder, yield it for sf.Sequence(sf.Image(...)), or yield a .copy() of one frame."
         )
     if image.format == "PNG" and data:
         PIL.Image.open(io.BytesIO(data)).verify()  # Decoding alone skips the chunks' checksums.
-    bits, orientation = files.sample_bits(image, data), files.orientation(image)
+    found, orientation = files.samples(image, data), files.orientation(image)
     wanted = orientation if apply_exif else 1
-    if bits == 16 and image.mode in MODES.values() and spec.dtype.itemsize > 1:
-        # Pillow keeps only the top 8 bits of these.
-        decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
-        array = decode(data)
-        if array.shape[-1] > 4 or getattr(image, "tag_v2", {}).get(284) == 2:
-            array = np.moveaxis(array, 0, -1)  # A TIFF with one plane a channel.
+    # A uint8 image takes the top 8 bits of 16-bit colour, which is what Pillow gives.
+    top_bits = spec.dtype == np.uint8 and found.dtype == "uint16" and not spec.labels
+    if found.beyond_pillow and not top_bits:
+        array = _stored_values(image, data, found)
         array = _one_label(array) if spec.labels else with_channels(array, spec.channels)
         return from_array(turn(array, wanted), spec)
-    if bits == 16 and image.mode in MODES.values() and spec.labels:
-        raise ValueError("the file holds 16-bit labels. Declare dtype=np.uint16.")
-    array = _labels(image, bits, spec) if spec.labels else _colours(image, spec)
+    array = _labels(image, spec) if spec.labels else _colours(image, found.channels, spec)
+    if found.stretch != 1 and (spec.labels or found.dtype != "uint8"):
+        array = np.rint(array / found.stretch).astype(array.dtype)
     if files.orientation(image) != orientation:  # Pillow sets a TIFF upright as it loads.
         wanted = 1 if apply_exif else {6: 8, 8: 6}.get(orientation, orientation)
     return from_array(turn(array, wanted), spec)
 
 
-def natural_channels(image: PIL.Image.Image) -> int:
-    """The fewest channels that lose nothing of a file."""
-    grey = PIL.Image.getmodebase(image.mode) == "L"
-    return (1 if grey else 3) + image.has_transparency_data
+def _stored_values(image: PIL.Image.Image, data: bytes, found: files.Samples) -> np.ndarray:
+    if image.format == "PNG":
+        return imagecodecs.png_decode(data)
+    if image.format != "TIFF" or image.mode == "CMYK":
+        raise ValueError(
+            f"16-bit {image.mode} is not read exactly from {image.format}. Save it as PNG."
+        )
+    array = imagecodecs.tiff_decode(data)
+    return np.moveaxis(array, 0, -1) if found.planar else array
 
 
 def with_channels(array: np.ndarray, channels: int | None) -> np.ndarray:
@@ -127,10 +131,10 @@ def _wide_grey(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray | None:
     return np.asarray(image)
 
 
-def _colours(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray:
+def _colours(image: PIL.Image.Image, natural: int, spec: ImageSpec) -> np.ndarray:
     if (wide := _wide_grey(image, spec)) is not None:
         return with_channels(wide, spec.channels)
-    channels = spec.channels or natural_channels(image)
+    channels = spec.channels or natural
     if channels not in MODES:
         raise ValueError(f"an image file cannot fill {channels} channels. Yield an array.")
     if image.mode in ("P", "PA"):
@@ -143,11 +147,9 @@ def _colours(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray:
     return np.asarray(image if image.mode == MODES[channels] else image.convert(MODES[channels]))
 
 
-def _labels(image: PIL.Image.Image, bits: int, spec: ImageSpec) -> np.ndarray:
+def _labels(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray:
     if (wide := _wide_grey(image, spec)) is not None:
         return wide
-    if image.mode == "L" and bits in (2, 4):
-        return np.asarray(image) // (255 // (2**bits - 1))  # Pillow stretches these to 0-255.
     if image.mode == "1":
         return np.asarray(image.convert("L")) // 255
     if image.mode not in ("P", "PA", *MODES.values()):

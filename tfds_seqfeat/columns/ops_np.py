@@ -172,7 +172,11 @@ def decode_each(leaf: Any, values: Any) -> Any:
 
     def stacked(elements: Sequence[Any], info: Any) -> Stack:
         arrays = list(map(as_array, elements))
-        dtype = arrays[0].dtype if arrays else np.dtype(info.np_dtype)
+        dtype = (
+            np.result_type(*{array.dtype for array in arrays})
+            if arrays
+            else np.dtype(info.np_dtype)
+        )
         rank = arrays[0].ndim if arrays else len(info.shape)
         shapes = int32([array.shape for array in arrays]).reshape(len(arrays), rank)
         # With no graph to ask, an axis is unknown if it is declared so or is seen to vary.

@@ -8,6 +8,7 @@ from typing import Any
 
 import PIL.Image
 import PIL.ImageSequence
+import tensorflow_datasets as tfds
 
 from tfds_seqfeat.codecs import files
 from tfds_seqfeat.columns.fields import join
@@ -15,15 +16,15 @@ from tfds_seqfeat.columns.fields import join
 _END = object()
 
 
-def elements(value: Any, of_images: bool) -> Iterator[Any]:
-    """Takes a list, array or generator, a dict of those, or for images an animation."""
+def elements(value: Any, element: Any = None) -> Iterator[Any]:
+    """Takes a list, array or generator, a dict of those, or an animation for image elements."""
     if isinstance(value, Mapping):
         return _transposed(value)
     is_file = files.is_file(value) or isinstance(
         value, PIL.Image.Image | PIL.ImageSequence.Iterator
     )
-    if is_file and of_images:
-        return files.frames(value)
+    if is_file and isinstance(element, tfds.features.Image):
+        return files.frames(value, labels=element.use_colormap)
     if not is_file and not isinstance(value, Set) and getattr(value, "ndim", None) != 0:
         try:
             return iter(value)
@@ -39,7 +40,7 @@ def _transposed(value: Mapping[str, Any]) -> Iterator[Any]:
     """Turns a dict of lists into dicts."""
     found = dict(_lists(value, ()))
     lengths = {keys: len(items) for keys, items in found.items() if isinstance(items, Sized)}
-    iterators = [elements(items, of_images=False) for items in found.values()]
+    iterators = [elements(items) for items in found.values()]
     _check_lengths(lengths)
     for done, row in enumerate(itertools.zip_longest(*iterators, fillvalue=_END)):
         if any(item is _END for item in row):

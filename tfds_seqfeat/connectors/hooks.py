@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 import tree
 
+from tfds_seqfeat.batches.padded import Padded
 from tfds_seqfeat.columns import ops_np
-from tfds_seqfeat.columns.assemble import assemble, first_row
-from tfds_seqfeat.columns.column import Column
+from tfds_seqfeat.columns.assemble import assemble
+from tfds_seqfeat.columns.column import Column, Ops
 from tfds_seqfeat.columns.fields import Level
 from tfds_seqfeat.columns.leaves import Leaf
 from tfds_seqfeat.tfds_private import lazy_tf as tf
@@ -48,9 +49,7 @@ class LeafHooks:
         leaf = self._at_depth(len(inner) + 1)
         length = leaf.levels[0].length
         if leaf.always_padded:
-            outer = tf.stack([0, tf.size(inner[0]) - 1 if ragged else tf.shape(first)[0]])
-            column = Column(values, (outer, *map(ops_tf.int32, inner)))
-            return first_row(ops_tf, assemble(ops_tf, leaf, column))
+            return _padded(ops_tf, leaf, Column(values, tuple(map(ops_tf.int32, inner))))
 
         def restore(flat: Any) -> Any:
             if not ragged:
@@ -80,7 +79,7 @@ class LeafHooks:
         leaf = self._at_depth(depth)
         column = _column(data, leaf.stored, depth)
         if leaf.always_padded:
-            return first_row(ops_np, assemble(ops_np, leaf, column))
+            return _padded(ops_np, leaf, Column(column.values, column.splits[1:]))
         items: Any
         if leaf.is_plain and leaf.field:
             items = ops_np.view(column.values, leaf.field.dtype)
@@ -143,6 +142,18 @@ class SequenceDecoder(tfds.decode.Decoder):
 
     def _overrides(self, hook: str) -> bool:
         return getattr(type(self.decoder), hook) is not getattr(tfds.decode.Decoder, hook)
+
+
+def _padded(xp: Ops, leaf: Leaf, elements: Column) -> Any:
+    """Pads the outermost sequence's elements as if they were a batch."""
+    length = leaf.levels[0].length
+    count = xp.int32(elements.examples(xp))
+    batch = assemble(xp, dataclasses.replace(leaf, levels=leaf.levels[1:]), elements, length)
+
+    def with_length(node: Any) -> Padded | None:
+        return node._replace(lengths=(count, *node.lengths)) if isinstance(node, Padded) else None
+
+    return tree.traverse(with_length, batch)
 
 
 def _ragged(part: Any, info: Any) -> Any:

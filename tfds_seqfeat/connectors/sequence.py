@@ -76,7 +76,7 @@ class Sequence(tfds_private.SequenceBase):
             if whole is not None and self.length in (None, len(whole)):
                 return whole
         encoded, size = [], 0
-        for index, element in enumerate(elements(example, isinstance(self.stored, features.Image))):
+        for index, element in enumerate(elements(example, self.stored)):
             try:
                 self._check_keys(element)
                 encoded.append(self.stored.encode_example(element))
@@ -175,6 +175,8 @@ def _as_stored(feature: Any) -> Any:
         return Sequence(feature.feature, tfds_private.sequence_length(feature))
     if isinstance(feature, features.FeaturesDict | features.Sequence):
         return tfds_private.map_children(feature, _as_stored)
+    if type(feature) is features.Audio and None in feature.get_serialized_info().shape:
+        return tensors.PackedTensor(feature.shape, feature.np_dtype, prepare=feature.encode_example)
     is_tensor = type(feature) in (features.Tensor, features.Scalar)
     return tensors.stand_in(feature) if is_tensor else feature
 

@@ -80,16 +80,22 @@ class BitsTensor(ExactTensor):
 
 
 class PackedTensor(tfds.features.Tensor):
-    """A tensor of unknown shape as one byte string: its shape, then its values."""
+    """A tensor of unknown shape as one byte string: its shape, then its values.
 
-    def __init__(self, shape: tuple[int | None, ...], dtype: np.dtype, compress: bool) -> None:
+    `prepare` turns what the builder yields into the array.
+    """
+
+    def __init__(
+        self, shape: tuple[int | None, ...], dtype: Any, compress: bool = False, prepare: Any = None
+    ) -> None:
         super().__init__(shape=shape, dtype=dtype)
-        self.compress = compress
+        self.compress, self.prepare = compress, prepare
 
     def get_serialized_info(self) -> tfds.features.TensorInfo:
         return tfds.features.TensorInfo(shape=(), dtype=np.object_)
 
     def encode_example(self, value: Any) -> bytes:
+        value = self.prepare(value) if self.prepare else value
         dtype = np.dtype(self.np_dtype)
         if isinstance(value, np.ndarray) and dtype.kind != "O" and value.dtype != dtype:
             raise ValueError(f"Dtype {value.dtype} do not match {dtype}. Cast the array.")

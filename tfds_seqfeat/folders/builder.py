@@ -79,18 +79,20 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             raise ValueError(f"TFDS cannot name a dataset {name!r}. Try {_dataset_name(name)!r}.")
         self.name = name or _dataset_name(root.name)
         data_dir = epath.Path(data_dir or tfds.core.constants.DATA_DIR).expanduser().resolve()
-        if root == data_dir / self.name:
+        inside = data_dir.is_relative_to(root) and data_dir.parent != root
+        if inside or root.is_relative_to(data_dir / self.name):
             raise ValueError(
-                f"The dataset would be written into {root}. Give another data_dir or name."
+                f"The dataset would be written among the images in {root}. Give another data_dir."
             )
+        self._origin = hashlib.sha256(os.fsencode(root)).hexdigest()
         self._skip_bad, self._progress, self._beam = skip_bad, progress, False
-        tree, self.other_files = scan(root, data_dir / self.name, progress)
+        tree, self.other_files = scan(root, data_dir, progress)
         fields, masks = ([given] if isinstance(given, str) else given for given in (fields, masks))  # type: ignore[assignment]
         self.layout = read_layout(tree, fields, masks, labels)
         states = [file_state(file.path) if file.channels else file.path for _, file in tree.files()]
         recipe = [tree, states, labels, fields, sorted(masks), skip_bad, file_format or "tfrecord"]
         self._fingerprint = hashlib.sha256(ascii(recipe).encode()).hexdigest()
-        self.VERSION = self._version_for(data_dir / self.name)
+        self.VERSION = self._version_for(data_dir / self.name, named=name is not None)
         super().__init__(data_dir=data_dir, file_format=file_format)
 
     @property
@@ -127,17 +129,20 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             )
         self.info.metadata["bad_files"] = bad
 
-    def _version_for(self, folder: epath.Path) -> tfds.core.Version:
+    def _version_for(self, folder: epath.Path, named: bool) -> tfds.core.Version:
         """The latest version if it holds these very files, and otherwise the next."""
         versions = tfds_private.list_all_versions(os.fspath(folder))
         if not versions:
             return tfds.core.Version("1.0.0")
-        metadata = folder / str(versions[-1]) / "metadata.json"
-        if (
-            metadata.exists()
-            and json.loads(metadata.read_text()).get("fingerprint") == self._fingerprint
-        ):
+        path = folder / str(versions[-1]) / "metadata.json"
+        metadata = json.loads(path.read_text()) if path.exists() else {}
+        if metadata.get("fingerprint") == self._fingerprint:
             return versions[-1]
+        if metadata.get("origin") != self._origin and not named:
+            raise ValueError(
+                f"{folder} was not built from this folder. Give another name, or this very name "
+                f"(--name {self.name}) to make this its next version."
+            )
         return tfds.core.Version(f"{versions[-1].major + 1}.0.0")
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -149,7 +154,9 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             supervised_keys=(*fields, "label")
             if self.layout.classes and len(fields) == 1
             else None,
-            metadata=tfds.core.MetadataDict(fingerprint=self._fingerprint, bad_files=[]),
+            metadata=tfds.core.MetadataDict(
+                fingerprint=self._fingerprint, origin=self._origin, bad_files=[]
+            ),
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def read_layout(
         else {(s, ""): t for s, t in (_splits(root) or {"train": root}).items()}
     )
     classes = _classes(trees.values()) if labels else {}
-    entries = {place: _entries(tree, classes) for place, tree in trees.items()}
+    entries = {place: _entries(tree, classes if labels else None) for place, tree in trees.items()}
     found, names = {}, {}
     for field in sorted({field for _, field in trees}):
         nodes = [node for (_, of), part in entries.items() if of == field for _, node in part]
@@ -103,8 +103,9 @@ def _trees(
     present = sorted({field for _, field in trees})
     for name in (*masks, *(() if isinstance(fields, bool) else fields)):
         if name.casefold() not in present:
-            there = [entry.name for entry in root.entries]
-            raise ValueError(f"{root.path} has no folder of images named {name!r}. It has {there}.")
+            top = next(iter(_splits(root).values()), root)
+            there = [entry.name for entry in top.entries]
+            raise ValueError(f"{top.path} has no folder of images named {name!r}. It has {there}.")
     return trees
 
 
@@ -142,16 +143,24 @@ def _splits(folder: Folder) -> dict[str, Folder]:
 
 
 def _classes(trees: Iterable[Folder]) -> dict[str, str]:
-    """Class names by their lower case, in natural order."""
-    folders = [folder for tree in trees for folder in _subfolders(tree, "a class").values()]
-    return {folder.name.casefold(): folder.name for folder in sorted(folders, key=natural)}
+    """Class names by their lower case, in natural order. An empty folder is a class too."""
+    folders = [entry for tree in trees for entry in tree.entries if isinstance(entry, Folder)]
+    return {
+        _class_name(folder).casefold(): _class_name(folder)
+        for folder in sorted(folders, key=natural)
+    }
 
 
-def _entries(tree: Folder, classes: dict[str, str]) -> list[Entry]:
-    if not classes:
+def _class_name(folder: Folder) -> str:
+    """TFDS keeps the names in a text file, a line each."""
+    return " ".join(folder.name.split()) or "_"
+
+
+def _entries(tree: Folder, classes: dict[str, str] | None) -> list[Entry]:
+    if classes is None:
         return [(None, node) for node in tree.entries]
-    folders = _subfolders(tree, "a class").items()
-    return [(classes[key], node) for key, folder in folders for node in folder.entries]
+    folders = _subfolders(tree, "a class").values()
+    return [(classes[_class_name(one).casefold()], node) for one in folders for node in one.entries]
 
 
 def _field(nodes: Sequence[Node], is_mask: bool, parallel: bool) -> ImageField:
@@ -165,10 +174,11 @@ def _field(nodes: Sequence[Node], is_mask: bool, parallel: bool) -> ImageField:
     channels = {file.channels for _, file in found}
     dtype = np.result_type(*{file.dtype for _, file in found})
     if is_mask:
-        connector: Image = Mask(dtype=dtype if dtype.kind == "u" else np.uint16)
+        connector: Image = Mask(dtype=dtype if dtype.kind in "ui" else np.int64)
     else:
         count = (3 if channels & {3, 4} else 1) + bool(channels & {2, 4})
-        connector = Image(shape=(None, None, count), dtype=dtype)
+        dtype = dtype if dtype in Image.DTYPES else np.dtype(np.float32)
+        connector = Image(shape=(None, None, max(count, *channels)), dtype=dtype)
     return ImageField(connector, depth, named=parallel and depth > 0)
 
 

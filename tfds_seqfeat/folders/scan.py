@@ -11,12 +11,14 @@ import tqdm
 from etils import epath
 
 from tfds_seqfeat import limits
-from tfds_seqfeat.codecs import files, pixels
+from tfds_seqfeat.codecs import files
 
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 # A file with such a name that is no readable image is a bad file, not a stray one.
 _IMAGE_SUFFIXES = re.compile(
-    r"\.(jpe?g|jfif|mpo|a?png|webp|gif|bmp|tiff?|p[bgpn]m|avif|hei[cf])", re.I
+    r"\.(jpe?g|jfif|mpo|a?png|webp|gif|bmp|tiff?|p[bgpn]m|avif"
+    r"|hei[cf]|jp2|j2k|jxl|tga|exr|dng|dcm|psd)",
+    re.I,
 )
 # Above the sequences there may be a split, a field, a label and the example.
 _MOST_FOLDERS = limits.MAX_SEQUENCE_DEPTH + 4
@@ -78,10 +80,12 @@ def scan(root: epath.Path, output: epath.Path, progress: bool) -> tuple[Folder, 
             if child.name.startswith(".") or child.name.casefold() in _SYSTEM_NAMES:
                 continue
             if not child.is_dir():
+                if not child.exists():
+                    raise FileNotFoundError(f"{child} is a link to nothing. Mend or remove it.")
                 bar.update()
                 file = _file(child)
                 entries.append(file) if file else others.append(str(child))
-            elif child.resolve() not in (output, output.parent):
+            elif child.resolve() != output:
                 entries.append(folder(child, depth + 1))
         return Folder(str(path), _name(path), tuple(sorted(entries, key=natural)))
 
@@ -91,8 +95,10 @@ def scan(root: epath.Path, output: epath.Path, progress: bool) -> tuple[Folder, 
         return folder(root, 0), sorted(others)
 
 
-def natural(node: Node) -> tuple[list[tuple[str, int]], str]:
-    """`2.png` comes before `10.png`, whatever the letter case."""
+def natural(node: Node) -> tuple[list[tuple[str, float]], str]:
+    """`2.png` comes before `10.png`, whatever the letter case, and `0.25.png` before `0.5.png`."""
+    if re.fullmatch(r"\d+\.\d+", node.stem):
+        return [("", float(node.stem))], node.name
     parts = re.findall(r"(\D*)(\d*)", node.stem.casefold())
     return [(text, int(digits or -1)) for text, digits in parts], node.name
 
@@ -108,9 +114,7 @@ def _file(path: epath.Path) -> File | None:
         with path.open("rb") as stream:
             start = stream.read(32)
             stream.seek(0)
-            image = files.open_image(stream)
-            wide = image.mode.startswith("I") or files.sample_bits(image, start) == 16
-            dtype = "float32" if image.mode == "F" else "uint16" if wide else "uint8"
-            return File(str(path), _name(path), pixels.natural_channels(image), dtype)
+            found = files.samples(files.open_image(stream), start)
+            return File(str(path), _name(path), found.channels, found.dtype)
     except Exception:  # Whatever the cause, the build meets it again and reports it.
         return File(str(path), _name(path)) if _IMAGE_SUFFIXES.fullmatch(path.suffix) else None

@@ -117,8 +117,9 @@ class Batches:
     def _example(self, entry: Entry) -> Any:
         if entry.decoded is None:
             example = self.request.example(ops_np, self._columns([entry]))
-            entry.decoded = self.request.transform(example) if self.request.transform else example
-            entry.record = None
+            if self.request.transform:
+                example = examples.checked_transform(ops_np, self.request.transform(example))
+            entry.decoded, entry.record = example, None
         return entry.decoded
 
     def _stream(self, shard: tuple[int, int]) -> Iterator[Any]:
@@ -129,19 +130,19 @@ class Batches:
             yield from map(reader._example, entries)
 
     def _decoded_plan(self) -> BatchPlan:
-        seen: dict[str, list[tuple[int, ...]]] = {}
+        seen: dict[str, list[tuple[tuple[int, ...], np.dtype]]] = {}
         for example in itertools.islice(self._stream((0, 1)), _PROBE):
             for path, leaf in examples.flatten(example).items():
-                seen.setdefault(path, []).append(_values(leaf).shape)
+                seen.setdefault(path, []).append((_values(leaf).shape, _values(leaf).dtype))
         if not seen:
             raise ValueError("The split has no example, so the transform's fields are unknown.")
         self._structure = examples.skeleton(example)
         stored, fields = {field.path: field for field in schema.fields_of(self.leaves)}, []
         for path, leaf in examples.flatten(example).items():
             like, values = stored.get(path), _values(leaf)
+            shapes, dtypes = zip(*seen[path], strict=True)
             dims = [
-                sizes[0] if len(set(sizes)) == 1 else None
-                for sizes in zip(*seen[path], strict=False)
+                sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=False)
             ]
             if isinstance(leaf, Padded):
                 # Padded axes are unknown, unless the schema fixes them and they have not changed.
@@ -150,7 +151,9 @@ class Batches:
                 )
                 for axis in range(len(leaf.lengths) + leaf.sizes.shape[-1]):
                     dims[axis] = dims[axis] if known[axis] == dims[axis] else None
-            fields.append(examples.field_for(path, leaf, tuple(dims), values.dtype, like))
+            fields.append(
+                examples.field_for(path, leaf, tuple(dims), np.result_type(*set(dtypes)), like)
+            )
 
         def blocks(shard: tuple[int, int], limit: int | None) -> Iterator[np.ndarray]:
             yield self._decoded_extents(fields, itertools.islice(self._stream(shard), limit))
@@ -171,9 +174,14 @@ class Batches:
         ):
             shapes = ops_np.int32([_values(leaf).shape for leaf in each])
             within_limit(ops_np, field, [len(each), *shapes.max(0)])
-            batch = tree.map_structure(lambda *arrays: _stacked(arrays), *each)
-            if not isinstance(batch, Padded):
-                batch = examples.from_shapes(ops_np, field, batch, shapes)
+            values = _stacked(list(map(_values, each)), field.dtype)
+            if isinstance(each[0], Padded):
+                geometry = [(tuple(leaf.lengths), leaf.sizes) for leaf in each]
+                batch = Padded(
+                    values, *tree.map_structure(lambda *x: _stacked(x, np.int32), *geometry)
+                )
+            else:
+                batch = examples.from_shapes(ops_np, field, values, shapes)
             leaves.append(examples.refit(ops_np, field, batch, rows, sizing))
         mask = np.arange(rows) < len(decoded) if plan.has_mask else None
         return self.request.deliver(tree.unflatten_as(self._structure, leaves), mask)
@@ -186,7 +194,12 @@ def _values(leaf: Any) -> np.ndarray:
 def _leaves(fields: Sequence[Field], example: Any) -> list[Any]:
     leaves = list(examples.flatten(example).values())
     for field, leaf in zip(fields, leaves, strict=True):
-        shape = _values(leaf).shape
+        shape, dtype = _values(leaf).shape, _values(leaf).dtype
+        if not np.can_cast(dtype, field.dtype):
+            raise ValueError(
+                f"{field.path}: the transform gave {dtype}, after {_PROBE} examples of "
+                f"{field.dtype}. Cast it to one dtype."
+            )
         if len(shape) != len(field.dims) or any(
             d not in (None, n) for d, n in zip(field.dims, shape, strict=True)
         ):
@@ -197,7 +210,7 @@ def _leaves(fields: Sequence[Field], example: Any) -> list[Any]:
     return leaves
 
 
-def _stacked(values: Sequence[Any]) -> np.ndarray:
+def _stacked(values: Sequence[Any], dtype: Any) -> np.ndarray:
     arrays = list(map(ops_np.as_array, values))
     dims = map(max, zip(*(array.shape for array in arrays), strict=True))
-    return ops_np.stack_padded(arrays, [len(arrays), *dims], arrays[0].dtype)
+    return ops_np.stack_padded(arrays, [len(arrays), *dims], dtype)

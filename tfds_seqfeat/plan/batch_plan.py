@@ -19,7 +19,7 @@ from tfds_seqfeat.plan.survey import Blocks, Survey
 
 EXAMPLE_MASK = "example_mask"
 DROPPED = -1
-_DEFAULT_BUCKETS = 32
+_DEFAULT_BUCKETS, _BATCHES_IN_A_BUCKET = 32, 10
 # Under a budget, examples larger than any in a sample go to boxes that grow by these factors.
 _GROWTH = 1.25 ** np.arange(24)
 _MOST_ROWS = 1 << 20
@@ -49,8 +49,9 @@ class BatchPlan:
         self.axes = Axes(fields, field_options.sizings(fields, options))
         self._check(batch_size)
         self.limits = self.axes.length_limits(options.max_length)
-        self.boxes = self._choose_boxes()
-        self.windows, self.rows = buckets.rows_within(self._room(), batch_size, self.multiple)
+        self.boxes = self._choose_boxes(batch_size)
+        room = self._room(np.zeros((1, len(self.limits))) if self.boxes is None else self.boxes)
+        self.windows, self.rows = buckets.rows_within(room, batch_size, self.multiple)
         self.bucketed = bool(options.bucket_width and self.axes.outer) or len(self.rows) > 1
         self.keyed = self.bucketed or bool((self.limits < UNBOUNDED).any())
         fills = options.static_shapes or self.multiple > 1 or options.batch_count_multiple
@@ -92,9 +93,7 @@ class BatchPlan:
         for n in self.axes.free:
             i, axis = self.axes.pairs[n]
             fixed = {**sizings[i].fixed, axis: _look_up(xp, shapes[:, n], bucket)}
-            option = (
-                "padded_shapes or static_shapes" if self.axes.sizings[i].fixed else "static_shapes"
-            )
+            option = "padded_shapes, or else the largest that static_shapes found in one pass,"
             sizings[i] = dataclasses.replace(sizings[i], fixed=fixed, option=option)
         return sizings
 
@@ -120,7 +119,7 @@ class BatchPlan:
             ):
                 raise ValueError(f"{name} needs a sequence, but the fields are {shapes}.")
 
-    def _choose_boxes(self) -> np.ndarray | None:
+    def _choose_boxes(self, batch_size: int | None) -> np.ndarray | None:
         options, axes = self.options, self.axes
         if not axes.free or not (options.has_budget or options.static_shapes or options.buckets):
             return None
@@ -139,7 +138,7 @@ class BatchPlan:
             boxes = np.repeat(top, count, 0)
             boxes[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
         else:
-            count = options.buckets or (_DEFAULT_BUCKETS if options.has_budget else 1)
+            count = options.buckets or self._default_buckets(extents, batch_size)
             padded = np.maximum(axes.padded(extents if len(extents) else top), 0)
             boxes = buckets.choose_boxes(padded, count, axes.bytes)
         certain = all(completes) and all(survey.repeatable for survey in self.surveys)
@@ -149,6 +148,13 @@ class BatchPlan:
             boxes = np.vstack([boxes, grown, np.full_like(top, UNBOUNDED)])
         return np.minimum(boxes, UNBOUNDED).astype(np.int32)
 
+    def _default_buckets(self, extents: np.ndarray, batch_size: int | None) -> int:
+        """Each bucket drops a remainder, so small data then gets few enough to lose little."""
+        if not self.options.has_budget or not self.drops:
+            return _DEFAULT_BUCKETS if self.options.has_budget else 1
+        rows = np.minimum(np.maximum(self._room(extents), 1), batch_size or np.inf)
+        return int(np.clip((1 / rows).sum() // _BATCHES_IN_A_BUCKET, 1, _DEFAULT_BUCKETS))
+
     def _top(self, blocks: Blocks) -> np.ndarray:
         """The largest kept extents, as one row."""
         top = np.zeros(len(self.limits), np.int32)
@@ -156,9 +162,8 @@ class BatchPlan:
             top = np.maximum(top, block[self.kept(ops_np, block)].max(0, initial=0))
         return top[None]
 
-    def _room(self) -> np.ndarray:
-        """How many rows of each bucket the budgets allow."""
-        boxes = np.zeros((1, len(self.limits))) if self.boxes is None else self.boxes
+    def _room(self, boxes: np.ndarray) -> np.ndarray:
+        """How many rows of each box the budgets allow."""
         room = np.full(len(boxes), np.inf)
         budgets = (
             (self.options.max_pixels, self.axes.pixels),

@@ -70,6 +70,28 @@ def measure(xp: Ops, fields: Sequence[Field], leaves: Sequence[Any]) -> Any:
     return xp.int32(xp.stack(extents)) if extents else xp.zeros([0], "int32")
 
 
+def checked_transform(xp: Ops, example: Any) -> Any:
+    """Refuses a `Padded` whose values a transform has reshaped, but not its lengths and sizes."""
+    leaves = flatten(example)
+    for path, leaf in leaves.items():
+        if not isinstance(leaf, Padded):
+            continue
+        depth, shape = len(leaf.lengths), xp.shape(leaf.values)
+        sizes = xp.largest_sizes(leaf.sizes) if leaf.sizes.shape[-1] else []
+        extents, values = [*map(xp.largest, leaf.lengths), *sizes], leaf.values
+        for axis, extent in enumerate(extents):
+            # Axes of a fixed size keep it where there is no element.
+            unused = (extent == 0) & ((xp.product(shape) == 0) | (axis >= depth))
+            problem = (
+                *(f"{path}: after the transform, axis {axis} of its values has", shape[axis]),
+                *("entries, but its lengths and sizes say", extent),
+                "Return the plain values, or an sf.Padded whose members all agree.",
+            )
+            values = xp.checked(values, unused | (shape[axis] == extent), problem)
+        leaves[path] = leaf._replace(values=values)
+    return tree.unflatten_as(skeleton(example), list(leaves.values()))
+
+
 def from_shapes(xp: Ops, field: Field, values: Any, shapes: Any) -> Padded:
     """A batch of plain tensors as `Padded`, given each row's own shape."""
     if not field.padded:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfds_seqfeat.batches.patches import Patches
-from tfds_seqfeat.columns.assemble import assemble, dense_geometry, element_sizes, image_sizes
+from tfds_seqfeat.columns.assemble import assemble, element_sizes, image_sizes
 from tfds_seqfeat.columns.column import Column, Ops, lengths_of, locate, offsets
 from tfds_seqfeat.columns.fields import Level, select
 from tfds_seqfeat.columns.leaves import Leaf
@@ -38,12 +38,19 @@ class PackPlan:
         return min(int(_BLOCK_ROWS * self.options.tokens / mean), _BLOCK_EXAMPLES)
 
     def patches(self, xp: Ops, columns: Sequence[Column]) -> Any:
-        """How many each example needs."""
+        """The slots that each example takes: one for each patch, and at least one.
+
+        Lengths and sizes get as many slots as patches do, so empty images and sequences count too.
+        """
         column = columns[self.index]
         down, across = self._grid(element_sizes(xp, self.leaves[self.index], column))
-        if not column.splits:
-            return down * across
-        return lengths_of(xp.take(xp.splits_from(down * across), offsets(xp, column.splits)))
+        totals = xp.splits_from(down * across)
+        needs = xp.maximum(
+            lengths_of(xp.take(totals, offsets(xp, column.splits)) if column.splits else totals), 1
+        )
+        for depth in range(1, len(column.splits) + 1):
+            needs = xp.maximum(needs, lengths_of(offsets(xp, column.splits[:depth])))
+        return needs
 
     def arrange(self, xp: Ops, patches: Any) -> tuple[Any, Any]:
         """Puts each example in the first row with room. Gives the new order and row splits."""
@@ -54,8 +61,7 @@ class PackPlan:
             f"patches of {options.patch_size} pixels, but a row holds tokens={options.tokens}, and "
             f"an example is never split. Shrink it with resize or clip, or raise tokens.",
         )
-        # An empty example takes one token, so that they do not all gather in one row.
-        needs = xp.maximum(xp.checked(patches, most <= options.tokens, problem), 1)
+        needs = xp.checked(patches, most <= options.tokens, problem)
         # First fit leaves at most one row half empty.
         numbers = xp.arange(2 * (xp.splits_from(needs)[-1] // options.tokens) + 3)
 
@@ -109,17 +115,18 @@ class PackPlan:
         example = image
         if len(column.splits) > 1:
             example = xp.take(locate(xp, offsets(xp, column.splits[1:]))[0], image)
-        lengths = list(map(lengths_of, column.splits))
-        declared = [None, *(level.length for level in leaf.field.levels)]
-        outer = [
-            xp.largest(flat) if n is None else n for n, flat in zip(declared, lengths, strict=True)
-        ]
+
+        def by_row(items: Any, depth: int, *inner: int) -> Any:
+            return xp.densify(items, [offsets(xp, column.splits[:depth])], [*shape, *inner])
+
+        examples, *inner_lengths = map(lengths_of, column.splits)
         return Patches(
             xp.reshape(values, [*shape, side, side, canvas_shape[2]]),
             slots(xp.stack([row, col], 1), 2),
             slots(xp.take(locate(xp, image_splits)[1], image) + 1),
             slots(xp.take(locate(xp, column.splits[0])[1], example) + 1),
-            *dense_geometry(xp, column, lengths, sizes, [shape[0], *outer]),
+            (examples, *(by_row(flat, depth) for depth, flat in enumerate(inner_lengths, 1))),
+            by_row(sizes, len(column.splits), 2),
         )
 
 

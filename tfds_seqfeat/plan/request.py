@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -66,6 +67,13 @@ class Request:
     def block(self) -> int:
         return min(source.block for source in self.sources)
 
+    def signature(self) -> str:
+        """Equal for requests whose batches hold the same examples, given the same seed."""
+        files = [[(file.skip, file.take) for file in source.files] for source in self.sources]
+        edits = [(leaf.path, leaf.clips, leaf.resize) for leaf in self.leaves]
+        options = (self.weights, self.batch_size, self.batching, bool(self.shuffle), self.shard)
+        return hashlib.sha256(repr((files, edits, options)).encode()).hexdigest()[:16]
+
     def single_pass(self, shard: tuple[int, int]) -> Request:
         """The same examples once, in file order and unbatched."""
         return dataclasses.replace(
@@ -101,7 +109,13 @@ class Request:
     def pass_length(self, plan: BatchPlan) -> counts.PassLength:
         if self.endless_mixture:
             return counts.PassLength(None, all_full=True)
-        return counts.pass_length(plan, self.shard, self.examples_in)
+        length = counts.pass_length(plan, self.shard, self.examples_in)
+        if self.epochs is None and length.batches == 0:
+            raise ValueError(
+                f"epochs=None would never give a batch: {plan.options} leaves none of this shard's "
+                f"{self.examples_in(self.shard[0])} examples. Use smaller batches or fewer shards."
+            )
+        return length
 
     def example(self, xp: Ops, columns: Sequence[Column]) -> Any:
         """Decodes columns that hold one example."""
@@ -160,6 +174,8 @@ def resolve(
     as_supervised: bool = False,
     read_config: Any = None,
 ) -> Request:
+    if isinstance(source, list | tuple | set):
+        raise TypeError("To mix sources, give {source: weight}, not a list.")
     mixture = source if isinstance(source, Mapping) else {source: 1}
     if not mixture or not all(
         isinstance(w, numbers.Real) and 0 < float(w) < math.inf for w in mixture.values()

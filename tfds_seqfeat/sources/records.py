@@ -119,8 +119,13 @@ class _ArrayRecordFile:
         _check_count(file, self._reader.num_records())
 
     def read(self, rows: list[int]) -> list[bytes]:
+        """One by one: reading a list uses ArrayRecord's threads, which crash a forked process."""
+        records = []
         with self._lock:
-            return self._reader.read(rows)
+            for row in rows:
+                self._reader.seek(row)
+                records.append(self._reader.read())
+        return records
 
 
 class _ParquetFile:

@@ -119,7 +119,7 @@ def open_builder(source: Any, data_dir: Any) -> tfds.core.DatasetBuilder:
             f"source must be a dataset name, a builder, a prepared directory or "
             f"{{source: weight}}, but is a {type(source).__name__}."
         )
-    if not source.info.splits or not source.data_path.exists():
+    if not source.data_path.exists():
         raise FileNotFoundError(
             f"{source.name} is not prepared in {source.data_dir}. Call its download_and_prepare()."
         )

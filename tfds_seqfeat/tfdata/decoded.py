@@ -128,6 +128,11 @@ def fields_of(spec: Any, stored: Sequence[Field] = (), batched: bool = False) ->
 
 def survey(stream: Callable[[tuple[int, int]], Dataset], fields: Sequence[Field]) -> StreamSurvey:
     def blocks(shard: tuple[int, int], limit: int | None) -> Iterator[np.ndarray]:
+        if not tf.executing_eagerly():
+            raise ValueError(
+                "Buckets, budgets and static_shapes read the dataset to choose shapes. Call "
+                "sf.padded_batch outside the tf.function, or use bucket_width alone."
+            )
         dataset = stream(shard)
         if limit is None and dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise ValueError(

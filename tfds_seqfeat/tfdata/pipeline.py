@@ -71,7 +71,10 @@ class _Reader:
 
         spec = stream((0, 1)).element_spec
         fields = decoded.fields_of(spec, schema.fields_of(self.leaves))
-        return request.batch_plan(fields, decoded.survey(stream, fields)), examples.skeleton(spec)
+        with tf.init_scope():  # The survey runs now, also inside a tf.function.
+            return request.batch_plan(fields, decoded.survey(stream, fields)), examples.skeleton(
+                spec
+            )
 
     def batches(self) -> Dataset:
         request = self.request
@@ -140,7 +143,12 @@ class _Reader:
         request = self.request
         decode = graph(lambda *group: request.example(ops_tf, columns_of(*group)))
         dataset = groups.map(decode, self.threads)
-        return dataset.map(request.transform, self.threads) if request.transform else dataset
+        if not request.transform:
+            return dataset
+        transform = tf.function(request.transform)  # The user's code may need AutoGraph.
+        return dataset.map(
+            graph(lambda one: examples.checked_transform(ops_tf, transform(one))), self.threads
+        )
 
     def _in_order(self, plan: BatchPlan, whole: bool) -> tuple[OnePass, Callable[..., Any]]:
         size = int(plan.windows[0])

@@ -19,6 +19,12 @@ def graph(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.autograph.experimental.do_not_convert(lambda *arguments: function(*arguments))
 
 
+def checked(dataset: Any) -> Dataset:
+    if not isinstance(dataset, tf.data.Dataset):
+        raise TypeError(f"dataset must be a tf.data.Dataset, but is a {type(dataset).__name__}.")
+    return dataset
+
+
 def group(
     examples: Dataset, plan: BatchPlan, batch: Callable[[Dataset, Any, bool], Dataset]
 ) -> Dataset:

@@ -24,7 +24,7 @@ from tfds_seqfeat.sources.parse_np import Parser
 from tfds_seqfeat.sources.records import Records
 from tfds_seqfeat.viewing.report import FieldReport, Prediction, Report, Spread
 
-_PATCH, _FEWEST_TOKENS, _MOST_BUCKETS = 16, 2048, 32
+_PATCH, _FEWEST_TOKENS, _MOST_BUCKETS, _MOST_PIXELS = 16, 2048, 32, 100_000_000
 
 
 def inspect(
@@ -68,13 +68,14 @@ def inspect(
         return Prediction(_arguments(size, options), batches, real / total if total else 1.0)
 
     predictions = {"plain": predict(batch_size, Batching())}
-    if axes.pairs:
+    if scan.extents.any():
         buckets = min(max(len(scan.extents) // (2 * batch_size), 2), _MOST_BUCKETS)
         predictions["buckets"] = predict(batch_size, Batching(buckets=buckets))
         name, costs = ("max_pixels", axes.pixels) if has_images else ("max_tokens", axes.tokens)
         each = costs(scan.extents)
         if each.any():
-            budget = _round_up(max(each.mean() * batch_size, each.max()))
+            typical = min(each.mean() * min(batch_size, len(each)), _MOST_PIXELS)
+            budget = _round_up(max(typical, each.max()))
             predictions["budget"] = predict(None, Batching(buckets=buckets, **{name: budget}))  # type: ignore[arg-type]
     suggestion = list(predictions.values())[-1].arguments
     if scan.patches:
