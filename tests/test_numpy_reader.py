@@ -184,11 +184,26 @@ def test_data_loader_gives_each_batch_once(clips, processes):
     assert isinstance(batches[0]["frames"]["image"].pixel_mask(), torch.Tensor)
 
 
-def test_forked_persistent_workers_on_array_record(build):
+def test_array_record_refuses_a_fork_and_takes_a_spawn(build):
     torch = pytest.importorskip("torch")
     builder = build(CLIP_FEATURES, CLIPS, file_format="array_record")
-    dataset = sf.load_numpy(builder, split="train", batch_size=20, shuffle=True)
+    dataset = sf.load_numpy(builder, split="train", batch_size=20)
     next(iter(dataset))
+    with pytest.raises(RuntimeError, match="multiprocessing_context='spawn'"):
+        list(
+            torch.utils.data.DataLoader(
+                dataset, None, num_workers=1, multiprocessing_context="fork"
+            )
+        )
+    loader = torch.utils.data.DataLoader(
+        dataset, None, num_workers=2, multiprocessing_context="spawn"
+    )
+    assert ids(loader) == list(range(60))
+
+
+def test_persistent_workers_shuffle_anew(clips):
+    torch = pytest.importorskip("torch")
+    dataset = sf.load_numpy(clips, split="train", batch_size=20, shuffle=True)
     loader = torch.utils.data.DataLoader(dataset, None, num_workers=2, persistent_workers=True)
     first, second = ids(loader), ids(loader)
     assert first != second and sorted(first) == sorted(second) == list(range(60))

@@ -28,6 +28,12 @@ class Records:
             raise ValueError(
                 f"{source.name} is stored as {source.file_format}. Use one of {list(_FORMATS)}."
             )
+        forked = _ArrayRecordFile.first_process not in (None, os.getpid())
+        if forked and source.file_format == "array_record":
+            raise RuntimeError(
+                "ArrayRecord crashes in a process forked from one that has read it. Give DataLoader "
+                "multiprocessing_context='spawn', or num_workers=0: load_numpy has threads itself."
+            )
         self.source = source
         self._starts = np.cumsum([0, *(file.take for file in source.files)])
         opener = functools.partial(_FORMATS[source.file_format], shuffled=shuffled)
@@ -108,9 +114,13 @@ class _TfRecordFile:
 
 
 class _ArrayRecordFile:
+    # The process in which ArrayRecord first ran, and started a thread that a fork leaves behind.
+    first_process: int | None = None
+
     def __init__(self, file: FileInstruction, shuffled: bool) -> None:
         from array_record.python.array_record_module import ArrayRecordReader
 
+        _ArrayRecordFile.first_process = os.getpid()
         options = "readahead_buffer_size:0,max_parallelism:0"
         self._reader = ArrayRecordReader(
             os.fspath(file.filename), options, file_reader_buffer_size=32768
@@ -119,13 +129,8 @@ class _ArrayRecordFile:
         _check_count(file, self._reader.num_records())
 
     def read(self, rows: list[int]) -> list[bytes]:
-        """One by one: reading a list uses ArrayRecord's threads, which crash a forked process."""
-        records = []
         with self._lock:
-            for row in rows:
-                self._reader.seek(row)
-                records.append(self._reader.read())
-        return records
+            return self._reader.read(rows)
 
 
 class _ParquetFile:
