@@ -47,6 +47,7 @@ class Measures:
         "batching",
         "start",
         "memory",
+        "command",
         "wide",
     )
 
@@ -205,7 +206,7 @@ class Measures:
             probe = whole.first(max(len(whole.examples) // 50, 1))
             count = int(
                 len(probe.examples)
-                * 4
+                * 3
                 * self.timer.run_seconds
                 / self._build_seconds(probe, "stock")
             )
@@ -251,6 +252,7 @@ class Measures:
             )
 
     def batching(self):
+        timer = dataclasses.replace(self.timer, run_seconds=self.timer.run_seconds / 2)
         for whole, _ in self.each(dict.fromkeys(["frames", "masks", "grids", "integers"])):
             workload = dataclasses.replace(whole, examples=whole.examples[: whole.batch_size * 16])
             size, builder = workload.batch_size, self.stores.get(whole, "stock")
@@ -259,14 +261,14 @@ class Measures:
             ours = _over(examples, lambda x, size=size: sf.padded_batch(x, size))
             peer = _over(examples, lambda x, size=size: x.padded_batch(size))
             check_same(ours, peer, workload)
-            speed_row("sf.padded_batch", workload, self.timer.compare(ours, peer), 0.9)
+            speed_row("sf.padded_batch", workload, timer.compare(ours, peer), 0.9)
             for before, name in ((4 * size, "quarters"), (size // 4, "four into one")):
                 batches = sf.padded_batch(examples, before).cache()
                 drain(batches)
                 rebatched = _over(batches, lambda x, size=size: sf.rebatch(x, size))
                 peer = _over(batches, lambda x, size=size: x.unbatch().padded_batch(size))
                 check_same(rebatched, ours, workload)
-                speed_row(f"sf.rebatch, {name}", workload, self.timer.compare(rebatched, peer), 2)
+                speed_row(f"sf.rebatch, {name}", workload, timer.compare(rebatched, peer), 2)
 
     def start(self):
         for whole, target in self.each({"frames": 1.5, "masks": 1.5, "jpeg": 1.5}):
@@ -317,6 +319,7 @@ class Measures:
 
     def wide(self):
         """Every interface on data that nothing was tuned to."""
+        self.timer = dataclasses.replace(self.timer, rounds=1)
         targets = dict.fromkeys(self.workloads.WIDE, 1)
         self.load(targets)
         self.tfds_load(targets)
@@ -357,6 +360,34 @@ class Measures:
             for _ in range(3)
         ]
         row("checking a file at build, against decoding it", "jpeg", ratios, 1.5, at_most=True)
+
+    def command(self):
+        """`tfds-seqfeat build` on PNG files, with Python's and TensorFlow's start included."""
+        frames = self.workloads["frames"]
+        root = self.stores.folder / "folder"
+        for number, clip in enumerate(
+            self.stores.stock_files(_repeated(frames, 2 * len(frames.examples)))
+        ):
+            (root / str(number)).mkdir(parents=True, exist_ok=True)
+            for index, data in enumerate(clip):
+                (root / f"{number}/{index}.png").write_bytes(data)
+
+        def build(workers):
+            words = ["build", root, "--data-dir", root.with_name("built"), "--workers", workers]
+            command = [sys.executable, "-m", "tfds_seqfeat", *map(str, words)]
+            taken = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+            shutil.rmtree(root.with_name("built"))
+            return taken
+
+        alone, two = build(1), build(2)
+        detail = f"{2 * len(frames.images):,} PNG files in {two:.0f} s against {alone:.0f} s"
+        row(
+            "tfds-seqfeat build, two Beam workers against none",
+            "frames",
+            [alone / two],
+            None,
+            detail,
+        )
 
     def _floor(self, workload, side):
         if not workload.channels:

@@ -114,7 +114,7 @@ def _pixels(
         image = fmt.turn(_from_jpeg(data[fmt.HEADER.size :], header.channels), header.orientation)
     except (zstandard.ZstdError, RuntimeError, OSError, ValueError) as error:
         raise ValueError(spec.damaged) from error
-    if image.shape != header[:3]:
+    if image.shape != header[:3] or not data.startswith(fmt.JPEG_MAGIC, fmt.HEADER.size):
         raise ValueError(spec.damaged)
     return image
 

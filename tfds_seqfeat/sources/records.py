@@ -31,8 +31,9 @@ class Records:
         forked = _ArrayRecordFile.first_process not in (None, os.getpid())
         if forked and source.file_format == "array_record":
             raise RuntimeError(
-                "ArrayRecord crashes in a process forked from one that has read it. Give DataLoader "
-                "multiprocessing_context='spawn', or num_workers=0: load_numpy has threads itself."
+                "ArrayRecord crashes in a process forked from one that has read it. Give "
+                "DataLoader multiprocessing_context='spawn', or num_workers=0: load_numpy has "
+                "threads of its own."
             )
         self.source = source
         self._starts = np.cumsum([0, *(file.take for file in source.files)])
