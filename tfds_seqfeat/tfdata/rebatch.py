@@ -35,7 +35,7 @@ def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
     )
 
     def hold(state: Any, batch: Any) -> tuple[Any, Any]:
-        """Adds a batch, or a batch of no rows at the end, and says how many outputs are ready."""
+        """Adds a batch, or at the end one of no rows, and gives a row for each ready output."""
         (lists, starts, extents), (new_extents, parts, is_end) = state, batch
         parts = tf.nest.flatten(parts)
         held = tuple(map(_push, lists, parts))
@@ -53,13 +53,17 @@ def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
             ),
             lambda: (held, starts, extents),
         )
-        return after, (ready, (held, starts, extents))
+        lows = tf.range(ready) * size
+        largest = tf.math.unsorted_segment_max(
+            extents[:used], tf.range(total)[:used] // size, ready
+        )
+        shared = [tf.gather(tf.stack([x]), tf.zeros_like(lows)) for x in (starts, *held)]
+        return after, (lows, tf.minimum(lows + size, total), largest, *shared)
 
-    def cut(number: tf.Tensor, state: Any) -> Any:
-        lists, starts, extents = state
-        low = tf.cast(number, tf.int32) * size
-        high = tf.minimum(low + size, tf.shape(extents)[0])
-        largest = iter(tf.unstack(tf.reduce_max(extents[low:high], 0)))
+    def cut(
+        low: tf.Tensor, high: tf.Tensor, extents: tf.Tensor, starts: tf.Tensor, *lists: Any
+    ) -> Any:
+        largest = iter(tf.unstack(extents, extents_spec.shape[1]))
         dims = [
             sizing.dims(
                 ops_tf, field, {axis: next(largest) for axis in field.unknown_axes}, high - low
@@ -85,17 +89,10 @@ def rebatch(dataset: Dataset, size: int, padding_values: Any) -> Dataset:
         (extents_spec, parts_spec),
     )
     outputs = batches.concatenate(Dataset.from_tensors((*end, True))).scan(nothing, graph(hold))
-    numbered = outputs.flat_map(
-        graph(
-            lambda ready, state: (
-                Dataset.from_tensors(state).repeat(tf.cast(ready, tf.int64)).enumerate()
-            )
-        )
-    )
     rows = {spec.shape[0] for spec in specs} - {None}
     known = int(dataset.cardinality()) if rows and tf.executing_eagerly() else -1
     count = -(-known * rows.pop() // size) if known >= 0 else None
-    return stages.with_cardinality(numbered.map(graph(cut), tf.data.AUTOTUNE), count)
+    return stages.with_cardinality(outputs.unbatch().map(graph(cut), tf.data.AUTOTUNE), count)
 
 
 def _measured(fields: list[Field], leaves: list[Any]) -> tuple[tf.Tensor, tuple[Any, ...]]:
