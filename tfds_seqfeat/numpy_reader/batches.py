@@ -133,7 +133,8 @@ class Batches:
         seen: dict[str, list[tuple[tuple[int, ...], np.dtype]]] = {}
         for example in itertools.islice(self._stream((0, 1)), _PROBE):
             for path, leaf in examples.flatten(example).items():
-                seen.setdefault(path, []).append((_values(leaf).shape, _values(leaf).dtype))
+                values = _values(leaf)
+                seen.setdefault(path, []).append((values.shape, values.dtype))
         if not seen:
             raise ValueError("The split has no example, so the transform's fields are unknown.")
         self._structure = examples.skeleton(example)
@@ -172,9 +173,10 @@ class Batches:
         for field, each, sizing in zip(
             plan.fields, by_field, plan.sizings(ops_np, bucket), strict=True
         ):
-            shapes = ops_np.int32([_values(leaf).shape for leaf in each])
+            arrays = list(map(_values, each))
+            shapes = ops_np.int32([array.shape for array in arrays])
             within_limit(ops_np, field, [len(each), *shapes.max(0)])
-            values = _stacked(list(map(_values, each)), field.dtype)
+            values = _stacked(arrays, field.dtype)
             if isinstance(each[0], Padded):
                 geometry = [(tuple(leaf.lengths), leaf.sizes) for leaf in each]
                 batch = Padded(
@@ -194,7 +196,8 @@ def _values(leaf: Any) -> np.ndarray:
 def _leaves(fields: Sequence[Field], example: Any) -> list[Any]:
     leaves = list(examples.flatten(example).values())
     for field, leaf in zip(fields, leaves, strict=True):
-        shape, dtype = _values(leaf).shape, _values(leaf).dtype
+        values = _values(leaf)
+        shape, dtype = values.shape, values.dtype
         if not np.can_cast(dtype, field.dtype):
             raise ValueError(
                 f"{field.path}: the transform gave {dtype}, after {_PROBE} examples of "

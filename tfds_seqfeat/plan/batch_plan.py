@@ -90,10 +90,10 @@ class BatchPlan:
         if not self.options.static_shapes or self.boxes is None:
             return self.axes.sizings
         sizings, shapes = list(self.axes.sizings), self.axes.padded(self.boxes)
+        option = "padded_shapes, or else the largest that static_shapes found in one pass,"
         for n in self.axes.free:
             i, axis = self.axes.pairs[n]
             fixed = {**sizings[i].fixed, axis: _look_up(xp, shapes[:, n], bucket)}
-            option = "padded_shapes, or else the largest that static_shapes found in one pass,"
             sizings[i] = dataclasses.replace(sizings[i], fixed=fixed, option=option)
         return sizings
 
@@ -139,7 +139,7 @@ class BatchPlan:
             boxes[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
         else:
             count = options.buckets or self._default_buckets(extents, batch_size)
-            padded = np.maximum(axes.padded(extents if len(extents) else top), 0)
+            padded = axes.padded(extents if len(extents) else top)
             boxes = buckets.choose_boxes(padded, count, axes.bytes)
         certain = all(completes) and all(survey.repeatable for survey in self.surveys)
         if not options.static_shapes and not certain:
@@ -150,8 +150,10 @@ class BatchPlan:
 
     def _default_buckets(self, extents: np.ndarray, batch_size: int | None) -> int:
         """Each bucket drops a remainder, so small data then gets few enough to lose little."""
-        if not self.options.has_budget or not self.drops:
-            return _DEFAULT_BUCKETS if self.options.has_budget else 1
+        if not self.options.has_budget:
+            return 1
+        if not self.drops:
+            return _DEFAULT_BUCKETS
         rows = np.minimum(np.maximum(self._room(extents), 1), batch_size or np.inf)
         return int(np.clip((1 / rows).sum() // _BATCHES_IN_A_BUCKET, 1, _DEFAULT_BUCKETS))
 
