@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import tfds_seqfeat as sf
-import tfds_seqfeat.tfdata.pipeline
+import tfds_seqfeat.engines.tfdata.engine
 
 
 def memory(key):

@@ -281,7 +281,7 @@ def test_largest_batch(clips, reader, arguments):
         (lambda: {"resize": {"frames": sf.Resize()}}, "either size"),
         (lambda: {"shard": (2, 2)}, r"is \(2, 2\)"),
         (
-            lambda: {"epochs": None, "split": "train[:3]", "batching": Batching(remainder="drop")},
+            lambda: {"epochs": None, "split": "train[:1]", "shard": (0, 2)},
             "never give a batch",
         ),
         (lambda: {"epochs": 0}, "epochs"),
@@ -294,5 +294,5 @@ def test_bad_options(clips, reader, arguments, message):
 
 
 def test_endless_batches_keep_every_example(clips, reader):
-    batches = itertools.islice(reader.iterate(clips, batch_size=25, epochs=None, shuffle=True), 9)
-    assert collections.Counter(ids(list(batches))) == dict.fromkeys(EVERY, 3)
+    batches = itertools.islice(reader.iterate(clips, batch_size=25, epochs=None, shuffle=True), 12)
+    assert collections.Counter(ids(list(batches))) == dict.fromkeys(EVERY, 5)

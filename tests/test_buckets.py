@@ -7,8 +7,9 @@ import pytest
 from helpers import Reader, build, ids
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.columns import ops_np
-from tfds_seqfeat.plan import buckets, survey
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.batching import buckets
+from tfds_seqfeat.pipeline import surveys
 
 FEATURES = {"id": np.int64, "x": sf.Sequence(np.int32)}
 STATIC = {"batch_size": 2, "batching": sf.Batching(static_shapes=True, buckets=2)}
@@ -19,7 +20,7 @@ def of_lengths(lengths):
 
 
 def test_length_buckets():
-    assert buckets.length_bucket(ops_np, np.array([0, 1, 8, 9, 16, 17]), 8).tolist() == [
+    assert buckets.length_bucket(numpy_ops, np.array([0, 1, 8, 9, 16, 17]), 8).tolist() == [
         0,
         0,
         0,
@@ -62,7 +63,7 @@ def test_a_second_load_reads_nothing_and_writes_nothing_beside_the_data(
     builder = build(tmp_path, FEATURES, of_lengths([1, 5, 2, 6]))
     before = sorted(tmp_path.rglob("*"))
     first = reader(builder, **STATIC)
-    monkeypatch.setattr(survey, "Records", None)
+    monkeypatch.setattr(surveys, "Reader", None)
     assert ids(reader(builder.data_dir, **STATIC)) == ids(first) == [0, 2, 1, 3]
     assert sorted(tmp_path.rglob("*")) == before
 
@@ -86,7 +87,7 @@ def test_unwritable_or_damaged_cache(tmp_path, monkeypatch):
 
 
 def test_more_examples_than_the_sample(tmp_path, reader, monkeypatch):
-    monkeypatch.setattr(survey, "_SAMPLE_EXAMPLES", 20)
+    monkeypatch.setattr(surveys, "_SAMPLE_EXAMPLES", 20)
     monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path / "cache"))
     builder = build(
         tmp_path,

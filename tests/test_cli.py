@@ -12,7 +12,7 @@ import pytest
 from helpers import Reader, assert_same, image, run_python, write_tree
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.cli.main import main
+from tfds_seqfeat.tools.cli.main import main
 
 COMMAND = [sys.executable, "-m", "tfds_seqfeat"]
 
@@ -30,7 +30,7 @@ def test_help_and_version_do_not_import_tensorflow():
     output = run_python(
         """if True:
         import contextlib, sys
-        from tfds_seqfeat.cli.main import main
+        from tfds_seqfeat.tools.cli.main import main
         for option in ("--help", "--version"):
             with contextlib.suppress(SystemExit):
                 main([option])

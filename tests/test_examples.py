@@ -14,7 +14,7 @@ import tensorflow as tf
 from helpers import image, write_tree
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.cli.main import main
+from tfds_seqfeat.tools.cli.main import main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -100,7 +100,8 @@ def test_damaged_files(build, file_format):
     ):
         path.write_bytes(damaged)
         for reader in map(Reader, ["numpy"] if file_format == "array_record" else ["tf", "numpy"]):
-            with pytest.raises(reader.error):
+            # A Parquet file's footer is read at the call, before there is any graph.
+            with pytest.raises((reader.error, OSError) if reader.name == "tf" else reader.error):
                 reader(builder, batch_size=2)
 
 
@@ -108,7 +109,7 @@ def test_examples_that_tfds_lost_while_writing_parquet_are_noticed(build, reader
     builder = build({"id": np.int64}, [{"id": n} for n in range(250)], file_format="parquet")
     if len(builder.as_data_source(split="train")) == 250:
         pytest.skip("this TFDS writes every example")
-    with pytest.raises(reader.error, match="250"):
+    with pytest.raises(OSError, match="250"):
         reader(builder, batch_size=500)
 
 

@@ -150,12 +150,14 @@ def test_state_of_another_pipeline_is_refused(clips):
 
 def test_grains_processes_keep_the_order(clips):
     dataset = sf.load_numpy(clips, split="train", batch_size=4, shuffle=True, seed=2)
-    assert ids(dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2))) == ids(dataset)
+    shared = ids(dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2)))
+    dataset.set_epoch(0)
+    assert shared == ids(dataset)
 
 
 def test_missing_grain(clips, monkeypatch):
     monkeypatch.setitem(sys.modules, "grain", None)
-    monkeypatch.delitem(sys.modules, "tfds_seqfeat.numpy_reader.dataset", raising=False)
+    monkeypatch.delitem(sys.modules, "tfds_seqfeat.engines.grain.dataset", raising=False)
     with pytest.raises(ModuleNotFoundError, match=r"needs Grain.*\[grain\]"):
         sf.load_numpy(clips, split="train")
 

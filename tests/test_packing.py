@@ -83,5 +83,3 @@ def test_refusals(clips, reader):
         reader(clips, batch_size=2, batching=sf.Packing("frames/image", patch_size=4, tokens=20))
     with pytest.raises(ValueError, match=r"not an image field.*frames/image"):
         reader.load(clips, batch_size=2, batching=sf.Packing("id", patch_size=4, tokens=20))
-    with pytest.raises(ValueError, match="takes no transform"):
-        reader.load(clips, batch_size=2, batching=PACKING, transform=lambda example: example)

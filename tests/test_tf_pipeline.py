@@ -132,7 +132,7 @@ def test_data_service_delivers_each_example_once(clips, arguments):
         split="train",
         batch_size=4,
         shuffle=True,
-        read_config=tfds.ReadConfig(assert_cardinality=False),
+        read_config=tfds.ReadConfig(assert_cardinality=False, enable_ordering_guard=False),
         **arguments,
     )
     dataset = dataset.apply(service.distribute(service.ShardingPolicy.DYNAMIC, dispatcher.target))

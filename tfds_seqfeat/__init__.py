@@ -3,23 +3,29 @@
 Importing this package does not import TensorFlow.
 """
 
-from tfds_seqfeat.batches.padded import Padded
-from tfds_seqfeat.batches.patches import Patches
-from tfds_seqfeat.columns.edits import Clip, Resize
-from tfds_seqfeat.connectors.image import Image, Mask
-from tfds_seqfeat.connectors.sequence import Sequence
-from tfds_seqfeat.folders.builder import SequenceFolder
-from tfds_seqfeat.plan.options import Batching, Packing
-from tfds_seqfeat.reading import largest_batch, load, load_numpy, padded_batch, rebatch
-from tfds_seqfeat.viewing.inspection import inspect
-from tfds_seqfeat.viewing.show import show
+from tfds_seqfeat.api import largest_batch, load, load_numpy, padded_batch, rebatch
+from tfds_seqfeat.batching.options import Batching, Packing
+from tfds_seqfeat.data.encoded import Encoded
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.patches import Patches
+from tfds_seqfeat.features.image import Image, Mask
+from tfds_seqfeat.features.sequence import Sequence
+from tfds_seqfeat.steps.clip import Clip
+from tfds_seqfeat.steps.functions import Filter, Map
+from tfds_seqfeat.steps.resize import Resize
+from tfds_seqfeat.tools.folders.builder import SequenceFolder
+from tfds_seqfeat.tools.viewing.inspection import inspect
+from tfds_seqfeat.tools.viewing.show import show
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Batching",
     "Clip",
+    "Encoded",
+    "Filter",
     "Image",
+    "Map",
     "Mask",
     "Packing",
     "Padded",

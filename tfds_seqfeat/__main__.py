@@ -2,7 +2,7 @@
 
 import sys
 
-from tfds_seqfeat.cli.main import main
+from tfds_seqfeat.tools.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import struct
 import threading
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -36,13 +35,15 @@ class _Compressors(threading.local):
 _compressors = _Compressors()
 
 
-class Encoded(bytes):
+class Stored(bytes):
     """What `encode` gave for this very field, to be stored without a second look."""
 
 
-def encode(value: Any, spec: fmt.ImageSpec, encoding_format: str | None, apply_exif: bool) -> bytes:
+def encode(
+    value: object, spec: fmt.ImageSpec, encoding_format: str | None, apply_exif: bool
+) -> bytes:
     """Encodes an array, path, file object, file's bytes or PIL image, or raises `ValueError`."""
-    if isinstance(value, Encoded):
+    if isinstance(value, Stored):
         return bytes(value)
     if isinstance(value, PIL.Image.Image):
         value = files.unread_file(value) or value

@@ -18,6 +18,7 @@ from tfds_seqfeat import limits
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 _ORIENTATION = 0x0112
+_START_OF_SCAN = 0xDA
 # TIFF tags.
 _BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT = 258, 262, 277, 284, 339
 
@@ -169,14 +170,37 @@ def samples(image: PIL.Image.Image, start: bytes) -> Samples:
     )
 
 
+class JpegFrame(NamedTuple):
+    """A JPEG's frame header, and the position of the height in its file."""
+
+    marker: int
+    bits: int
+    height: int
+    width: int
+    height_at: int
+
+
+def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yields each marker with its position, up to the start of the first scan."""
+    at = 2 if data.startswith(b"\xff\xd8") else len(data)
+    while at + 9 <= len(data) and data[at] == 0xFF:
+        marker, length = struct.unpack_from(">BH", data, at + 1)
+        yield marker, at
+        if marker == _START_OF_SCAN:
+            return
+        at += 1 if marker == 0xFF else 2 + length
+
+
+def jpeg_frame(data: bytes) -> JpegFrame | None:
+    """Finds the frame header of a baseline, extended or progressive JPEG."""
+    for marker, at in _jpeg_segments(data):
+        if marker in (0xC0, 0xC1, 0xC2):
+            bits, height, width = struct.unpack_from(">BHH", data, at + 4)
+            return JpegFrame(marker, bits, height, width, at + 5)
+    return None
+
+
 def is_portable_jpeg(data: bytes) -> bool:
     """Whether every libjpeg build decodes this file: 8 bits, Huffman coded, with its end marker."""
-    at, portable = 2, False
-    while at + 5 <= len(data) and data[at] == 0xFF:
-        marker, length = struct.unpack_from(">BH", data, at + 1)
-        if marker == 0xDA:  # Start of scan.
-            return portable and data.rfind(b"\xff\xd9") > at
-        if marker in (0xC0, 0xC1, 0xC2):  # Baseline, extended or progressive frame.
-            portable = data[at + 4] == 8
-        at += 1 if marker == 0xFF else 2 + length
-    return False
+    frame, scan = jpeg_frame(data), dict(_jpeg_segments(data)).get(_START_OF_SCAN, len(data))
+    return frame is not None and frame.bits == 8 and data.rfind(b"\xff\xd9") > scan

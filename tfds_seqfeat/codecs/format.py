@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import struct
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tfds_seqfeat import limits
+from tfds_seqfeat.arrays.backend import Number, Shape
 
 MAGIC = b"\x93SF"
 VERSION = 1
 DTYPES = tuple(map(np.dtype, ("u1", "u2", "f4", "i1", "i2", "i4", "i8", "u4")))
 
-# How the payload holds the pixels. The last two are plain files, which have no header.
-PLAIN, ROW_DIFFERENCES, TURNED_JPEG, JPEG_FILE, OTHER_FILE = range(5)
+# The methods by which an image holds its pixels. A stored header names one of the first three.
+# Plain files have no header, and RAW is an image that a user's function has decoded already.
+METHODS = PLAIN, ROW_DIFFERENCES, TURNED_JPEG, JPEG_FILE, OTHER_FILE, RAW = range(6)
+ZSTD_METHODS, JPEG_METHODS = (PLAIN, ROW_DIFFERENCES), (TURNED_JPEG, JPEG_FILE)
+FILE_METHODS = (JPEG_FILE, OTHER_FILE)
 # Row differences are taken on words of this many bytes.
 WORD = 8
+# A stored row is padded to a multiple of this many bytes, if its method is listed.
+_ROW_ALIGNMENT = {ROW_DIFFERENCES: WORD}
 
 HEADER = struct.Struct("<3sBIIIIBBB")
 # The header and the first nine bytes of its payload, which readers check together.
@@ -50,19 +57,22 @@ class ImageSpec:
     """What a field declares of its images.
 
     Attributes:
-        shape: height, width and channels, each None if it varies.
-        labels: the values are labels, never to be rescaled or interpolated.
-        headers: its byte strings may start with our header.
-        files: its byte strings may be plain image files.
-        name: what read errors call the field.
+        shape: The height, width and channels, each None if it varies.
+        dtype: The type of the values.
+        labels: Whether the values are labels, which must never be rescaled or blended.
+        headers: Whether its byte strings may start with our header.
+        files: Whether its byte strings may be plain image files.
+        name: What read errors call the field.
+        raw: Whether its images may have been decoded already.
     """
 
-    shape: tuple[int | None, ...]
+    shape: Shape
     dtype: np.dtype
     labels: bool = False
     headers: bool = True
     files: bool = True
     name: str = "Image"
+    raw: bool = False
 
     @property
     def channels(self) -> int | None:
@@ -72,6 +82,25 @@ class ImageSpec:
     def jpegs(self) -> bool:
         """Whether a JPEG can be decoded as it stands."""
         return self.files and self.dtype == np.uint8 and self.channels in (1, 3, None)
+
+    @functools.cached_property
+    def methods(self) -> tuple[int, ...]:
+        """The methods that its images can have."""
+        possible = {
+            **dict.fromkeys(ZSTD_METHODS, self.headers),
+            TURNED_JPEG: self.headers and self.jpegs,
+            JPEG_FILE: self.jpegs,
+            OTHER_FILE: self.files,
+            RAW: self.raw,
+        }
+        return tuple(method for method in METHODS if possible[method])
+
+    @functools.cached_property
+    def method_table(self) -> np.ndarray:
+        """For each value of a header's method byte: the row alignment, a zstd flag and a fault."""
+        allowed = set(self.methods) - {*FILE_METHODS, RAW}
+        rows = [(_ROW_ALIGNMENT.get(n, 1), n in ZSTD_METHODS, n not in allowed) for n in range(256)]
+        return np.array(rows, np.int64)
 
     @property
     def damaged(self) -> str:
@@ -89,20 +118,28 @@ class ImageSpec:
 
 
 class Header(NamedTuple):
-    """A header's members: Python numbers for one image, or vectors for many."""
+    """What is known of an image without decoding it: numbers for one, or vectors for many.
 
-    height: Any
-    width: Any
-    channels: Any
-    method: Any
-    orientation: Any
-    version_fault: Any
-    fault: Any
+    Attributes:
+        height: Its height when it is upright.
+        width: Its width when it is upright.
+        channels: Its channels.
+        method: One of `METHODS`.
+        orientation: The EXIF orientation of a turned JPEG.
+        pitch: The bytes from one row to the next, in a zstd or raw image.
+    """
+
+    height: Number
+    width: Number
+    channels: Number
+    method: Number
+    orientation: Number = 1
+    pitch: Number = 0
 
 
-def pitch(row_bytes: Any, method: Any) -> Any:
-    """Bytes from one stored row to the next."""
-    return row_bytes + (-row_bytes % WORD) * method
+def pitch(row_bytes: int, method: int) -> int:
+    """Gives the bytes from one stored row to the next."""
+    return row_bytes + -row_bytes % _ROW_ALIGNMENT.get(method, 1)
 
 
 def pack(
@@ -115,20 +152,32 @@ def pack(
     return HEADER.pack(MAGIC, VERSION, height, width, check, *tail) + payload
 
 
-def unpack(words: Sequence[Any], length: Any, spec: ImageSpec) -> Header:
-    """Reads and checks headers. The faults are 0 where all is well.
+def unpack(
+    words: Sequence[Number],
+    length: Number,
+    spec: ImageSpec,
+    look_up: Callable[[np.ndarray, Number], Sequence[Number]],
+) -> tuple[Header, Number, Number]:
+    """Reads and checks headers, by arithmetic that works on Python numbers and on int64 tensors.
 
-    It uses arithmetic alone, so `words` (as in `WORDS`) and `length` (of the whole byte string)
-    may be Python numbers or int64 tensors.
+    Args:
+        words: The start of the byte string, as `WORDS` reads it.
+        length: The length of the whole byte string.
+        spec: What the field declares.
+        look_up: Gives the entries of a table's row.
+
+    Returns:
+        The header, a fault of its version, and any other fault. A fault is 0 where all is well.
     """
     magic, height, width, _, channels, codes, frame, content = words
     method, orientation = codes // 0x100 & 0xFF, codes // 0x10000 & 0xFF
-    is_zstd = 1 - method // TURNED_JPEG
-    stated = height * pitch(width * channels * spec.dtype.itemsize, method)
+    alignment, is_zstd, method_fault = look_up(spec.method_table, method)
+    row_bytes = width * channels * spec.dtype.itemsize
+    row_pitch = row_bytes + -row_bytes % alignment
     frame_fault = (
         (codes // 0x1000000 ^ FRAME_START[0])
         | (frame ^ int.from_bytes(FRAME_START[1:], "little", signed=True))
-        | (content ^ stated)
+        | (content ^ height * row_pitch)
         | content // (limits.MAX_IMAGE_BYTES + 1)
         | content // (length * _BEST_RATIO + 1)
     )
@@ -137,20 +186,14 @@ def unpack(words: Sequence[Any], length: Any, spec: ImageSpec) -> Header:
         (sum(words) & 0xFFFFFFFF)
         | (codes & 0xFF ^ DTYPES.index(spec.dtype))
         | (height // over | width // over | height * width // over | channels // 0x10000)
-        | (method // JPEG_FILE | orientation // len(TURNS))
+        | (method_fault | orientation // len(TURNS))
         | frame_fault * is_zstd
     )
     for stored, declared in zip((height, width, channels), spec.shape, strict=True):
         if declared is not None:
             fault = fault | stored ^ declared
-    if not spec.jpegs:
-        fault = fault | method // TURNED_JPEG
-    return Header(height, width, channels, method, orientation, magic // 0x1000000 ^ VERSION, fault)
-
-
-def nearest(target_positions: Any, source: Any, target: Any) -> Any:
-    """The source pixel under the centre of each target pixel, along one axis."""
-    return (2 * target_positions + 1) * source // (2 * target)
+    header = Header(height, width, channels, method, orientation, row_pitch & 0x7FFFFFFF)
+    return header, magic // 0x1000000 ^ VERSION, fault
 
 
 def turn(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -17,7 +16,7 @@ MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _LUMA = np.array([19595, 38470, 7471])
 
 
-def from_array(value: Any, spec: ImageSpec) -> np.ndarray:
+def from_array(value: object, spec: ImageSpec) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(

@@ -1,0 +1,152 @@
+"""The public readers. Each imports its engine only when it is called."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.batching import counts
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.options import Batching, checked_batching
+from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.pipeline.compile import compile_pipeline
+from tfds_seqfeat.pipeline.options import NumpyOptions, Options
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from tfds_seqfeat.engines.grain.dataset import NumpyDataset
+
+P = ParamSpec("P")
+Given = TypeVar("Given", bound=Options)
+Result = TypeVar("Result")
+
+
+def _takes(kind: Callable[P, Given]) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
+    """Gives a function of one options object the arguments, and their docs, of that object."""
+
+    def decorate(function: Callable[[Given], Result]) -> Callable[P, Result]:
+        @functools.wraps(function)
+        def reader(*args: P.args, **kwargs: P.kwargs) -> Result:
+            return function(kind(*args, **kwargs))
+
+        returns = inspect.signature(function).return_annotation
+        vars(reader)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
+        heading, _, entries = inspect.cleandoc(kind.__doc__ or "").partition("\n")
+        summary = inspect.cleandoc(function.__doc__ or "")
+        reader.__doc__ = f"{summary}\n\n{heading}\n{textwrap.indent(entries, '    ')}"
+        return reader
+
+    return decorate
+
+
+@_takes(Options)
+def load(options: Options) -> tf.data.Dataset:
+    """Reads a prepared dataset as a `tf.data.Dataset` whose variable leaves are `sf.Padded`.
+
+    >>> batch = next(iter(sf.load(clips, split="train", batch_size=4)))
+    >>> batch["frames"].values.shape.rank, batch["label"].shape.as_list()
+    (5, [4])
+    """
+    from tfds_seqfeat.engines.tfdata import engine
+
+    return engine.load(options)
+
+
+@_takes(NumpyOptions)
+def load_numpy(options: NumpyOptions) -> NumpyDataset:
+    """Reads a prepared dataset as a Grain dataset of NumPy arrays, without TensorFlow.
+
+    It takes the arguments of `sf.load` and one more, and reads every file format.
+
+    >>> batch = next(iter(sf.load_numpy(clips, split="train", batch_size=4)))
+    >>> type(batch["frames"].values).__name__, batch["frames"].mask().shape[0]
+    ('ndarray', 4)
+    """
+    try:
+        from tfds_seqfeat.engines.grain.dataset import NumpyDataset
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"sf.load_numpy needs Grain ({error}). Install this package's extra: "
+            f'pip install ".[grain]" in its checkout, or pip install grain.',
+            name=error.name,
+        ) from error
+    return NumpyDataset(compile_pipeline(options), options.workers)
+
+
+def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tree:
+    """Gives a batch as large as any that these arguments can yield, in any order of the examples.
+
+    Run a training step on it first, so that running out of memory shows at once. Its values are
+    zeros, and all of them count as real.
+
+    >>> batch = sf.largest_batch(clips, split="train", batch_size=4)
+    >>> bool(batch["frames"].pixel_mask().numpy().all())
+    True
+
+    Args:
+        source: As in `sf.load`.
+        numpy: Whether to give what `sf.load_numpy` would, without TensorFlow.
+        **arguments: The others of `sf.load` or `sf.load_numpy`. `workers` implies `numpy`.
+    """
+    in_numpy = numpy or "workers" in arguments
+    if in_numpy:
+        pipeline = compile_pipeline(NumpyOptions(source, **arguments))
+    else:
+        from tfds_seqfeat.engines.tfdata import engine, stages
+
+        pipeline = engine.compile_for_graph(Options(source, **arguments))
+    if not isinstance(pipeline.plan, BatchPlan):
+        raise ValueError(
+            "largest_batch needs batch_size or sf.Batching. Under sf.Packing, every full batch has "
+            "the same patches, so the first will do."
+        )
+    batch = pipeline.assembled(*counts.largest(pipeline.plan, pipeline.shard, not pipeline.epochs))
+    return batch if in_numpy else stages.to_tensors(batch)
+
+
+def padded_batch(
+    dataset: tf.data.Dataset, batch_size: int | None = None, batching: Batching | None = None
+) -> tf.data.Dataset:
+    """Batches any dataset, like tf.data's `padded_batch`, but variable leaves become `sf.Padded`.
+
+    An unknown first axis and ragged axes give `lengths`, and other unknown axes `sizes`.
+
+    >>> rows = tf.data.Dataset.range(1, 3).map(lambda n: tf.zeros([n], tf.int32))
+    >>> next(iter(sf.padded_batch(rows, 2))).mask().numpy().tolist()
+    [[True, False], [True, True]]
+    """
+    from tfds_seqfeat.engines.tfdata import padded_batch as engine
+    from tfds_seqfeat.engines.tfdata import stages
+
+    batch_size, options = checked_batching(batch_size, batching)
+    if not isinstance(options, Batching):
+        raise ValueError(
+            "padded_batch needs batch_size or sf.Batching. For sf.Packing, use sf.load."
+        )
+    return stages.graph(engine.padded_batch)(stages.checked(dataset), batch_size, options)
+
+
+def rebatch(
+    dataset: tf.data.Dataset, batch_size: int, *, padding_values: Tree = None
+) -> tf.data.Dataset:
+    """Turns padded batches of any sizes into batches of `batch_size`, trimmed to fit.
+
+    >>> batches = sf.rebatch(sf.load(clips, split="train", batch_size=8), 3)
+    >>> [len(batch["label"]) for batch in batches]
+    [3, 3, 3, 3]
+
+    Args:
+        dataset: The batches.
+        batch_size: The rows of each result but the last.
+        padding_values: As in `sf.Batching`. Give them again if the batches were made with any.
+    """
+    from tfds_seqfeat.engines.tfdata import rebatch as engine
+    from tfds_seqfeat.engines.tfdata import stages
+
+    batch_size = whole_number("batch_size", batch_size)
+    return stages.graph(engine.rebatch)(stages.checked(dataset), batch_size, padding_values)

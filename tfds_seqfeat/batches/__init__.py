@@ -1,1 +1,0 @@
-"""What the readers yield, and how it is drawn."""

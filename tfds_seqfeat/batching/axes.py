@@ -1,0 +1,94 @@
+"""An example's extents, one for each unknown axis of each field, and what they cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.data.paths import by_path
+from tfds_seqfeat.data.sizing import Sizing, round_up
+from tfds_seqfeat.data.spec import FieldSpec, sequence_at
+
+# No extent is larger.
+UNBOUNDED = 2**31 - 1
+
+
+class Axes:
+    """Takes extents as `[examples, axes]`, in the order of the fields and their unknown axes."""
+
+    def __init__(self, fields: Sequence[FieldSpec], sizings: Sequence[Sizing]) -> None:
+        self.fields, self.sizings = fields, sizings
+        self.pairs = [(i, axis) for i, field in enumerate(fields) for axis in field.unknown_axes]
+        self.outer = [n for n, (i, axis) in enumerate(self.pairs) if axis == 0 and fields[i].levels]
+        self.free = [n for n, (i, axis) in enumerate(self.pairs) if axis not in sizings[i].fixed]
+
+    def padded(self, extents: np.ndarray) -> np.ndarray:
+        """Extents after `padded_shapes` and `pad_to_multiple`."""
+        result = extents.astype(np.int64)
+        for n, (i, axis) in enumerate(self.pairs):
+            sizing = self.sizings[i]
+            rounded = round_up(result[:, n], sizing.multiples.get(axis, 1))
+            result[:, n] = sizing.fixed.get(axis, rounded)
+        return result
+
+    def dims(self, extents: Array) -> list[list[Array]]:
+        """Each field's shape in one example; `extents` is indexed by axis."""
+        dims: list[list[Array]] = [list(field.dims) for field in self.fields]
+        for n, (i, axis) in enumerate(self.pairs):
+            dims[i][axis] = extents[n]
+        return dims
+
+    def bytes(self, extents: np.ndarray) -> np.ndarray:
+        return self._total(extents, lambda field, dims: [*dims, field.dtype.itemsize])
+
+    def pixels(self, extents: np.ndarray) -> np.ndarray:
+        def factors(field: FieldSpec, dims: list[Array]) -> list[Array]:
+            depth = len(field.levels)
+            inside = [dims[depth + axis] for axis in field.pixel_axes]
+            return [*dims[:depth], *inside] if inside else [0]
+
+        return self._total(extents, factors)
+
+    def tokens(self, extents: np.ndarray) -> np.ndarray:
+        longest = np.zeros(len(extents))
+        for field, dims in zip(self.fields, self.dims(self.padded(extents).T), strict=True):
+            longest = np.maximum(longest, dims[0]) if field.levels else longest
+        return longest
+
+    def longest(self, xp: Backend, extents: Array) -> Array:
+        """The longest outer sequence of unknown length."""
+        longest = extents[:, self.outer[0]]
+        for n in self.outer[1:]:
+            longest = xp.maximum(longest, extents[:, n])
+        return longest
+
+    def length_limits(self, max_length: Tree) -> np.ndarray:
+        """The most that each extent may be in an example that is kept."""
+        limits = np.full(len(self.pairs), UNBOUNDED, np.int32)
+        for path, limit in by_path(max_length, [field.path for field in self.fields]):
+            outermost = {field.levels[0] for field in self.fields if field.levels}
+            levels = {sequence_at(self.fields, path, "max_length")} if path else outermost
+            for level in levels:
+                if (level.length or 0) > limit:
+                    raise ValueError(
+                        f"max_length={limit} would drop every example: {level.path!r} always has "
+                        f"{level.length} elements. Use clip, or give max_length by field path."
+                    )
+            names = {level.name for level in levels}
+            for n, (i, axis) in enumerate(self.pairs):
+                if any(level.name in names for level in self.fields[i].levels[axis : axis + 1]):
+                    limits[n] = min(limits[n], limit)
+        return limits
+
+    def _total(
+        self, extents: np.ndarray, factors: Callable[[FieldSpec, list[Array]], list[Array]]
+    ) -> np.ndarray:
+        total = np.zeros(len(extents))
+        for field, dims in zip(self.fields, self.dims(self.padded(extents).T), strict=True):
+            product = np.ones(len(extents))
+            for factor in factors(field, dims):
+                product = product * factor
+            total += product
+        return total

@@ -1,0 +1,157 @@
+"""How many batches a pass has, and which is the largest, without batching anything."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.survey import Blocks
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.sizing import round_up
+
+
+@dataclasses.dataclass(frozen=True)
+class PassLength:
+    """What is known of one pass over one shard.
+
+    Attributes:
+        batches: how many it yields, filler batches included.
+        multiple: `batch_count_multiple`, or 0 if batches are neither added nor dropped.
+        all_full: every batch has as many examples as its bucket takes.
+    """
+
+    batches: int | None
+    multiple: int = 0
+    all_full: bool = False
+
+
+def pass_length(
+    plan: BatchPlan, shard: tuple[int, int], examples: Callable[[int], int | None]
+) -> PassLength:
+    """`examples(index)` is how many a shard holds, if that is known."""
+    index, count = shard
+    multiple = plan.options.batch_count_multiple or 0
+    equalise = bool(multiple) and count > 1
+    sizes = [examples(i) for i in (range(count) if equalise else [index])]
+    if None not in sizes and not plan.keyed:
+        real = [_batches(plan, 0, size or 0) for size in sizes]
+        all_full = not any((size or 0) % plan.capacities[0] for size in sizes)
+    elif None in sizes or not all(survey.repeatable for survey in plan.surveys):
+        if equalise:
+            raise ValueError(
+                "batch_count_multiple gives shards equal numbers of batches, which cannot be "
+                "counted ahead when a filter drops examples, or when buckets or max_length go by "
+                "sizes that a function, a decoder or a draw decides. Use epochs=None with a fixed "
+                "number of steps."
+            )
+        return PassLength(None, multiple)
+    elif equalise or all(survey.small for survey in plan.surveys):
+        tallies = [tally(plan, (i, count)) for i in (range(count) if equalise else [index])]
+        real = [sum(_batches(plan, *row[:2]) for row in table) for table in tallies]
+        all_full = False
+    else:
+        return PassLength(None, multiple)
+    if not multiple:
+        return PassLength(real[0], 0, all_full)
+    total = min(real) // multiple * multiple if plan.drops else round_up(max(real), multiple)
+    return PassLength(total, multiple, all_full)
+
+
+def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
+    """A row for each bucket: its number, examples, largest extents, and heaviest example."""
+    width = len(plan.limits)
+
+    def merge(rows: np.ndarray) -> np.ndarray:
+        merged = np.zeros((0, 2 + 2 * width), np.int64)
+        for bucket in np.unique(rows[:, 0]):
+            _, counts, tops, heavy = np.split(rows[rows[:, 0] == bucket], [1, 2, 2 + width], 1)
+            row = [bucket, counts.sum(), *tops.max(0), *heavy[plan.axes.bytes(heavy).argmax()]]
+            merged = np.vstack([merged, row])
+        return merged
+
+    def reduce(blocks: Blocks) -> np.ndarray:
+        rows = [np.zeros((0, 2 + 2 * width), np.int64)]
+        for block in map(plan.admitted, blocks):
+            rows.append(
+                np.column_stack(
+                    [plan.assign(numpy_ops, block), np.ones(len(block), int), block, block]
+                )
+            )
+            if len(rows) > 256:
+                rows = [merge(np.concatenate(rows))]
+        return merge(np.concatenate(rows))
+
+    boxes = None if plan.boxes is None else plan.boxes.tolist()
+    what = f"tally {boxes} {plan.limits.tolist()} {plan.options.bucket_width} {plan.axes.sizings}"
+    return merge(np.concatenate([survey.summary(what, shard, reduce) for survey in plan.surveys]))
+
+
+def largest(
+    plan: BatchPlan, shard: tuple[int, int], endless: bool
+) -> tuple[list[Tree], np.ndarray]:
+    """The fields and row mask of a batch, all real, at least as large as any order can make."""
+    candidates, table = [], tally(plan, shard).tolist()
+    if table and plan.boxes is not None and not all(survey.repeatable for survey in plan.surveys):
+        # In another epoch, any sample may fall into any bucket.
+        tops = np.minimum(plan.boxes, np.max(table, 0)[2 : 2 + len(plan.limits)]).tolist()
+        table = [[n, sum(row[1] for row in table), *top, *top] for n, top in enumerate(tops)]
+    for bucket, count, *extents in table:
+        capacity = plan.capacity(numpy_ops, bucket)
+        examples = capacity if endless else min(count, capacity)
+        if endless or _batches(plan, bucket, count):
+            top, heaviest = np.split(np.array(extents, np.int64), 2)
+            rows = int(plan.batch_rows(numpy_ops, examples, bucket))
+            shape = _shape(plan, bucket, heaviest if examples == 1 else top)
+            candidates.append((rows * _row_bytes(plan, shape), rows, shape[0].tolist()))
+    if not candidates:
+        raise ValueError(f"{plan.options} yields no batch from this data, so none is the largest.")
+    _, rows, extents = max(candidates)
+    return _blank(plan, rows, extents, real=True)
+
+
+def filler(plan: BatchPlan) -> tuple[list[Tree], np.ndarray]:
+    """The fields and row mask of a batch with no real row."""
+    shape = _shape(plan, 0, np.zeros(len(plan.limits), np.int64))
+    rows = plan.batch_rows(numpy_ops, plan.capacity(numpy_ops, 0) if not plan.bucketed else 1, 0)
+    return _blank(plan, int(rows), shape[0].tolist(), real=False)
+
+
+def _row_bytes(plan: BatchPlan, shape: np.ndarray) -> float:
+    """Values, lengths and sizes."""
+    total = plan.axes.bytes(shape)[0]
+    for field, dims in zip(plan.fields, plan.axes.dims(shape[0].tolist()), strict=True):
+        counts = [math.prod(dims[:depth]) for depth in range(len(field.levels) + 1)]
+        total += 4 * field.padded * (sum(counts[:-1]) + counts[-1] * field.sized)
+    return total
+
+
+def _batches(plan: BatchPlan, bucket: int, examples: int) -> int:
+    capacity = int(plan.capacity(numpy_ops, bucket))
+    return int(examples) // capacity if plan.drops else -(-int(examples) // capacity)
+
+
+def _shape(plan: BatchPlan, bucket: int, extents: np.ndarray) -> np.ndarray:
+    static = plan.options.static_shapes and plan.boxes is not None
+    return plan.axes.padded(plan.boxes[bucket][None] if static else extents[None])  # type: ignore[index]
+
+
+def _blank(
+    plan: BatchPlan, rows: int, extents: list[int], real: bool
+) -> tuple[list[Tree], np.ndarray]:
+    leaves = []
+    for field, dims, sizing in zip(
+        plan.fields, plan.axes.dims(extents), plan.axes.sizings, strict=True
+    ):
+        shape, depth = [rows, *map(int, dims)], len(field.levels)
+        lengths = tuple(np.full(shape[: i + 1], dims[i] * real, np.int32) for i in range(depth))
+        sizes = np.zeros([*shape[: depth + 1], field.sized], np.int32)
+        sizes[...] = np.array(dims[depth : depth + field.sized], np.int32) * real
+        padded = Padded(numpy_ops.zeros(shape, field.dtype), lengths, sizes)
+        leaves.append(sizing.finish(numpy_ops, field, padded, rows * real))
+    return leaves, np.full(rows, real)

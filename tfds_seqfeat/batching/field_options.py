@@ -1,0 +1,96 @@
+"""Resolves the options that may be given by field path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.batching.options import Batching
+from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.paths import by_path, select
+from tfds_seqfeat.data.sizing import Sizing
+from tfds_seqfeat.data.spec import FieldSpec
+
+
+def sizings(fields: Sequence[FieldSpec], options: Batching) -> list[Sizing]:
+    paths = [field.path for field in fields]
+
+    def each(name: str) -> Iterator[tuple[int, Tree, bool]]:
+        """A field's index, its value, and whether the path named that field alone."""
+        for path, value in by_path(getattr(options, name), paths):
+            yield from ((i, value, paths[i] == path) for i in select(paths, path, name))
+
+    multiples = {i: _multiples(fields[i], *given) for i, *given in each("pad_to_multiple")}
+    fixed = {i: _fixed(fields[i], *given) for i, *given in each("padded_shapes")}
+    fills = {i: _fill(fields[i], *given) for i, *given in each("padding_values")}
+    for i in fixed.keys() & multiples.keys():
+        for axis, size in fixed[i].items():
+            if size % multiples[i].get(axis, 1):
+                raise ValueError(
+                    f"{paths[i]}: padded_shapes gives axis {axis} the size {size}, but "
+                    f"pad_to_multiple wants a multiple of {multiples[i][axis]}. Change one."
+                )
+    return [Sizing(fixed.get(i, {}), multiples.get(i, {}), fills.get(i)) for i in range(len(paths))]
+
+
+def _per_axis(name: str, field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
+    """For a group of fields, the entries apply to the first axes of each that varies."""
+    value = value.as_list() if hasattr(value, "as_list") else value
+    entries = list(value) if isinstance(value, tuple | list) else np.ravel(value).tolist()
+    if alone and len(entries) != len(field.dims):
+        raise ValueError(
+            f"{field.path or 'The field'}: {name} has {len(entries)} axes, {tuple(entries)}, but "
+            f"one example has {len(field.dims)}, {field.dims}. Give None for an axis to leave."
+        )
+    if not alone and not field.unknown_axes:
+        return {}
+    return {
+        axis: whole_number(f"{field.path}: each entry of {name}", entry, 0)
+        for axis, entry in enumerate(entries[: len(field.dims)])
+        if entry is not None and entry != -1
+    }
+
+
+def _multiples(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
+    if not isinstance(value, tuple | list):
+        return dict.fromkeys(field.unknown_axes, int(value))
+    multiples = _per_axis("pad_to_multiple", field, value, alone)
+    for axis, multiple in multiples.items():
+        if (field.dims[axis] or 0) % multiple:
+            raise ValueError(
+                f"{field.path}: pad_to_multiple wants axis {axis} a multiple of {multiple}, but it "
+                f"is always {field.dims[axis]}. Give None for that axis."
+            )
+    return multiples
+
+
+def _fixed(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
+    sizes = _per_axis("padded_shapes", field, value, alone)
+    for axis, size in sizes.items():
+        if field.dims[axis] not in (None, size):
+            raise ValueError(
+                f"{field.path or 'The field'}: padded_shapes gives axis {axis} the size {size}, "
+                f"but its shape is {field.dims}. Give None for that axis."
+            )
+    return {axis: size for axis, size in sizes.items() if field.dims[axis] is None}
+
+
+def _fill(field: FieldSpec, value: Tree, alone: bool) -> Tree:
+    """One value for a group skips the fields of the other kind: text for numbers, and back."""
+    given = numpy_ops.as_array(value)
+    is_text = field.dtype.kind == "O"
+    if not alone and (given.dtype.kind == "O") != is_text:
+        return None
+    fits = not given.shape and (given.dtype.kind == "O") == is_text
+    if fits and not is_text:
+        with np.errstate(all="ignore"):
+            fits = field.dtype.kind in "fcV" or bool(given.astype(field.dtype) == given)
+    if not fits:
+        raise ValueError(
+            f"{field.path or 'The field'}: padding_values gives {value!r}, which is not a scalar "
+            f"that {'a string' if is_text else field.dtype} holds. Give values by field path."
+        )
+    return given.astype(field.dtype)[()] or None

@@ -1,0 +1,100 @@
+"""The `Canvas` of NumPy: it finds each image's codec, and decodes into one array of zeros."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import zstandard
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs import jpeg, png, zstd
+from tfds_seqfeat.codecs.codec import Codec
+from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.regions import Region, regions
+from tfds_seqfeat.codecs.views import Interpolation, View
+
+_CODECS: dict[int, Codec] = {
+    **dict.fromkeys(fmt.ZSTD_METHODS, zstd),
+    **dict.fromkeys(fmt.JPEG_METHODS, jpeg),
+    fmt.OTHER_FILE: png,
+}
+
+
+def read_header(data: bytes, spec: ImageSpec) -> Header:
+    if spec.headers and data.startswith(fmt.MAGIC):
+        return zstd.probe(data, spec)
+    if not spec.files:
+        raise ValueError(spec.damaged)
+    return (jpeg if spec.jpegs and data.startswith(fmt.JPEG_MAGIC) else png).probe(data, spec)
+
+
+def read_headers(images: np.ndarray, spec: ImageSpec) -> np.ndarray:
+    each = [read_header(data, spec) for data in images]
+    numbers = np.fromiter(itertools.chain.from_iterable(each), np.int32)
+    return numbers.reshape(-1, len(Header._fields))
+
+
+def hold(values: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, int]:
+    """In NumPy, a raw image is simply an array."""
+    return numpy_ops.separate(values, sizes), 0
+
+
+def decode(data: bytes, spec: ImageSpec) -> np.ndarray:
+    """Decodes one image into a writable array."""
+    image = _decode(data, read_header(data, spec), spec, None, None)
+    return image if image.flags.writeable and image.flags.c_contiguous else image.copy()
+
+
+def paint(
+    images: np.ndarray,
+    headers: np.ndarray,
+    spec: ImageSpec,
+    tops: np.ndarray,
+    canvas_size: Sequence[int],
+    views: np.ndarray | None,
+    interpolation: Interpolation,
+) -> np.ndarray:
+    canvas = np.zeros((*canvas_size, spec.channels or 0), spec.dtype)
+    each = zip(images, map(Header._make, headers.tolist()), tops.tolist(), strict=True)
+    if views is None:
+        for data, header, top in each:
+            place = canvas[top : top + header.height, : header.width]
+            out = place if header.width == canvas_size[1] else None
+            image = _decode(data, header, spec, None, out)
+            if image is not place:
+                place[...] = image
+        return canvas
+    from tfds_seqfeat.codecs import resample  # OpenCV takes a moment to import.
+
+    planned: Iterable[Region | None] = [None] * len(views)
+    if interpolation != "nearest":
+        members = regions(numpy_ops, headers, View.of(views), interpolation)
+        planned = map(Region, *(member.tolist() for member in members))
+    for (data, header, top), view, region in zip(each, views.tolist(), planned, strict=True):
+        place = canvas[top : top + int(view[4]), : int(view[5])]
+        if not place.size:
+            continue
+        image = _decode(data, header, spec, region, None)
+        if region is None:
+            resample.nearest(place, image, tuple(view))
+        else:
+            resample.smooth(place, image, region, header.orientation, interpolation == "bilinear")
+    return canvas
+
+
+def _decode(
+    data: bytes | np.ndarray,
+    header: Header,
+    spec: ImageSpec,
+    region: Region | None,
+    out: np.ndarray | None,
+) -> np.ndarray:
+    if isinstance(data, np.ndarray):
+        return data if region is None else region.cut(data)
+    try:
+        return _CODECS[header.method].decode(data, header, spec, region, out)
+    except (zstandard.ZstdError, RuntimeError, OSError, ValueError) as error:
+        raise ValueError(spec.damaged) from error

@@ -1,0 +1,56 @@
+"""The protocols that a stored format and a backend's decoder follow."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Number
+from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.views import Interpolation
+
+
+class Codec(Protocol):
+    """One stored format in NumPy. `graph/payloads.py` has a decoder of each for the graph."""
+
+    def probe(self, data: bytes, spec: ImageSpec, /) -> Header:
+        """Reads and checks what the bytes say of their image, without decoding it."""
+
+    def decode(
+        self,
+        data: bytes,
+        header: Header,
+        spec: ImageSpec,
+        region: Region | None,
+        out: np.ndarray | None,
+        /,
+    ) -> np.ndarray:
+        """Gives the pixels of a region as they are stored or, with no region, the image upright.
+
+        `out` is a contiguous array of the whole image's shape, which it may decode into.
+        """
+
+
+class Canvas(Protocol):
+    """Decodes a vector of images. `canvas` and `graph.canvas` are the two modules that do."""
+
+    def read_headers(self, images: Array, spec: ImageSpec, /) -> Array:
+        """Gives an int32 row of `Header` members for each image, after checking them."""
+
+    def hold(self, values: Array, sizes: Array, /) -> tuple[Array, Number]:
+        """Makes a vector of raw images, and their pitch, from images padded to one shape."""
+
+    def paint(
+        self,
+        images: Array,
+        headers: Array,
+        spec: ImageSpec,
+        tops: Array,
+        canvas_size: tuple[Number, Number],
+        views: Array | None,
+        interpolation: Interpolation,
+        /,
+    ) -> Array:
+        """Decodes images onto `[rows, width, channels]` of zeros, each from its top row down."""

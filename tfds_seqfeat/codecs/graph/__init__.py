@@ -1,0 +1,1 @@
+"""Decodes stored images inside a TensorFlow graph."""

@@ -1,0 +1,223 @@
+"""The `Canvas` of the graph: it lays images onto one tensor of zeros, writing each byte once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.graph import payloads, resample
+from tfds_seqfeat.codecs.graph.headers import members, own_headers, read_headers
+from tfds_seqfeat.codecs.graph.payloads import BLOCK, is_one_of
+from tfds_seqfeat.codecs.regions import Region, regions
+from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.data.column import locate
+
+__all__ = ["decode", "hold", "paint", "read_headers"]
+
+# Equal images are decoded together up to this size, which stays in a core's cache.
+_RUN_BYTES = 1 << 20
+# What one turn of the loop over runs and one row cut as a string cost, in bytes moved.
+_RUN_COST, _ROW_COST = 384 << 10, 512
+_MOST_BYTES_AS_ROWS = 1 << 28
+_ALIGNMENT = 64
+
+
+class _Job(NamedTuple):
+    images: tf.Tensor
+    headers: tf.Tensor
+    spec: fmt.ImageSpec
+    tops: tf.Tensor
+    rows: Number
+    row_values: Number
+
+
+def decode(data: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
+    """Decodes one image."""
+    header = members(own_headers(tf.convert_to_tensor(data), spec))
+    image = payloads.decode_run(tf.reshape(data, [1]), header, spec)
+    return tf.ensure_shape(tf.squeeze(image, 0), spec.shape)
+
+
+def hold(values: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, Number]:
+    """A string is the one kind of tensor whose items can differ in size."""
+    count, height, width, channels = tf_ops.shape(values)
+    pitch = width * channels * values.dtype.size
+    step = tf_ops.int64(height * pitch)
+    # A serialised tensor of numbers ends with their bytes.
+    whole = tf.io.serialize_tensor(tf.reshape(values, [-1]))
+    starts = tf_ops.int64(tf.strings.length(whole)) - step * tf_ops.int64(count - tf.range(count))
+    return tf.strings.substr(whole, starts, tf_ops.int64(sizes[:, 0] * pitch)), pitch
+
+
+def paint(
+    images: tf.Tensor,
+    headers: tf.Tensor,
+    spec: fmt.ImageSpec,
+    tops: tf.Tensor,
+    canvas_size: tuple[Number, Number],
+    views: tf.Tensor | None,
+    interpolation: Interpolation,
+) -> tf.Tensor:
+    rows, width = canvas_size
+    job = _Job(images, headers, spec, tops, rows, width * (spec.channels or 0))
+    if views is not None:
+        flat = _by_views(job, views, interpolation)
+    elif spec.methods == (fmt.RAW,):
+        flat = _raw_rows(job)
+    else:
+        flat = _as_stored(job)
+    return tf.reshape(flat, [rows, width, spec.channels])
+
+
+def _as_stored(job: _Job) -> tf.Tensor:
+    spec, header = job.spec, members(job.headers)
+    first = _run_starts(job, job.headers, ~is_one_of(header.method, fmt.ZSTD_METHODS))
+
+    def decode_run(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+        return payloads.decode_run(images, members(tf.gather(job.headers, start)), spec)
+
+    def by_runs() -> tf.Tensor:
+        return _by_runs(job, first, header.height, header.width, decode_run)
+
+    if not spec.headers:
+        return by_runs()
+    real_rows = tf.reduce_sum(tf.cast(header.height + BLOCK, tf.float32))
+    row_bytes = tf.cast(job.row_values, tf.float32) * spec.dtype.itemsize
+    budget = tf.minimum(tf.cast(tf.size(first), tf.float32) * _RUN_COST, _MOST_BYTES_AS_ROWS)
+    is_small = (row_bytes > 0) & (real_rows * (row_bytes + _ROW_COST) < budget)
+    all_zstd = tf.reduce_all(is_one_of(header.method, fmt.ZSTD_METHODS))
+    return tf.cond(is_small & all_zstd, lambda: _by_rows(job), by_runs)
+
+
+def _by_views(job: _Job, views: tf.Tensor, interpolation: Interpolation) -> tf.Tensor:
+    alone = ~is_one_of(members(job.headers).method, fmt.ZSTD_METHODS)
+    first = _run_starts(job, tf.concat([tf_ops.float64(job.headers), views], 1), alone)
+    height, width = tf.unstack(View.of(views).sizes(tf_ops), 2, axis=1)
+
+    def nearest(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+        run = payloads.decode_run(images, members(tf.gather(job.headers, start)), job.spec)
+        return resample.nearest(run, View.of(tf.gather(views, start)))
+
+    if interpolation == "nearest":
+        return _by_runs(job, first, height, width, nearest)
+    planned, antialias = (
+        regions(tf_ops, job.headers, View.of(views), interpolation),
+        interpolation == "bilinear",
+    )
+    facts = (job.headers, resample.ways(planned, antialias), *planned)
+
+    def smooth(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+        header, way, *region = (tf.gather(fact, start) for fact in facts)
+        return resample.smooth(images, members(header), job.spec, Region(*region), way, antialias)
+
+    return _by_runs(job, first, height, width, smooth)
+
+
+def _run_starts(job: _Job, facts: tf.Tensor, alone: tf.Tensor) -> tf.Tensor:
+    """A run is images with equal facts that lie equally far apart, or one that stands alone."""
+    header = members(job.headers)
+    distances = tf.cast(tf.roll(job.tops, -1, 0) - job.tops, facts.dtype)
+    key = tf.concat([facts, distances[:, None]], 1)
+    changes = tf.reduce_any(tf.not_equal(key, tf.roll(key, 1, 0)), 1)
+    pixels = _RUN_BYTES // (job.spec.dtype.itemsize * (job.spec.channels or 1))
+    longest = pixels // (header.height * header.width + 1) + 1
+    return tf_ops.flatnonzero(changes | alone | tf.equal(tf.range(tf.size(alone)) % longest, 0))
+
+
+def _raw_rows(job: _Job) -> tf.Tensor:
+    """Cuts each row of the canvas from decoded images as a string, and pads it as it is read."""
+    header, itemsize = members(job.headers), job.spec.dtype.itemsize
+    image, row = locate(tf_ops, tf_ops.splits_from(header.height))
+    starts = tf.cumsum(tf_ops.int64(header.height * header.pitch), exclusive=True)
+    starts = tf.gather(starts, image) + tf_ops.int64(row * tf.gather(header.pitch, image))
+    lengths = tf_ops.int64(tf.gather(header.width, image) * ((job.spec.channels or 0) * itemsize))
+    places = tf.gather(job.tops, image) + row
+    spans = tf.math.unsorted_segment_sum(tf.stack([starts, lengths], 1), places, job.rows)
+    content = tf.reshape(tf.strings.reduce_join(job.images), [1, 1])
+    pieces = tf.strings.substr(content, spans[:, :1], spans[:, 1:])
+    row_bytes = job.row_values * itemsize
+    rows = tf.io.decode_raw(pieces, tf.uint8, fixed_length=tf.maximum(row_bytes, 1))
+    return payloads.as_dtype(rows[:, :, :row_bytes], [job.rows * job.row_values], job.spec.dtype)
+
+
+def _by_rows(job: _Job) -> tf.Tensor:
+    """Paints small zstd images with no loop: rows are cut as strings, and padded when read."""
+    height, _, _, method, _, pitch = members(job.headers)
+    row_bytes = job.row_values * job.spec.dtype.itemsize
+    is_summed = tf_ops.int32(tf.equal(method, fmt.ROW_DIFFERENCES))
+    start = tf.cumsum(height * pitch, exclusive=True)
+    facts = tf.stack([(height + (BLOCK - 1)) // BLOCK, is_summed, start, pitch, height, job.tops])
+    # Each image fills whole blocks of rows. First comes a blank one, the source of all padding,
+    # and then the images whose rows are differences.
+    facts = tf.gather(facts, tf.math.top_k(is_summed, tf.size(method)).indices, axis=1)
+    facts = tf.concat([[[1], [1], [0], [0], [0], [0]], facts], 1)
+    blocks, is_summed = facts[0], facts[1]
+    ends, block = tf.cumsum(blocks), tf.range(tf.reduce_sum(blocks))
+    owner = tf.raw_ops.UpperBound(sorted_inputs=[ends], values=[block])[0]
+    first_block = tf.gather(ends - blocks, owner)
+    _, _, start, pitch, height, top = tf.unstack(tf.gather(facts, owner, axis=1))
+
+    # From here on, plane k holds row k of every block.
+    row = (block - first_block) * BLOCK + np.arange(BLOCK, dtype=np.int32)[:, None]
+    real = tf.cast(row < height, tf.int32)
+    content = tf.reshape(tf.strings.reduce_join(payloads.unzip(job.images)), [1, 1])
+    pieces = tf.strings.substr(content, start + row * pitch * real, pitch * real)
+    padded_bytes = row_bytes + -row_bytes % _ALIGNMENT
+    planes = tf.unstack(tf.io.decode_raw(pieces, tf.int64, fixed_length=padded_bytes), BLOCK)
+    summed = tf.reduce_sum(blocks * is_summed)
+    differences, plain = zip(*(tf.split(plane, [summed, -1]) for plane in planes), strict=True)
+    sums = payloads.sum_rows(differences, first_block[:summed])
+    words = tf.concat([part for pair in zip(sums, plain, strict=True) for part in pair], 0)
+    decoded = tf.reshape(tf.bitcast(words, tf.uint8), [-1, padded_bytes])[:, :row_bytes]
+    numbers = tf.reshape(tf.range(tf.size(row)), tf.shape(row))
+    sources = tf.math.unsorted_segment_sum(numbers, (top + row + 1) * real - 1, job.rows)
+    return payloads.as_dtype(tf.gather(decoded, sources), [-1], job.spec.dtype)
+
+
+def _by_runs(
+    job: _Job,
+    first: tf.Tensor,
+    heights: tf.Tensor,
+    widths: tf.Tensor,
+    decode_run: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+) -> tf.Tensor:
+    """Decodes a run at a time, then joins the runs and the gaps between them.
+
+    `decode_run` takes a run's images and the index of its first.
+    """
+    spec, channels = job.spec, job.spec.channels
+    facts = tf.stack([job.tops, tf.roll(job.tops, -1, 0), heights, widths])
+    tops, next_tops, heights, widths = tf.unstack(tf.gather(facts, first, axis=1))
+    counts = tf.concat([first, [tf.size(job.tops)]], 0)[1:] - first
+    # The rows below a lone image join the gap.
+    strides = tf.where(counts > 1, next_tops - tops, heights)
+    table = tf.stack([first, counts, strides, heights, widths], 1)
+    gaps = tf.concat([tops, [job.rows]], 0) - tf.concat([[0], tops + counts * strides], 0)
+    gaps = tf.cast(gaps, tf.int64) * tf.cast(job.row_values, tf.int64)
+    # A slice shares its source's memory only if its size is aligned, so a gap is two slices.
+    gaps = tf.stack([gaps - gaps % _ALIGNMENT, gaps % _ALIGNMENT], 1)
+    zeros = tf.zeros([tf.reduce_max(gaps)], spec.dtype)
+
+    def write_gap(i: tf.Tensor, pieces: tf.TensorArray) -> tf.TensorArray:
+        for part, size in enumerate(tf.split(tf.gather(gaps, i), 2)):
+            pieces = pieces.write(3 * i + part, tf.slice(zeros, np.zeros(1, np.int64), size))
+        return pieces
+
+    def step(i: tf.Tensor, pieces: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        start, count, stride, height, width = tf.unstack(tf.gather(table, i), 5)
+        run = decode_run(tf.slice(job.images, [start], [count]), start)
+        values = width * channels
+        run = tf.reshape(run, [count, height, values])
+        run = tf.pad(run, [[0, 0], [0, stride - height], [0, job.row_values - values]])
+        return i + 1, write_gap(i, pieces).write(3 * i + 2, tf.reshape(run, [-1]))
+
+    runs = tf.size(first)
+    pieces = tf.TensorArray(spec.dtype, 3 * runs + 2, infer_shape=False, element_shape=[None])
+    _, pieces = tf.while_loop(lambda i, _: i < runs, step, (0, pieces), parallel_iterations=1)
+    return write_gap(runs, pieces).concat()

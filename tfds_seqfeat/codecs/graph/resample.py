@@ -1,0 +1,188 @@
+"""Decodes what a view needs of some images and resamples it, in a graph.
+
+Each function takes a run of images that share their header and view.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs import regions
+from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.graph import payloads
+from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.views import View, pixels_under
+
+# The ways from a region's pixels to the result, from the cheapest to the most general.
+_COPY, _INTERPOLATE, _BLUR_AND_INTERPOLATE, _GENERAL = range(4)
+# The colours at the edge of a partly decoded JPEG differ from the whole one's, this far in.
+_JPEG_CONTEXT = 2
+
+
+def nearest(run: tf.Tensor, view: View) -> tf.Tensor:
+    """Gathering single values is slow and gathering rows is fast, so columns are transposed.
+
+    Most rows of an instance mask are zeros, and those all come from one blank row.
+    """
+    count, height, width, channels = tf_ops.shape(run)
+    size = view.sizes(tf_ops)
+    rows, columns = (
+        pixels_under(tf_ops, view.origin[axis], view.step[axis], size[axis], stored)
+        for axis, stored in enumerate((height, width))
+    )
+    lines = tf.reshape(run, [count * height, width * channels])
+    wanted = tf.reshape(tf.range(count)[:, None] * height + rows, [-1])
+    is_wanted = tf.math.bincount(wanted, minlength=count * height, maxlength=count * height) > 0
+    is_filled = is_wanted & tf.reduce_any(tf.cast(lines, tf.bool), 1)
+    filled = tf.gather(lines, tf_ops.flatnonzero(is_filled))
+    upended = tf.transpose(tf.reshape(filled, [tf.shape(filled)[0], width, channels]), [1, 0, 2])
+    narrow = tf.transpose(tf.gather(upended, columns), [1, 0, 2])
+    with_blank = tf.concat([tf.zeros([1, size[1], channels], run.dtype), narrow], 0)
+    numbers = tf.cumsum(tf_ops.int32(is_filled)) * tf_ops.int32(is_filled)
+    return tf.gather(with_blank, tf.gather(numbers, wanted))
+
+
+def ways(region: Region, antialias: bool) -> tf.Tensor:
+    """Chooses the way for each of a vector of regions."""
+    spare = tf_ops.float64(region.extent) - region.step * tf_ops.float64(region.size)
+    whole_pixels = tf.reduce_all(tf.abs(spare) < 1e-6, 1)
+    way = tf.where(tf.reduce_any(region.blur > 0, 1), _BLUR_AND_INTERPOLATE, _INTERPOLATE)
+    if antialias:
+        far = tf.reduce_any(region.step >= 2 * regions.LEAST_STEP_AFTER_REDUCING, 1)
+        way = tf.where(
+            far | (tf.reduce_prod(region.size, 1) <= regions.EXACT_PIXELS), _GENERAL, way
+        )
+    way = tf.where(tf.reduce_all(tf.equal(region.extent, region.size), 1), _COPY, way)
+    way = tf.where(whole_pixels, way, _GENERAL)
+    return tf.where(tf.reduce_min(region.size, 1) > 0, way, _COPY)
+
+
+def smooth(
+    images: tf.Tensor,
+    header: Header,
+    spec: ImageSpec,
+    region: Region,
+    way: tf.Tensor,
+    antialias: bool,
+) -> tf.Tensor:
+    margin = tf_ops.int32(tf.equal(way, _COPY)) * _JPEG_CONTEXT
+    from_jpeg = functools.partial(_jpeg_region, margin)
+    decoders = {m: from_jpeg if m in fmt.JPEG_METHODS else _cut_region(m) for m in spec.methods}
+    pixels = payloads.switch(header.method, decoders, images, header, spec, region)
+    pixels = tf.ensure_shape(pixels, [None, None, None, spec.channels])
+
+    def floats() -> tf.Tensor:
+        return tf.cast(pixels, tf.float32)  # The resizing ops are twice as fast on floats.
+
+    def interpolated(values: tf.Tensor) -> tf.Tensor:
+        resized = tf.raw_ops.ResizeBilinear(
+            images=values, size=region.size, half_pixel_centers=True
+        )
+        return _rounded(resized, spec.dtype)
+
+    def general() -> tf.Tensor:
+        resized = tf.raw_ops.ScaleAndTranslate(
+            images=floats(),
+            size=region.size,
+            scale=tf.cast(1 / region.step, tf.float32),
+            translation=tf.cast(-region.offset / region.step, tf.float32),
+            kernel_type="triangle",
+            antialias=antialias,
+        )
+        return _rounded(resized, spec.dtype)
+
+    branches = {
+        _COPY: lambda: tf.slice(pixels, [0] * 4, tf.concat([[-1], region.size, [-1]], 0)),
+        _INTERPOLATE: lambda: interpolated(floats()),
+        _BLUR_AND_INTERPOLATE: lambda: interpolated(_blurred(floats(), region.blur)),
+        _GENERAL: general,
+    }
+    result = tf.ensure_shape(tf.switch_case(way, branches), [None, None, None, spec.channels])
+    if fmt.TURNED_JPEG in spec.methods:
+        stored = result
+        result = tf.cond(
+            header.orientation > 1,
+            lambda: payloads.upright(stored, header.orientation),
+            lambda: stored,
+        )
+    # Only a tensor of rank 3 is reversed quickly.
+    count, height, width, _ = tf.unstack(tf.shape(result), 4)
+    rows = tf.reshape(result, [count * height, width, spec.channels])
+    return tf.cond(region.mirrored, lambda: tf.reverse(rows, [1]), lambda: rows)
+
+
+@functools.cache
+def _cut_region(method: int) -> payloads.Branch:
+    """Gives a function that decodes whole images and cuts the region out."""
+
+    def cut(images: tf.Tensor, header: Header, spec: ImageSpec, region: Region) -> tf.Tensor:
+        return _cut(
+            payloads.DECODERS[method](images, header, spec), region.start, region.extent, spec
+        )
+
+    return cut
+
+
+def _cut(run: tf.Tensor, start: tf.Tensor, extent: tf.Tensor, spec: ImageSpec) -> tf.Tensor:
+    """Slicing is fast only along the last axis, so the channels join the width."""
+    count, height, width, _ = tf.unstack(tf.shape(run), 4)
+    scale = [1, spec.channels]
+    rows = tf.reshape(run, [count, height, width * spec.channels])
+    part = tf.slice(
+        rows, tf.concat([[0], start * scale], 0), tf.concat([[count], extent * scale], 0)
+    )
+    return tf.reshape(part, tf.concat([[count], extent, [spec.channels]], 0))
+
+
+def _jpeg_region(
+    margin: tf.Tensor, images: tf.Tensor, header: Header, spec: ImageSpec, region: Region
+) -> tf.Tensor:
+    skipped = tf_ops.int32(tf.equal(header.method, fmt.TURNED_JPEG)) * fmt.HEADER.size
+    data = tf.strings.substr(images[0], skipped, -1)
+    upright = tf.stack([header.height, header.width])
+    stored = tf.where(tf.gather(fmt.TURNS, header.orientation)[0], upright[::-1], upright)
+    start = tf.maximum(region.start - margin, 0)
+    stop = tf.minimum(region.start + region.extent + margin, -(-stored // region.reduction))
+    decode = functools.partial(
+        tf.io.decode_and_crop_jpeg,
+        data,
+        tf.concat([start, stop - start], 0),
+        spec.channels,
+        dct_method="INTEGER_ACCURATE",
+    )
+    branch = tf.reduce_sum(tf_ops.int32(region.reduction >= fmt.JPEG_REDUCTIONS[1:]))
+    image = tf.switch_case(
+        branch, [functools.partial(decode, ratio=n) for n in fmt.JPEG_REDUCTIONS]
+    )
+    return _cut(tf.expand_dims(image, 0), region.start - start, region.extent, spec)
+
+
+def _blurred(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Applies the three-tap filter along each axis that needs it. Edge pixels are repeated."""
+    shape = tf.shape(values)
+    channels = values.shape[3]
+    rows = tf.reshape(values, [shape[0], shape[1], shape[2] * channels])
+
+    def along(rows: tf.Tensor, axis: int, width: int) -> tf.Tensor:
+        weight = tf.cast(weights[axis - 1], tf.float32)
+
+        def blurred() -> tf.Tensor:
+            first, rest = tf.split(rows, [width, -1], axis)
+            most, last = tf.split(rows, [-1, width], axis)
+            neighbours = tf.concat([first, most], axis) + tf.concat([rest, last], axis)
+            return rows * (1 - 2 * weight) + neighbours * weight
+
+        return tf.cond(weight > 0, blurred, lambda: rows)
+
+    return tf.reshape(along(along(rows, 1, 1), 2, channels), shape)
+
+
+def _rounded(values: tf.Tensor, dtype: np.dtype) -> tf.Tensor:
+    if dtype.kind == "u":
+        return tf.cast(values + 0.5, dtype)
+    return tf.cast(values if dtype.kind == "f" else tf.round(values), dtype)

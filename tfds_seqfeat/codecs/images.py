@@ -1,0 +1,84 @@
+"""The `Content` of a column of images, which stay encoded until they are padded."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Number
+from tfds_seqfeat.codecs import canvas
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.codec import Canvas
+from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
+
+
+def canvas_of(xp: Backend) -> Canvas:
+    if xp.NAME == "numpy":
+        return canvas
+    from tfds_seqfeat.codecs.graph import canvas as graph_canvas
+
+    return graph_canvas
+
+
+@dataclasses.dataclass(frozen=True)
+class Images:
+    """Images as byte strings, or with their headers and views beside them once a step needs those.
+
+    Attributes:
+        spec: What is declared of the images before their views.
+        viewed: Whether each image has a view pending.
+        interpolation: How the views are resampled.
+    """
+
+    spec: fmt.ImageSpec
+    viewed: bool = False
+    interpolation: Interpolation = "nearest"
+
+    def layout(self) -> Parts:
+        data = Part(np.dtype(object))
+        if not (self.viewed or self.spec.raw):
+            return data
+        layout = {"data": data, "headers": Part(np.dtype(np.int32), (len(fmt.Header._fields),))}
+        return {**layout, "views": Part(np.dtype(np.float64), (6,))} if self.viewed else layout
+
+    def hold(self, xp: Backend, values: Array, shapes: Array) -> Parts:
+        """Gives a column's values from decoded images that are padded to one shape."""
+        data, pitch = canvas_of(xp).hold(values, shapes[:, :2])
+        rest = xp.zeros([xp.count(shapes), 3], "int32") + xp.int32([fmt.RAW, 1, pitch])
+        return {"data": data, "headers": xp.concatenate([shapes, rest], 1)}
+
+    def probed(self, xp: Backend, values: Parts) -> dict[str, Array]:
+        """Gives a column's values with their headers, reading those if no step has yet."""
+        if isinstance(values, dict):
+            return values
+        return {"data": values, "headers": canvas_of(xp).read_headers(values, self.spec)}
+
+    def view(self, xp: Backend, probed: dict[str, Array]) -> View:
+        return View.of(probed["views"]) if self.viewed else View.whole(xp, self.sizes(xp, probed))
+
+    def sizes(self, xp: Backend, probed: dict[str, Array]) -> Array:
+        """Gives each image's height and width after its view."""
+        return View.of(probed["views"]).sizes(xp) if self.viewed else probed["headers"][:, :2]
+
+    def paint(
+        self, xp: Backend, probed: dict[str, Array], tops: Array, size: tuple[Number, Number]
+    ) -> Array:
+        """Decodes the images onto one canvas of this height and width, each from its top row."""
+        data, headers, views = probed["data"], probed["headers"], probed.get("views")
+        return canvas_of(xp).paint(data, headers, self.spec, tops, size, views, self.interpolation)
+
+    def open(self, xp: Backend, column: Column) -> Elements:
+        probed = self.probed(xp, column.values)
+
+        def dense(dims: Sequence[Number]) -> Array:
+            *outer, height, width, _ = dims
+            tops = slots(xp, column.rows(xp), column.splits, outer[1:]) * height
+            return xp.reshape(
+                self.paint(xp, probed, tops, (math.prod(outer) * height, width)), dims
+            )
+
+        return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.spec.dtype)

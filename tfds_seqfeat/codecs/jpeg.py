@@ -1,0 +1,70 @@
+"""The `Codec` of JPEG files, plain or behind a header that says how to turn them upright."""
+
+from __future__ import annotations
+
+import io
+import struct
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+
+from tfds_seqfeat.codecs import files, pixels, png
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.regions import Region
+
+_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
+# The colours of a row depend on the rows around it, by less than this distance.
+_CONTEXT_ROWS = 4
+
+
+def probe(data: bytes, spec: ImageSpec) -> Header:
+    frame = files.jpeg_frame(data)
+    if frame is None:
+        return png.probe(data, spec)._replace(method=fmt.JPEG_FILE)
+    return png.file_header(frame.height, frame.width, spec, fmt.JPEG_FILE)
+
+
+def decode(
+    data: bytes, header: Header, spec: ImageSpec, region: Region | None, out: np.ndarray | None
+) -> np.ndarray:
+    if header.method == fmt.JPEG_FILE and region is None:
+        return _whole(data, spec.channels, out)
+    file = data if header.method == fmt.JPEG_FILE else data[fmt.HEADER.size :]
+    frame = files.jpeg_frame(file)
+    if header.method == fmt.TURNED_JPEG:
+        stored = header[1::-1] if fmt.TURNS[header.orientation][0] else header[:2]
+        if frame is None or (frame.height, frame.width) != stored:
+            raise ValueError("the JPEG is not the one that its header describes")
+    if region is None:
+        return fmt.turn(_whole(file, header.channels), header.orientation)
+    if region.reduction > 1:
+        return region.cut(_reduced(file, header.channels, int(region.reduction)))
+    rows = region.start[0] + region.extent[0] + _CONTEXT_ROWS
+    if frame and frame.marker in _SEQUENTIAL_FRAMES and rows < frame.height:
+        # A decoder that is told of fewer rows stops after them.
+        parts = memoryview(file)[: frame.height_at], memoryview(file)[frame.height_at + 2 :]
+        file = struct.pack(">H", rows).join(parts)
+    return region.cut(_whole(file, header.channels))
+
+
+def _whole(data: bytes, channels: int | None, out: np.ndarray | None = None) -> np.ndarray:
+    colours = {1: "GRAYSCALE", 3: "RGB", None: None}[channels]
+    try:
+        image = imagecodecs.jpeg8_decode(data, outcolorspace=colours, out=out)
+    except imagecodecs.Jpeg8Error:  # CMYK, which only stock TFDS stores.
+        image = np.asarray(PIL.Image.open(io.BytesIO(data)).convert(pixels.MODES[channels or 3]))
+        return np.atleast_3d(image)
+    return np.atleast_3d(image) if out is None else out
+
+
+def _reduced(data: bytes, channels: int, reduction: int) -> np.ndarray:
+    import cv2
+
+    flags = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}") | cv2.IMREAD_IGNORE_ORIENTATION
+    colours = cv2.IMREAD_COLOR_RGB if channels == 3 else cv2.IMREAD_GRAYSCALE
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags | colours)
+    if image is None:
+        raise ValueError("the JPEG cannot be decoded")
+    return np.atleast_3d(image)

@@ -1,0 +1,103 @@
+"""Works out which pixels of each image its view needs, and how to filter them.
+
+Both readers follow this plan, so they decode the same pixels and filter them alike.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.views import Interpolation, View
+
+# Up to this shrinking, plain bilinear interpolation is close enough to an antialiased one.
+UNFILTERED_STEP = 1.15
+# An image is reduced by a whole factor only if this much shrinking is left to do after it.
+LEAST_STEP_AFTER_REDUCING = 1.25
+# A result of up to this many pixels gets the exact filter, since its edges are much of it.
+EXACT_PIXELS = 1024
+_ROUNDING = 1e-6
+
+
+class Region(NamedTuple):
+    """The part of an image to decode, as it is stored and not yet upright.
+
+    All members but the first two have a last axis of two: down and across.
+
+    Attributes:
+        reduction: A JPEG is decoded this many times smaller. The rest counts its pixels then.
+        mirrored: Whether the result is flipped left to right, once it is upright.
+        start: The first pixel to decode.
+        extent: How many to decode.
+        offset: Where the result's corner lies, from `start`.
+        step: The decoded pixels for each of the result's.
+        size: The size of the result.
+        blur: The outer weights of a three-tap filter that antialiases that step, or 0.
+    """
+
+    reduction: Array
+    mirrored: Array
+    start: Array
+    extent: Array
+    offset: Array
+    step: Array
+    size: Array
+    blur: Array
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        """Gives one region's pixels, from an image that is decoded at its reduction."""
+        (top, left), (height, width) = self.start, self.extent
+        return image[top : top + height, left : left + width]
+
+
+def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolation) -> Region:
+    """Plans for a vector of images, with a row of `Header` members for each."""
+    turns = xp.take(np.array(fmt.TURNS), headers[:, fmt.Header._fields.index("orientation")])
+    is_jpeg = xp.take(_IS_JPEG, headers[:, fmt.Header._fields.index("method")])
+    whole, far = xp.float64(headers[:, :2]), view.origin + view.step * view.size
+    low, high = xp.minimum(view.origin, far), xp.maximum(view.origin, far)
+    low, high = xp.where(turns[:, 1:], whole - high, low), xp.where(turns[:, 1:], whole - low, high)
+    whole, low, high, size = (
+        xp.where(turns[:, :1], pair[:, ::-1], pair) for pair in (whole, low, high, view.size)
+    )
+    step = (high - low) / xp.maximum(size, 1.0)
+
+    reduction = step[:, :1] * 0 + 1
+    for factor in fmt.JPEG_REDUCTIONS[1:] if interpolation == "bilinear" else ():
+        fits = is_jpeg & xp.every(step >= factor * LEAST_STEP_AFTER_REDUCING)
+        reduction = xp.where(fits[:, None], np.float64(factor), reduction)
+    whole, low, high, step = (
+        -xp.floor(-whole / reduction),
+        low / reduction,
+        high / reduction,
+        step / reduction,
+    )
+
+    # A crop along pixel edges is resampled by itself. Any other needs its neighbours too.
+    start, stop = xp.floor(low + _ROUNDING), -xp.floor(_ROUNDING - high)
+    margin = xp.float64((stop - start) - (high - low) > _ROUNDING) * (xp.floor(step / 2) + 1)
+    start, stop = xp.maximum(start - margin, 0.0), xp.minimum(stop + margin, whole)
+    return Region(
+        reduction=xp.int32(reduction[:, 0]),
+        mirrored=view.step[:, 1] < 0,
+        start=xp.int32(start),
+        extent=xp.int32(stop - start),
+        offset=xp.maximum(low - start, 0.0),
+        step=step,
+        size=xp.int32(size),
+        blur=blur_for(xp, step) if interpolation == "bilinear" else step * 0,
+    )
+
+
+def blur_for(xp: Backend, step: Array) -> Array:
+    """Gives the weight that, with interpolation, spreads a pixel as a triangle filter does.
+
+    The triangle's variance is step² / 6, of which interpolation gives 1 / 6 on average.
+    """
+    return xp.float64(step > UNFILTERED_STEP) * xp.minimum((step * step - 1) / 12, 1 / 3)
+
+
+_IS_JPEG = np.array([method in fmt.JPEG_METHODS for method in fmt.METHODS])

@@ -1,0 +1,67 @@
+"""The `Codec` of our own lossless format."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import zstandard
+
+from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.regions import Region
+
+
+class _Decompressor(threading.local):
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Decompressor()
+
+
+def probe(data: bytes, spec: ImageSpec) -> Header:
+    """Reads our header, which a turned JPEG has too."""
+    if len(data) < fmt.WORDS.size:
+        raise ValueError(spec.damaged)
+    return _checker(spec)(data[: fmt.WORDS.size], 1 << len(data).bit_length())
+
+
+def decode(
+    data: bytes, header: Header, spec: ImageSpec, region: Region | None, out: np.ndarray | None
+) -> np.ndarray:
+    """The whole frame is always unpacked, since only its end shows whether it is damaged."""
+    image = _whole(data, header, spec.dtype, out)
+    return image if region is None else region.cut(image)
+
+
+def _whole(data: bytes, header: Header, dtype: np.dtype, out: np.ndarray | None) -> np.ndarray:
+    shape = header[:3]
+    content = _zstd.decompress(memoryview(data)[fmt.HEADER.size :])
+    if header.method == fmt.PLAIN or not content:
+        return np.ndarray(shape, dtype, content)
+    words = np.ndarray((header.height, header.pitch // fmt.WORD), "<u8", content)
+    row_bytes = header.width * header.channels * dtype.itemsize
+    if out is not None and row_bytes == header.pitch:
+        np.add.accumulate(words, out=out.reshape(header.height, -1).view("<u8"))
+        return out
+    strides = (header.pitch, header.channels * dtype.itemsize, dtype.itemsize)
+    return np.ndarray(shape, dtype, np.add.accumulate(words), strides=strides)
+
+
+@functools.lru_cache(256)
+def _checker(spec: ImageSpec) -> Callable[[bytes, int], Header]:
+    """Images of one size and about one length have one answer, so it is kept."""
+
+    @functools.lru_cache(4096)
+    def check(start: bytes, length: int) -> Header:
+        header, version_fault, fault = fmt.unpack(
+            fmt.WORDS.unpack(start), length, spec, lambda table, row: table[row].tolist()
+        )
+        if version_fault or fault:
+            raise ValueError(spec.too_new if version_fault else spec.damaged)
+        return header
+
+    return check

@@ -1,0 +1,69 @@
+"""Some samples, as a column for each field."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Array, Backend, Number
+from tfds_seqfeat.data.column import Column, lengths_of, map_parts, parts, take_rows
+
+# The name of a level, and a function from its lengths to those that a step leaves of them.
+Cut = tuple[tuple[str, int], Callable[[Backend, Array], Array]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """What steps act on, and what becomes a batch.
+
+    Attributes:
+        columns: One for each field of the schema.
+        keys: Each sample's int64 key, from which all of its draws follow.
+        cuts: In a block that only bounds sizes, the cuts that a draw would decide. Such a block
+            keeps all the elements that any draw could pick.
+    """
+
+    columns: tuple[Column, ...]
+    keys: Array
+    cuts: tuple[Cut, ...] = ()
+
+    def count(self, xp: Backend) -> Number:
+        return xp.count(self.keys)
+
+    def with_columns(self, columns: Iterable[Column]) -> Block:
+        return Block(tuple(columns), self.keys, self.cuts)
+
+    def take(self, xp: Backend, rows: Array) -> Block:
+        """Gives the samples with these indices."""
+        columns = tuple(take_rows(xp, column, rows) for column in self.columns)
+        return Block(columns, xp.take(self.keys, rows), self.cuts)
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """Joins NumPy blocks of one schema. A graph joins its samples with `Dataset.batch`."""
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def joined(*columns: Column) -> Column:
+        values = map_parts(lambda *arrays: np.concatenate(arrays), *(c.values for c in columns))
+        levels = zip(*(column.splits for column in columns), strict=True)
+        lengths = (np.concatenate(list(map(lengths_of, level))) for level in levels)
+        return Column(values, tuple(map(numpy_ops.splits_from, lengths)))
+
+    columns = tuple(map(joined, *(block.columns for block in blocks)))
+    return Block(columns, np.concatenate([block.keys for block in blocks]))
+
+
+def bytes_in(block: Block) -> int:
+    """Estimates the memory that a NumPy block holds."""
+    total = 0
+    for part in (part for column in block.columns for part in parts(column.values)):
+        total += part.nbytes
+        if part.dtype.kind == "O":
+            total += sum(
+                len(x) if isinstance(x, bytes) else np.asarray(x).nbytes for x in part.flat
+            )
+    return total

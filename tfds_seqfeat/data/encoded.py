@@ -1,0 +1,45 @@
+"""An image field that a user's function can pass on without decoding it."""
+
+from __future__ import annotations
+
+from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.data.column import Column, lengths_of
+from tfds_seqfeat.data.padding import dense_geometry
+from tfds_seqfeat.data.sizing import Sizing, extents_of
+from tfds_seqfeat.data.spec import FieldSpec
+
+
+class Encoded:
+    """The images of one field of one sample, as `Filter` and `Map(decode=False)` see them.
+
+    A function may read its lengths and sizes. It may keep it, move it to another path or leave it
+    out, and the images are decoded only if they reach the batch.
+
+    >>> long_enough = sf.Filter(lambda example: example["frames"].lengths[0] >= 4)
+    >>> batches = sf.load_numpy(clips, split="train", batch_size=12, transform=[long_enough])
+    >>> next(iter(batches))["frames"].lengths[0].tolist()
+    [4, 5, 4, 5, 4, 5]
+    """
+
+    def __init__(self, xp: Backend, field: FieldSpec, column: Column) -> None:
+        self._xp, self.field, self.column = xp, field, column
+
+    @property
+    def lengths(self) -> tuple[Array, ...]:
+        """The lengths of each sequence level, as in `Padded`."""
+        return tuple(map(self._xp.squeeze, self._geometry(None)[0]))
+
+    @property
+    def sizes(self) -> Array:
+        """Each image's height and width after the steps so far, as in `Padded`."""
+        sizes = self.field.content.open(self._xp, self.column).sizes
+        return self._xp.squeeze(self._geometry(sizes)[1])
+
+    def _geometry(self, sizes: Array | None) -> tuple[tuple[Array, ...], Array]:
+        xp, levels = self._xp, self.field.with_element((), self.field.dtype)
+        extents = extents_of(xp, levels, list(map(lengths_of, self.column.splits)), None)
+        dims = Sizing().dims(xp, levels, extents, 1)
+        return dense_geometry(xp, self.field, self.column, sizes, dims)
+
+    def __repr__(self) -> str:
+        return f"Encoded({self.field.dtype}{list(self.field.dims)})"

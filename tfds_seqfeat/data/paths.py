@@ -1,0 +1,98 @@
+"""Field paths such as "steps/observation/image", and the trees that they lead through."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data.padded import Padded
+
+
+def join(keys: Iterable[object]) -> str:
+    return "/".join(map(str, keys))
+
+
+def is_within(path: str, group: str) -> bool:
+    """Says whether `path` is `group` or lies below it. The empty path holds everything."""
+    return not group or path == group or path.startswith(group + "/")
+
+
+def select(paths: Sequence[str], group: str, option: str) -> list[int]:
+    """Gives the indices of the fields at or below a path that the user wrote in `option`."""
+    found = [i for i, path in enumerate(paths) if is_within(path, group)]
+    if not found:
+        groups = {join(p.split("/")[: n + 1]) for p in paths for n in range(p.count("/") + 1)}
+        endings = [path for path in sorted(groups) if path.endswith(f"/{group}")]
+        nearest = endings or difflib.get_close_matches(group, sorted(groups), 1, 0)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"{option}: there is no field {group!r}.{hint} The fields are {paths}.")
+    return found
+
+
+def by_path(option: Tree, paths: Sequence[str], above: str = "") -> Iterator[tuple[str, Tree]]:
+    """Reads an option that is given by path, or in a structure like the example's.
+
+    It yields pairs of path and value. Outer paths come first, so that inner ones can override them.
+    """
+    prefix = f"{above}/" if above else ""
+    children = {path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)}
+    if hasattr(option, "_asdict"):
+        option = option._asdict()
+    elif isinstance(option, tuple | list) and children == set(map(str, range(len(option) or 1))):
+        option = dict(enumerate(option))
+    if isinstance(option, Mapping):
+        for key in sorted(option, key=lambda key: len(str(key))):
+            yield from by_path(option[key], paths, f"{prefix}{key}")
+    elif option is not None:
+        yield above, option
+
+
+def map_leaves(function: Callable[[str, Tree], Tree], node: Tree, path: str = "") -> Tree:
+    """Replaces each leaf of nested dicts and tuples by `function(path, leaf)`.
+
+    A `Padded` is one leaf, and so is a list.
+    """
+    prefix = f"{path}/" if path else ""
+    if isinstance(node, Mapping):
+        return {key: map_leaves(function, child, f"{prefix}{key}") for key, child in node.items()}
+    if not isinstance(node, tuple) or isinstance(node, Padded):
+        return function(path, node)
+    names = getattr(node, "_fields", range(len(node)))
+    pairs = zip(names, node, strict=True)
+    children = [map_leaves(function, child, f"{prefix}{name}") for name, child in pairs]
+    return type(node)(*children) if hasattr(node, "_fields") else tuple(children)
+
+
+def flatten(node: Tree) -> dict[str, Tree]:
+    """Gives the leaves by path."""
+    leaves: dict[str, Tree] = {}
+
+    def add(path: str, leaf: Tree) -> None:
+        if path in leaves:
+            raise ValueError(f"Two fields have the path {path!r}. Rename one.")
+        leaves[path] = leaf
+
+    map_leaves(add, node)
+    return leaves
+
+
+def skeleton(node: Tree) -> Tree:
+    """Gives the same structure with None for each leaf."""
+    return map_leaves(lambda path, leaf: None, node)
+
+
+def fill(structure: Tree, leaves: Mapping[str, Tree]) -> Tree:
+    """Undoes `flatten`, given a tree of the same structure."""
+    return map_leaves(lambda path, _: leaves[path], structure)
+
+
+def nested(leaves: Iterable[tuple[Sequence[str], Tree]]) -> dict[str, Tree]:
+    """Builds nested dicts from pairs of keys and leaf."""
+    root: dict[str, Tree] = {}
+    for (*groups, key), leaf in leaves:
+        node = root
+        for group in groups:
+            node = node.setdefault(group, {})
+        node[key] = leaf
+    return root

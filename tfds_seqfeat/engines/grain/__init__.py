@@ -1,0 +1,1 @@
+"""The NumPy engine. Only `dataset.py` and shuffling need Grain itself."""

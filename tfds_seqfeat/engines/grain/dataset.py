@@ -1,0 +1,182 @@
+"""What `load_numpy` gives: a Grain dataset that also serves as a PyTorch `IterableDataset`."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import random
+import sys
+from collections.abc import Generator
+
+import grain
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.engines.grain import engine
+from tfds_seqfeat.engines.grain.epochs import EpochCounter, Ticket
+from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.pipeline.pipeline import Pipeline
+
+_MOST_THREADS = 8
+
+
+class NumpyDataset(grain.IterDataset):
+    """Each iteration that yields a batch uses up its epochs, and the next one starts after them.
+
+    The worker processes of PyTorch and Grain share an iteration, and agree on its epochs.
+    """
+
+    def __init__(self, pipeline: Pipeline, threads: int | None) -> None:
+        super().__init__()
+        self._pipeline, self._threads = pipeline, threads
+        self._seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
+        self._epochs = EpochCounter(pipeline.first_epoch)
+        self._loader: Loader | None = None
+        self._process, self._iterations = os.getpid(), 0
+        self._grain_share: tuple[int, int] | None = None
+        _tell_torch()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next iteration start with this epoch, also in persistent workers."""
+        self._epochs.set(whole_number("epoch", epoch, 0))
+
+    def set_slice(self, part: slice, sequential_slice: bool = False) -> None:
+        """Grain's `mp_prefetch` calls this in each of its workers."""
+        self._grain_share = (part.start or 0, part.step or 1)
+
+    def __len__(self) -> int:
+        pipeline = self._pipeline
+        if pipeline.epochs is None or pipeline.length.batches is None:
+            raise TypeError(
+                "The number of batches is not known ahead. That is so with epochs=None, a filter "
+                "or packing, and with buckets after a function or random sizes, or on large data."
+            )
+        return pipeline.length.batches * pipeline.epochs
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> _Iterator:
+        if self._process != os.getpid():  # Open files and locks do not survive a fork.
+            self._loader, self._process, self._iterations = None, os.getpid(), 0
+        self._loader = self._loader or Loader(self._pipeline)
+        self._iterations += 1
+        share, uses_up, torch = (0, 1), True, sys.modules.get("torch")
+        if worker := torch and torch.utils.data.get_worker_info():
+            name = f"{worker.seed - worker.id} {self._iterations}"
+            ticket = self._epochs.join(name, worker.id, worker.num_workers)
+            # Inside a dataset of the user's own, sharing the work is up to that dataset.
+            if self._is_source_of(worker.dataset):
+                share = (worker.id, worker.num_workers)
+        elif self._grain_share:
+            share, uses_up = self._grain_share, False
+            ticket, is_last = self._epochs.join_as_pickled(*share)
+            if is_last:
+                self._epochs.use_up(ticket, State.first(self._pipeline, 0, ticket.epoch).end)
+        else:
+            ticket = self._epochs.peek()
+        threads = self._threads
+        if threads is None:
+            threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
+        state = State.first(self._pipeline, self._seed, ticket.epoch)
+        return _Iterator(
+            self._loader, state, threads, share, self._epochs, ticket if uses_up else None
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_loader": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(state)
+        _tell_torch()
+
+    def __str__(self) -> str:
+        return f"load_numpy({', '.join(one.split.name for one in self._pipeline.inputs)})"
+
+    def _is_source_of(self, dataset: object) -> bool:
+        parents = dataset.parents if isinstance(dataset, grain.IterDataset) else ()
+        return dataset is self or any(map(self._is_source_of, parents))
+
+
+class _Iterator(grain.DatasetIterator):
+    def __init__(
+        self,
+        loader: Loader,
+        state: State,
+        threads: int,
+        share: tuple[int, int],
+        epochs: EpochCounter,
+        ticket: Ticket | None,
+    ) -> None:
+        """`ticket` is given if the first batch is to use the iteration's epochs up."""
+        super().__init__()
+        self._loader, self._state, self._threads, self._share = loader, state, threads, share
+        self._epochs, self._ticket = epochs, ticket
+        self._batches: Generator[tuple[Tree, State], None, None] | None = None
+
+    def __next__(self) -> Tree:
+        self._assert_not_closed()
+        if self._batches is None:
+            self._batches = engine.batches(self._loader, self._state, self._threads, self._share)
+        try:
+            batch, self._state = next(self._batches)
+        except StopIteration:
+            raise
+        except BaseException:
+            self._stop()  # Going on then meets the error again, and skips nothing.
+            raise
+        if self._ticket:
+            self._epochs.use_up(self._ticket, self._state.end)
+            self._ticket = None
+        return batch
+
+    def get_state(self) -> dict[str, Tree]:
+        return {**self._state.to_json(), "pipeline": self._identity, "share": self._sample_share}
+
+    def set_state(self, state: dict[str, Tree]) -> None:
+        if state.get("pipeline") != self._identity:
+            raise ValueError(
+                "This state is not of this pipeline. Give load_numpy the data, split, shard, "
+                "shuffle, steps and batching that the state was taken with."
+            )
+        if state["batches"] and state["share"] != self._sample_share:
+            raise ValueError(
+                f"This state is of worker process {state['share'][0]} of {state['share'][1]}, "
+                f"which had its own samples. Resume with as many worker processes."
+            )
+        self._stop()
+        self._state, self._ticket = State.from_json(state), None
+        self._epochs.set(self._state.end)
+
+    def close(self) -> None:
+        self._stop()
+        super().close()
+
+    def __str__(self) -> str:
+        return "load_numpy"
+
+    @property
+    def _sample_share(self) -> list[int]:
+        return list(self._share) if self._loader.pipeline.sorts_by_function else [0, 1]
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        """Two datasets can say the same of themselves, so their first records count too."""
+        pipeline = self._loader.pipeline
+        digest = hashlib.sha256(pipeline.identity.encode())
+        for reader in self._loader.readers:
+            digest.update(b"".join(reader.records.read(pipeline.examples_of(reader.input)[:1])))
+        return digest.hexdigest()[:16]
+
+    def _stop(self) -> None:
+        if self._batches is not None:
+            self._batches.close()
+        self._batches = None
+
+
+def _tell_torch() -> None:
+    """`DataLoader` would otherwise try to index the dataset."""
+    if torch := sys.modules.get("torch"):
+        torch.utils.data.IterableDataset.register(grain.IterDataset)

@@ -1,0 +1,75 @@
+"""The NumPy engine: one thread plans batches, and others prepare and build them ahead."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import tree
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.schedule import Group, State, schedule
+from tfds_seqfeat.engines.grain.stream import Workers
+
+# Batches are built ahead up to this many bytes, but always two.
+_AHEAD_BYTES = 1 << 30
+
+
+def batches(
+    loader: Loader, state: State, threads: int = 0, share: tuple[int, int] = (0, 1)
+) -> Generator[tuple[Tree, State], None, None]:
+    """Yields the rest of an iteration: each batch, with the state after it.
+
+    Args:
+        loader: Reads the pipeline's samples.
+        state: Where to start.
+        threads: How many threads work ahead. With 0, the caller's does everything.
+        share: This process's index among those that share the iteration, and their count.
+    """
+    # Processes take turns at one sequence of batches. But a function may give another size in each
+    # of them, so where batches depend on one, they split the samples instead.
+    splits_samples = loader.pipeline.sorts_by_function
+    turn, sharers = (0, 1) if splits_samples else share
+    # Builders wait for the planner, which waits for preparers, so each has threads of its own.
+    planner, preparers, builders = pools = [
+        ThreadPoolExecutor(n) for n in (1, threads or 1, threads or 1)
+    ]
+    workers = Workers(
+        preparers if threads else None,
+        threads,
+        share if splits_samples else (0, 1),
+        threading.Event(),
+    )
+    planned = (
+        item for item in schedule(loader, workers, state) if (item[1].batches - 1) % sharers == turn
+    )
+
+    def build(plan: Callable[[], tuple[Group, State] | None]) -> tuple[Tree, State] | None:
+        item = plan()
+        return item and (loader.build(state.seed, *item[0]), item[1])
+
+    if not threads:
+        yield from iter(functools.partial(build, lambda: next(planned, None)), None)
+        return
+    ahead: collections.deque[Future[tuple[Tree, State] | None]] = collections.deque()
+    depth, largest = 2, 1
+    try:
+        while True:
+            while len(ahead) < depth:
+                ahead.append(builders.submit(build, planner.submit(next, planned, None).result))
+            result = ahead.popleft().result()
+            if result is None:
+                return
+            largest = max(
+                largest, sum(getattr(leaf, "nbytes", 0) for leaf in tree.flatten(result[0]))
+            )
+            depth = min(max(_AHEAD_BYTES // largest, 2), threads + 1)
+            yield result
+    finally:
+        workers.stop.set()
+        for pool in pools:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,122 @@
+"""The samples of all sources as one stream, prepared ahead wherever batches depend on them."""
+
+from __future__ import annotations
+
+import collections
+import heapq
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor
+from typing import NamedTuple
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.data import draws
+from tfds_seqfeat.data.block import bytes_in
+from tfds_seqfeat.engines.grain.order import Order
+from tfds_seqfeat.engines.grain.samples import Loader, Sample
+from tfds_seqfeat.pipeline.pipeline import Input
+
+# A task that calls a function prepares about this many bytes, and at most this many samples.
+_TASK_BYTES, _TASK_SAMPLES = 8 << 20, 32
+_NAMED_AT_ONCE = 256
+
+
+class Cursor(NamedTuple):
+    """How far a source has been read: the next position of an epoch, and the samples given."""
+
+    epoch: int
+    position: int = 0
+    given: int = 0
+
+
+class Workers(NamedTuple):
+    """Who does the work of one iterator.
+
+    Attributes:
+        pool: The threads that prepare samples, or None to use the caller's.
+        threads: How many those are.
+        share: This process's index among those that split the samples, and their count.
+        stop: Is set when nobody waits for the stream any more.
+    """
+
+    pool: Executor | None
+    threads: int
+    share: tuple[int, int]
+    stop: threading.Event
+
+
+def stream(loader: Loader, workers: Workers, seed: int, cursors: list[Cursor]) -> Iterator[Sample]:
+    """Yields the rest of a pass, and moves `cursors` past each sample that it yields.
+
+    In a mixture, a source's sample number k is due at a random time between k and k + 1, divided
+    by the weight. So the weights hold closely, and the cursors alone say what comes next.
+    """
+    sources = [
+        _of_source(loader, workers, seed, one, cursors[one.number])
+        for one in loader.pipeline.inputs
+    ]
+    samples = sources[0]
+    if len(sources) > 1:
+        timed = [
+            zip(_times(loader, seed, one, cursors[one.number]), source, strict=False)
+            for one, source in zip(loader.pipeline.inputs, sources, strict=True)
+        ]
+        samples = (sample for _, sample in heapq.merge(*timed, key=lambda pair: pair[0]))
+    for sample in samples:
+        given = cursors[sample.source].given + 1
+        cursors[sample.source] = Cursor(sample.epoch, sample.position + 1, given)
+        yield sample
+
+
+def _times(loader: Loader, seed: int, one: Input, cursor: Cursor) -> Iterator[float]:
+    epoch = 0 if loader.pipeline.epochs is None else cursor.epoch
+    key = draws.derive(numpy_ops, seed, epoch, "mixture", one.number, loader.pipeline.shard)
+    for start in itertools.count(cursor.given, _NAMED_AT_ONCE):
+        numbers = start + numpy_ops.int64(range(_NAMED_AT_ONCE))
+        jitter = draws.Draws(numpy_ops, key + numbers, "mixture").uniform(1)[:, 0]
+        yield from ((numbers + jitter) / one.weight).tolist()
+
+
+def _of_source(
+    loader: Loader, workers: Workers, seed: int, one: Input, cursor: Cursor
+) -> Iterator[Sample]:
+    named = _named(loader, workers, seed, one, cursor)
+    if not loader.pipeline.sorts:
+        yield from named
+        return
+    size = 1 if one.calls_function else one.split.block
+    ahead: collections.deque[Callable[[], list[Sample]]] = collections.deque()
+    while True:
+        while len(ahead) <= workers.threads and (some := list(itertools.islice(named, size))):
+            if workers.pool:
+                ahead.append(workers.pool.submit(loader.prepare, seed, some).result)
+            else:
+                ahead.append(loader.prepare(seed, some).copy)
+        if workers.stop.is_set():
+            raise CancelledError
+        if not ahead:
+            return
+        prepared = ahead.popleft()()
+        if one.calls_function and prepared:
+            largest = max(bytes_in(sample.block) for sample in prepared if sample.block)
+            size = min(_TASK_BYTES // (largest + 1) + 1, 2 * size, _TASK_SAMPLES)
+        yield from prepared
+
+
+def _named(
+    loader: Loader, workers: Workers, seed: int, one: Input, cursor: Cursor
+) -> Iterator[Sample]:
+    """Yields this process's samples of a source, not yet read."""
+    order, (turn, sharers) = Order(loader.pipeline, one, seed), workers.share
+    epoch, start = cursor.epoch, cursor.position
+    while order.size:
+        # The shares go round, so that no process is left without a sample for ever.
+        mine = range(start + (turn + epoch - start) % sharers, order.size, sharers)
+        for first in range(0, len(mine), _NAMED_AT_ONCE):
+            positions = mine[first : first + _NAMED_AT_ONCE]
+            for position, example in zip(positions, order.examples(epoch, positions), strict=True):
+                yield Sample(one.number, epoch, position, example)
+        if loader.pipeline.epochs is not None:
+            return
+        epoch, start = epoch + 1, 0

@@ -1,0 +1,89 @@
+"""Tells the graph which iteration it is in, and which of a strategy's workers runs it.
+
+tf.data offers neither, so both are read off datasets that TensorFlow treats specially.
+"""
+
+from __future__ import annotations
+
+import functools
+import random
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.pipeline.pipeline import ENDLESS_EPOCHS, Pipeline
+
+# A strategy may have up to half as many workers.
+_WORKER_SLOTS = 1 << 15
+_FIXED_SEED = 1
+
+
+class Pass(NamedTuple):
+    """One epoch as one worker reads it. The members are int64 tensors or Python numbers."""
+
+    seed: Number
+    epoch: Number
+    worker: Number = 0
+    workers: Number = 1
+
+
+def first_pass(pipeline: Pipeline) -> Dataset:
+    """Gives a dataset of one `Pass`: the first of each iteration. A checkpoint saves it.
+
+    To shard a dataset over its workers, a strategy finds the last `flat_map` that opens files,
+    and leaves each worker every n-th element of its input. Here that input is 0, 1, 2, ..., so the
+    first two numbers that arrive tell the worker and the number of workers. The real files are
+    opened where the strategy does not look, and then shared out to the example.
+    """
+    # A seed that a random dataset gives is restored even by a symbolic checkpoint.
+    unseeded = pipeline.seed is None and pipeline.reshuffle
+    seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
+    numbers = _random(seed) if unseeded else iteration_numbers()
+
+    def numbered_slots(slots: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.range(slots), tf.fill([slots], number)
+
+    def seem_to_read(slot: tf.Tensor, number: tf.Tensor) -> Dataset:
+        tf.raw_ops.TFRecordDataset(filenames=[], compression_type="", buffer_size=0)
+        return Dataset.from_tensors((slot, number))
+
+    def to_pass(slots: tf.Tensor, numbers: tf.Tensor) -> Pass:
+        number, first = numbers[0], tf.constant(pipeline.first_epoch, tf.int64)
+        later = first + number * (pipeline.epochs or ENDLESS_EPOCHS) % 2**61
+        start = (number, first) if unseeded else (tf.constant(seed, tf.int64), later)
+        return Pass(*start, slots[0], slots[1] - slots[0])
+
+    # On the tf.data service, `from_tensors` gives its one element to just one worker.
+    once = Dataset.zip(Dataset.from_tensors(tf.constant(_WORKER_SLOTS, tf.int64)), numbers)
+    slots = once.map(graph(numbered_slots)).unbatch().flat_map(graph(seem_to_read))
+    return slots.batch(2).take(1).map(graph(to_pass))
+
+
+def iteration_numbers() -> Dataset:
+    """Gives a dataset that starts with 0 in its first iteration, and otherwise in each later one.
+
+    The numbers are the same in every run and on every worker.
+    """
+    first = _first_random()
+    return _random(_FIXED_SEED).map(graph(lambda number: (number - first) % 2**32))
+
+
+@functools.cache
+def _first_random() -> int:
+    with tf.init_scope():
+        return int(next(iter(_random(_FIXED_SEED))))
+
+
+def _random(seed: int) -> Dataset:
+    """`Dataset.random` would mix in the global seed."""
+    variant = tf.raw_ops.RandomDatasetV2(
+        seed=seed,
+        seed2=1,
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        rerandomize_each_iteration=True,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.int64))

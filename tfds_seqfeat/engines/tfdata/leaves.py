@@ -1,0 +1,86 @@
+"""The leaves of any tf.data dataset, which `padded_batch` and `rebatch` pad without a schema."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays.backend import Number, Tree
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.sizing import Sizing, extents_of
+from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field
+
+
+def leaves_of(example: Tree) -> list[Tree]:
+    """Lists the leaves in the order of their paths, since tf.data may reorder a dict."""
+    return [leaf for _, leaf in sorted(paths.flatten(example).items())]
+
+
+def schema_of(spec: Tree, batched: bool = False) -> Schema:
+    fields = []
+    for path, leaf in sorted(paths.flatten(spec).items()):
+        values = leaf.values if isinstance(leaf, Padded) else leaf
+        if not isinstance(values, tf.TensorSpec):
+            raise TypeError(
+                f"{path or 'The element'} is {values}, but only tensors, ragged tensors and "
+                f"sf.Padded can be padded. For nested datasets such as RLDS steps, use sf.load."
+            )
+        if values.shape.rank is None or values.shape.rank < batched:
+            raise ValueError(
+                f"{path or 'The element'} has the shape {values.shape}. It needs a known rank"
+                f"{' and a batch axis' if batched else ''}: set it with tf.ensure_shape."
+            )
+        if isinstance(leaf, Padded) and leaf.sizes.shape.rank != len(leaf.lengths) + 1 + batched:
+            kind = (
+                ("a batch", "use sf.rebatch")
+                if not batched
+                else ("no batch", "use sf.padded_batch")
+            )
+            raise ValueError(f"{path or 'The element'} is {leaf}, which is {kind[0]}: {kind[1]}.")
+        dims = tuple(values.shape)[batched:]
+        layout = (len(leaf.lengths), leaf.sizes.shape[-1]) if isinstance(leaf, Padded) else ()
+        fields.append(bare_field(path, dims, np.dtype(values.dtype.as_numpy_dtype), *layout))
+    return Schema(tuple(fields), paths.skeleton(spec))
+
+
+def measure(fields: Sequence[FieldSpec], leaves: Sequence[Tree]) -> tf.Tensor:
+    """Gives one example's extent on each unknown axis of each field."""
+    extents: list[Number] = []
+    for field, leaf in zip(fields, leaves, strict=True):
+        values, lengths, sizes = leaf if isinstance(leaf, Padded) else (leaf, (), None)
+        extents += extents_of(tf_ops, field, lengths, sizes, tf_ops.shape(values)).values()
+    return tf_ops.int32(extents)
+
+
+def from_shapes(field: FieldSpec, values: tf.Tensor, shapes: tf.Tensor) -> Padded:
+    """Makes a batch of plain tensors `Padded`, given each row's own shape."""
+    if not field.padded:
+        return Padded(values, (), None)
+    depth = len(field.levels)
+    sizes = shapes[:, depth : depth + field.sized]
+    if not depth:
+        return Padded(values, (), sizes)
+    lengths, longest = shapes[:, 0], tf.shape(values)[1]
+    if not field.sized:
+        return Padded(values, (lengths,), tf.zeros([tf_ops.count(values), longest, 0], tf.int32))
+    real = tf_ops.int32(tf.range(longest) < lengths[:, None])
+    return Padded(values, (lengths,), real[:, :, None] * sizes[:, None, :])
+
+
+def refit(field: FieldSpec, batch: Padded, rows: Number, sizing: Sizing) -> Tree:
+    """Trims or pads all members of a batch to what the plan asks."""
+    real, *shape = tf_ops.shape(batch.values)
+    dims = sizing.dims(
+        tf_ops, field, extents_of(tf_ops, field, batch.lengths, batch.sizes, shape), rows
+    )
+    lengths = tuple(tf_ops.fit(level, dims[: i + 1]) for i, level in enumerate(batch.lengths))
+    sizes = (
+        tf_ops.fit(batch.sizes, [*dims[: len(lengths) + 1], field.sized]) if field.padded else None
+    )
+    return sizing.finish(
+        tf_ops, field, Padded(tf_ops.fit(batch.values, dims), lengths, sizes), real
+    )

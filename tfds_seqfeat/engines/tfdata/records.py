@@ -1,0 +1,107 @@
+"""Reads one worker's share of a source's records for one epoch."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, with_cardinality
+from tfds_seqfeat.features import tfds_private
+from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.storage.records import Records
+from tfds_seqfeat.storage.splits import FILES_AT_ONCE
+
+# Files are read in parallel only if all that they read ahead fits in this many bytes.
+_READ_AHEAD_BYTES = 128 << 20
+
+
+def list_files(one: Input, start: Number, stop: Number) -> Dataset:
+    """Gives each file that holds some of these examples: its number, its first and their count."""
+    cuts = tf.clip_by_value(tf_ops.int64(one.split.starts), tf_ops.int64(start), tf_ops.int64(stop))
+    files = tf_ops.flatnonzero(cuts[1:] > cuts[:-1])
+    return Dataset.from_tensor_slices(
+        (files, tf.gather(cuts, files), tf.gather(cuts[1:] - cuts[:-1], files))
+    )
+
+
+def read_files(
+    one: Input,
+    files: Dataset,
+    first_key: tf.Tensor | None,
+    config: tfds.ReadConfig | None = None,
+    at_once: int = 1,
+    visible: bool = False,
+) -> Dataset:
+    """Gives a dict for each example: its "record", and its "key" and "id" if those are needed.
+
+    Args:
+        one: The source.
+        files: What `list_files` gives, in any order.
+        first_key: The key of the source's example 0.
+        config: The user's `ReadConfig`.
+        at_once: How many files to interleave, unless the `ReadConfig` says.
+        visible: Whether a strategy that shards by file should find the files.
+    """
+    split, settings = one.split, config or tfds.ReadConfig()
+    paths = [os.fspath(file.filename) for file in split.files]
+    # An example's number plus its file's offset is its row in that file.
+    offsets = np.array([file.skip for file in split.files], np.int64) - split.starts[:-1]
+    parquet = Records(split, 2 * FILES_AT_ONCE) if split.file_format == "parquet" else None
+
+    def read_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> Dataset:
+        row = first + tf.gather(offsets, file)
+
+        def tfrecords() -> Dataset:
+            path = tf.gather(tf.constant(paths, tf.string), file)
+            return tfds_private.read_file(split.file_format, path, settings.override_buffer_size)
+
+        if parquet:
+            records = _read_by_number(parquet, first, count)
+        elif visible:
+            records = tfrecords().skip(row).take(count)
+        else:
+            records = tf.cond(count > 0, tfrecords, _no_records).skip(row).take(count)
+        members = {"record": records}
+        if first_key is not None:
+            members["key"] = Dataset.range(first_key + first, first_key + first + count)
+        if one.with_ids:
+            prefixes = tf.constant(
+                [f"{split.id_prefixes[f.filename]}__" for f in split.files], tf.string
+            )
+            prefix = tf.gather(prefixes, file)
+            rows = Dataset.range(row, row + count)
+            members["id"] = rows.map(graph(lambda n: prefix + tf.strings.as_string(n)))
+        checked = with_cardinality(records, count if settings.assert_cardinality else None)
+        return Dataset.zip({**members, "record": checked})
+
+    cycle, run = settings.interleave_cycle_length, settings.interleave_block_length or 1
+    if isinstance(cycle, str):  # TFDS's mark for "not set".
+        cycle, run = at_once, min(run, split.block)
+    if cycle == 1 or len(paths) <= 1:
+        return files.flat_map(graph(read_file))
+    ahead = 2 * run * (cycle or FILES_AT_ONCE) * split.record_bytes
+    threads = settings.num_parallel_calls_for_interleave_files
+    return files.interleave(
+        graph(read_file), cycle, run, threads if ahead < _READ_AHEAD_BYTES else None
+    )
+
+
+def _no_records() -> Dataset:
+    return Dataset.from_tensor_slices(tf.zeros([0], tf.string))
+
+
+def _read_by_number(records: Records, first: tf.Tensor, count: tf.Tensor) -> Dataset:
+    """Unlike TFDS's generator, a function of the examples' numbers can be checkpointed."""
+
+    def read(numbers: tf.Tensor) -> tf.Tensor:
+        found = tf.numpy_function(
+            lambda numbers: np.array(records.read(numbers), object), [numbers], tf.string, False
+        )
+        return tf.ensure_shape(found, [None])
+
+    return Dataset.range(first, first + count).batch(records.split.block).map(graph(read)).unbatch()

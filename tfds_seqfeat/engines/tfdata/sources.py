@@ -1,0 +1,135 @@
+"""One source's part of the tf.data engine: its share of each epoch, shuffled and prepared."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.data import draws
+from tfds_seqfeat.data.block import bytes_in
+from tfds_seqfeat.engines.tfdata import iterations, records, samples
+from tfds_seqfeat.engines.tfdata.iterations import Pass
+from tfds_seqfeat.engines.tfdata.raw_stages import light_map, shuffle_once
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.pipeline.pipeline import Input, Pipeline
+from tfds_seqfeat.pipeline.reader import Reader
+from tfds_seqfeat.steps import step
+from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
+
+# What tf.data spends on each element of a buffer, beside its bytes.
+_OVERHEAD_BYTES = 512
+# A buffer is filled before the first batch comes, which takes long if each sample is a small part
+# of a large record. So it holds at most this many more samples than it could hold records.
+_MOST_SHORTENED = 1000
+
+
+class SourceReader:
+    """Builds the datasets of one source.
+
+    Args:
+        pipeline: The whole pipeline.
+        one: The source.
+        unit: Each worker of a strategy gets a multiple of this many examples.
+        by_file: Whether the list of files must be the dataset's source.
+        threads: How many calls of a stage may run at once.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, one: Input, unit: int, by_file: bool, threads: int
+    ) -> None:
+        if one.split.file_format == "array_record":
+            raise ValueError(
+                f"{one.split.name} is stored as array_record, which tf.data cannot read. Use "
+                f"sf.load_numpy, or build it with file_format='tfrecord'."
+            )
+        self.pipeline, self.input = pipeline, one
+        self._unit, self._by_file, self._threads = unit, by_file, threads
+        # Clipped samples are shuffled instead of their records, since more of them fit.
+        self.shortens = any(stage.shortens for stage in one.leading)
+
+    def records(self, current: Pass) -> Dataset:
+        """Gives the records of one pass, or of all if the stream is endless."""
+        return self._passes(self._records, current)
+
+    def samples(self, current: Pass) -> Dataset:
+        """Gives each prepared sample's label and row, for one pass or without end."""
+        label = functools.partial(self.pipeline.labels, tf_ops, self.input)
+
+        def prepared(stored: Dataset, current: Pass) -> Dataset:
+            def shuffle(rows: Dataset) -> Dataset:
+                return self._shuffled(rows, current, "samples") if self.shortens else rows
+
+            return samples.prepare(self.input, stored, label, self._threads, shuffle)
+
+        if self.shortens and self.pipeline.shuffle:
+            return self._passes(lambda one: prepared(self._records(one), one), current)
+        return prepared(self.records(current), current)
+
+    def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
+        if self.pipeline.epochs is not None:
+            return one_pass(first)
+
+        def numbered(epoch: tf.Tensor) -> Dataset:
+            # The shares go round, so that no worker is left without an example for ever.
+            return one_pass(
+                first._replace(epoch=epoch, worker=(first.worker + epoch) % first.workers)
+            )
+
+        return Dataset.range(first.epoch, 2**62).flat_map(graph(numbered))
+
+    def _records(self, current: Pass) -> Dataset:
+        pipeline, one, wanted = self.pipeline, self.input, self.pipeline.examples_of(self.input)
+        start, stop = (
+            wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
+            for worker in (current.worker, current.worker + 1)
+        )
+        files = self._shuffled(records.list_files(one, start, stop), current, "files")
+        key = (
+            draws.first_key(tf_ops, current.seed, current.epoch, one.number)[0]
+            if pipeline.draws
+            else None
+        )
+        at_once = max(FILES_AT_ONCE // len(pipeline.inputs), 2) if pipeline.shuffle else 1
+        stored = records.read_files(one, files, key, pipeline.read_config, at_once, self._by_file)
+        if self._by_file and pipeline.draws:
+            number = iterations.iteration_numbers().take(1)
+            again = number.flat_map(graph(lambda n: Dataset.from_tensors(n).repeat()))
+            stored = light_map(
+                Dataset.zip(stored, again),
+                lambda pair: {**pair[0], "key": pair[0]["key"] + pair[1] * 2**31},
+            )
+        return stored if self.shortens else self._shuffled(stored, current, "samples")
+
+    def _shuffled(self, dataset: Dataset, current: Pass, what: str) -> Dataset:
+        pipeline = self.pipeline
+        if not pipeline.shuffle:
+            return dataset
+        size = max(len(self.input.split.files) if what == "files" else self._buffer_size, 1)
+        epoch, purpose = (
+            current.epoch * int(pipeline.reshuffle),
+            (what, self.input.number, pipeline.shard),
+        )
+        if self._by_file:
+            seed = int(draws.derive(numpy_ops, current.seed, epoch, *purpose)[0])
+            return dataset.shuffle(size, seed, pipeline.reshuffle)
+        return shuffle_once(
+            dataset, size, draws.derive(tf_ops, current.seed, epoch, *purpose)[0] + current.worker
+        )
+
+    @functools.cached_property
+    def _buffer_size(self) -> int:
+        pipeline, split = self.pipeline, self.input.split
+        wanted, budget = pipeline.examples_of(self.input), SHUFFLE_BYTES // len(pipeline.inputs)
+        if pipeline.shuffle is not True:
+            return min(pipeline.shuffle, len(wanted))
+        size = budget // (split.record_bytes + _OVERHEAD_BYTES)
+        if self.shortens and size < len(wanted):
+            first = Reader(self.input).stored(wanted[: max(split.block, 2)])
+            blocks = [step.run(numpy_ops, self.input.leading, block) for block in first]
+            each = sum(map(bytes_in, blocks)) // sum(len(block.keys) for block in blocks)
+            overhead = _OVERHEAD_BYTES * len(self.input.leaves)
+            size = min(budget // (each + overhead), size + _MOST_SHORTENED)
+        return min(max(size, 2), len(wanted))

@@ -1,0 +1,76 @@
+"""The elements of whatever a builder yields for a sequence, one at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from typing import Any
+
+import PIL.Image
+import PIL.ImageSequence
+import tensorflow_datasets as tfds
+
+from tfds_seqfeat.codecs import files
+from tfds_seqfeat.data.paths import join
+
+_END = object()
+
+
+def elements(value: Any, element: Any = None) -> Iterator[Any]:
+    """Takes a list, array or generator, a dict of those, or an animation for image elements."""
+    if isinstance(value, Mapping):
+        return _transposed(value)
+    is_file = files.is_file(value) or isinstance(
+        value, PIL.Image.Image | PIL.ImageSequence.Iterator
+    )
+    if is_file and isinstance(element, tfds.features.Image):
+        return files.frames(value, labels=element.use_colormap)
+    if not is_file and not isinstance(value, Set) and getattr(value, "ndim", None) != 0:
+        try:
+            return iter(value)
+        except TypeError:
+            pass
+    raise ValueError(
+        f"Input elements of a sequence should be a list, tuple, array or generator, or a dict of "
+        f"those. Got {type(value).__name__}."
+    )
+
+
+def _transposed(value: Mapping[str, Any]) -> Iterator[Any]:
+    """Turns a dict of lists into dicts."""
+    found = dict(_lists(value, ()))
+    lengths = {keys: len(items) for keys, items in found.items() if isinstance(items, Sized)}
+    iterators = [elements(items) for items in found.values()]
+    _check_lengths(lengths)
+    for done, row in enumerate(itertools.zip_longest(*iterators, fillvalue=_END)):
+        if any(item is _END for item in row):
+            rests = (
+                sum(1 for _ in rest) + (x is not _END)
+                for x, rest in zip(row, iterators, strict=True)
+            )
+            _check_lengths({keys: done + rest for keys, rest in zip(found, rests, strict=True)})
+        element: dict[str, Any] = {}
+        for (*groups, key), item in zip(found, row, strict=True):
+            node = element
+            for group in groups:
+                node = node.setdefault(group, {})
+            node[key] = item
+        yield element
+
+
+def _lists(value: Mapping[str, Any], above: tuple[str, ...]) -> Iterable[tuple[Any, Any]]:
+    for key, child in value.items():
+        if isinstance(child, Mapping):
+            yield from _lists(child, (*above, key))
+        else:
+            yield (*above, key), child
+
+
+def _check_lengths(lengths: Mapping[tuple[str, ...], int]) -> None:
+    for (one, length), (other, other_length) in itertools.pairwise(lengths.items()):
+        if length != other_length:
+            raise ValueError(
+                f"The length of all elements of one sequence should be the same, but "
+                f"{join(one)!r} has {length} and {join(other)!r} has {other_length}. Make them "
+                f"equal, or declare a Sequence for each."
+            )

@@ -1,0 +1,1 @@
+"""Compiles the arguments of a reader into a `Pipeline`, which either engine can run."""

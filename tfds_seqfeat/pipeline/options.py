@@ -1,0 +1,143 @@
+"""The arguments that all readers take, declared and checked once."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import tensorflow_datasets as tfds
+from etils import epath
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.batching.options import Batching, Packing, checked_batching
+from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.steps.clip import Clip
+from tfds_seqfeat.steps.resize import Resize
+from tfds_seqfeat.steps.step import Step
+
+Dataset: TypeAlias = epath.PathLike | tfds.core.DatasetBuilder
+Transform: TypeAlias = (
+    Step | Callable[[Tree], Tree] | Sequence[Step | Callable[[Tree], Tree]] | None
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Args:
+    source: A dataset's name, a builder, a prepared directory, or `{source: weight}` to mix some.
+    split: One split, such as `"train"`, `"train[:80%]"` or `"train+test"`.
+    data_dir: Where to look for a name.
+    batch_size: The rows of a batch, or under a budget the most rows. With neither this nor
+        `batching`, you get single examples.
+    batching: An `sf.Batching` or an `sf.Packing`.
+    shuffle: True, or the number of examples in the shuffle buffer of `sf.load`.
+    seed: Fixes the order and all draws, which still differ from one epoch to the next.
+    epochs: The passes over the data in one iteration, or None for a stream without end.
+    first_epoch: The number of the first epoch, for a job that restarts.
+    shard: `(index, count)`. Over all shards, each example comes once an epoch.
+    clip: An `sf.Clip` for each field path. These run before `transform`.
+    resize: An `sf.Resize` for each field path. These run after `clip`.
+    transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
+    decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`.
+    as_supervised: Whether to yield the tuple that the dataset's `supervised_keys` name.
+    read_config: A `tfds.ReadConfig`.
+    """
+
+    source: Dataset | Mapping[Tree, float]
+    _: dataclasses.KW_ONLY
+    split: str | tfds.Split
+    data_dir: epath.PathLike | None = None
+    batch_size: int | None = None
+    batching: Batching | Packing | None = None
+    shuffle: bool | int = False
+    seed: int | None = None
+    epochs: int | None = 1
+    first_epoch: int = 0
+    shard: tuple[int, int] | None = None
+    clip: Mapping[str, Clip] | None = None
+    resize: Mapping[str, Resize] | None = None
+    transform: Transform = None
+    decoders: Tree = None
+    as_supervised: bool = False
+    read_config: tfds.ReadConfig | None = None
+
+    def __post_init__(self) -> None:
+        """Checks the numbers, and takes over what `read_config` says of the same matters."""
+        config = self.read_config
+        if config is not None and not isinstance(config, tfds.ReadConfig):
+            raise TypeError(f"read_config must be a tfds.ReadConfig, but is {config!r}.")
+        seed = config.shuffle_seed if config and self.seed is None else self.seed
+        epochs = None if config and config.repeat_filenames else self.epochs
+        batch_size, batching = checked_batching(self.batch_size, self.batching)
+        checked = {
+            "batch_size": batch_size,
+            "batching": batching,
+            "seed": None if seed is None else whole_number("seed", seed, 0) % 2**63,
+            "epochs": None if epochs is None else whole_number("epochs, unless None,", epochs),
+            "first_epoch": whole_number("first_epoch", self.first_epoch, 0),
+            "shard": _checked_shard(self.shard, config and config.input_context),
+        }
+        if not isinstance(self.shuffle, bool):
+            checked["shuffle"] = whole_number("shuffle, unless True or False,", self.shuffle, 0)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def weights(self) -> dict[Tree, float]:
+        """Gives each source with its share of the whole."""
+        if isinstance(self.source, list | tuple | set):
+            raise TypeError("To mix sources, give {source: weight}, not a list.")
+        mixture = self.source if isinstance(self.source, Mapping) else {self.source: 1}
+        if not mixture or not all(
+            isinstance(w, numbers.Real) and 0 < float(w) < math.inf for w in mixture.values()
+        ):
+            raise ValueError(
+                f"A mixture needs a positive weight for each source, but is {mixture!r}."
+            )
+        return {source: weight / sum(mixture.values()) for source, weight in mixture.items()}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NumpyOptions(Options):
+    """Args:
+    workers: The threads that read and decode, or 0 to use only the caller's. The default is one
+        for each core, up to 8. The batches do not depend on it.
+    """
+
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        workers, config = self.workers, self.read_config
+        if config:
+            default = tfds.ReadConfig()
+            for name in (
+                "options",
+                "override_buffer_size",
+                "num_parallel_calls_for_interleave_files",
+            ):
+                if getattr(config, name) != getattr(default, name):
+                    raise ValueError(
+                        f"read_config.{name} sets up tf.data, which load_numpy does not use. Leave "
+                        f"it unset, or use sf.load."
+                    )
+            if workers is None and config.skip_prefetch:
+                workers = 0
+            elif workers is None and config.num_parallel_calls_for_decode > 0:
+                workers = config.num_parallel_calls_for_decode
+        if workers is not None:
+            object.__setattr__(self, "workers", whole_number("workers", workers, 0))
+
+
+def _checked_shard(shard: Tree, context: Tree) -> tuple[int, int] | None:
+    if context is not None:
+        if shard is not None:
+            raise ValueError(f"shard={shard} and read_config.input_context both shard. Give one.")
+        shard = (context.input_pipeline_id, context.num_input_pipelines)
+    if shard is None:
+        return None
+    if not isinstance(shard, tuple | list) or len(shard) != 2 or not shard[0] < shard[1]:
+        raise ValueError(f"shard must be (index, count) with 0 <= index < count, but is {shard!r}.")
+    return whole_number("The shard index", shard[0], 0), whole_number("The shard count", shard[1])

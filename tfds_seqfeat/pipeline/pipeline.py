@@ -1,0 +1,182 @@
+"""A call of a reader, compiled: all that an engine needs to know."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import tensorflow_datasets as tfds
+import tree
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
+from tfds_seqfeat.batching import counts
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.packing import PackPlan
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.data.draws import Draws
+from tfds_seqfeat.data.encoded import Encoded
+from tfds_seqfeat.data.padding import measure, pad, pad_one
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.steps import step
+from tfds_seqfeat.steps.functions import Map, example_of
+from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.storage.splits import StoredSplit
+
+# An endless iteration uses up this many epoch numbers, however far it is read.
+ENDLESS_EPOCHS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """One source, and all that happens to its samples before they are mixed and batched.
+
+    Attributes:
+        number: Its position in the mixture.
+        split: Its files.
+        weight: Its share of an endless mixture.
+        leaves: What is parsed from each record.
+        with_ids: Whether the last leaf is the examples' `tfds_id`, which records do not hold.
+        stages: The bound steps.
+    """
+
+    number: int
+    split: StoredSplit
+    weight: float
+    leaves: tuple[Leaf, ...]
+    with_ids: bool
+    stages: tuple[Stage, ...] = ()
+
+    @property
+    def calls_function(self) -> bool:
+        return any(stage.calls_function for stage in self.stages)
+
+    @property
+    def random(self) -> bool:
+        return any(stage.random for stage in self.stages)
+
+    @property
+    def drops(self) -> list[str]:
+        """The names of the steps that can drop samples."""
+        return list(dict.fromkeys(stage.drops for stage in self.stages if stage.drops))
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether each sample has the same bucket in every epoch, which headers alone tell."""
+        return not any(stage.calls_function or stage.random_sizes for stage in self.stages)
+
+    @property
+    def leading(self) -> tuple[Stage, ...]:
+        """The stages before the first function, which act on many samples at once."""
+        functions = (n for n, stage in enumerate(self.stages) if stage.calls_function)
+        return self.stages[: next(functions, None)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """`Options` documents the attributes that are not listed here.
+
+    Attributes:
+        inputs: The sources, each with its stages.
+        schema: The samples after all stages.
+        last_function: With no batching, a function at the end of the steps, and its place. Its
+            results are delivered as they are.
+        plan: How samples become batches, or None to give them singly.
+        length: What is known of the batches of one epoch.
+        sharded: Whether the caller chose a shard.
+        reshuffle: Whether the order differs from one epoch to the next.
+        supervised_keys: The structure of keys to deliver under `as_supervised`.
+        identity: Describes what decides the samples of each batch, apart from seed and epoch.
+    """
+
+    inputs: tuple[Input, ...]
+    schema: Schema
+    last_function: tuple[Map, str] | None
+    batch_size: int | None
+    plan: BatchPlan | PackPlan | None
+    length: counts.PassLength
+    shuffle: bool | int
+    reshuffle: bool
+    seed: int | None
+    epochs: int | None
+    first_epoch: int
+    shard: tuple[int, int]
+    sharded: bool
+    supervised_keys: Tree
+    read_config: tfds.ReadConfig | None
+    identity: str
+
+    @property
+    def sorts(self) -> bool:
+        """Whether samples must be prepared before it is known which batch they belong to."""
+        keyed = isinstance(self.plan, PackPlan) or bool(self.plan and self.plan.keyed)
+        return keyed or any(one.drops for one in self.inputs)
+
+    @property
+    def sorts_by_function(self) -> bool:
+        """Whether a user's code, which may be random, has a say in the makeup of batches."""
+        return self.sorts and any(one.calls_function for one in self.inputs)
+
+    @property
+    def draws(self) -> bool:
+        """Whether any step needs the samples' keys."""
+        last = self.last_function is not None and self.last_function[0].random
+        return last or any(one.random for one in self.inputs)
+
+    def examples_of(self, one: Input) -> range:
+        """Gives the numbers of a source's examples in this shard."""
+        return one.split.shard_range(*self.shard)
+
+    def labels(self, xp: Backend, one: Input, stored: Block, block: Block) -> Array:
+        """Gives each sample's bucket or, under packing, the patches that it needs.
+
+        `stored` is `block` before the stages. Where a random clip is all that varies, a sample
+        goes to the bucket that fits any draw, so that batches can be counted ahead.
+        """
+        if isinstance(self.plan, PackPlan):
+            return self.plan.patches(xp, block.columns)
+        if not (self.plan and self.plan.keyed):
+            return xp.zeros([block.count(xp)], "int32")
+        if one.repeatable and any(stage.random and stage.shortens for stage in one.stages):
+            block = step.bound(xp, one.stages, stored)
+        return self.plan.assign(xp, measure(xp, self.schema.fields, block))
+
+    def example(self, xp: Backend, block: Block) -> Tree:
+        """Decodes a block of one sample into what the user gets."""
+        if self.last_function is None:
+            return self.deliver(example_of(xp, self.schema, block, decode=True))
+
+        def decoded(path: str, leaf: Tree) -> Tree:
+            return pad_one(xp, leaf.field, leaf.column) if isinstance(leaf, Encoded) else leaf
+
+        function, place = self.last_function
+        draws = Draws(xp, block.keys, place)
+        return self.deliver(
+            function.call(xp, self.schema, block, draws, lambda x: paths.map_leaves(decoded, x))
+        )
+
+    def batch(self, xp: Backend, block: Block, bucket: Number) -> Tree:
+        """Decodes and pads the samples of one batch."""
+        assert isinstance(self.plan, BatchPlan)
+        real = block.count(xp)
+        rows = self.plan.batch_rows(xp, real, bucket)
+        parts = zip(self.schema.fields, block.columns, self.plan.sizings(xp, bucket), strict=True)
+        leaves = [pad(xp, field, column, rows, sizing) for field, column, sizing in parts]
+        return self.assembled(leaves, xp.arange(rows) < real)
+
+    def packed(self, xp: Backend, columns: Sequence[Column]) -> Tree:
+        """Decodes rows. Each column has one more level than its field: the row's examples."""
+        assert isinstance(self.plan, PackPlan)
+        return self.deliver(self.schema.nest(self.plan.assemble(xp, columns)))
+
+    def assembled(self, leaves: Sequence[Tree], mask: Array) -> Tree:
+        """Gives what the user gets for the padded fields and the row mask of a batch."""
+        assert isinstance(self.plan, BatchPlan)
+        return self.plan.with_mask(self.deliver(self.schema.nest(leaves)), mask)
+
+    def deliver(self, batch: Tree) -> Tree:
+        if not self.supervised_keys:
+            return batch
+        return tree.map_structure(batch.__getitem__, self.supervised_keys)

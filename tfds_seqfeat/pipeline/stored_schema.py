@@ -1,0 +1,57 @@
+"""Chooses the leaves to read from a dataset, and gives them the user's decoders."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import tensorflow_datasets as tfds
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.features import tfds_private
+from tfds_seqfeat.features.leaves import Leaf, walk
+from tfds_seqfeat.storage import record_layout
+from tfds_seqfeat.storage.splits import StoredSplit
+
+
+def leaves_of(split: StoredSplit, decoders: Tree) -> list[Leaf]:
+    leaves = list(walk(split.features))
+    known = [leaf.path for leaf in leaves]
+    keep = set(range(len(leaves)))
+    if isinstance(decoders, tfds.decode.PartialDecoding):
+        chosen = _partial_paths(tfds_private.partial_spec(decoders), ())
+        keep = {i for path in chosen for i in paths.select(known, path, "PartialDecoding")}
+        decoders = decoders.decoders
+    for path, decoder in paths.by_path(decoders, known):
+        if not isinstance(decoder, tfds.decode.Decoder):
+            raise TypeError(f"decoders: {path!r} has {decoder!r}, which is no tfds.decode.Decoder.")
+        for i in paths.select(known, path, "decoders"):
+            leaves[i] = dataclasses.replace(leaves[i], decoder=decoder)
+    if not keep:
+        raise ValueError(f"There is no field to read. The dataset has {known}.")
+    # Only `Sequence`'s own readers need a leaf of fixed shape to be Padded.
+    kept = [
+        dataclasses.replace(leaves[i], always_padded=False).with_own_levels() for i in sorted(keep)
+    ]
+    for leaf in kept:
+        record_layout.check_readable(leaf)
+    return kept
+
+
+def schema_of(leaves: Sequence[Leaf]) -> Schema:
+    structure = paths.nested((leaf.keys, None) for leaf in leaves)
+    return Schema(tuple(leaf.field for leaf in leaves), structure)
+
+
+def _partial_paths(spec: Tree, keys: tuple[str, ...]) -> Iterator[str]:
+    if isinstance(spec, tfds.features.FeatureConnector):
+        yield from (paths.join((*keys, *leaf.keys)) for leaf in walk(spec))
+    elif isinstance(spec, Mapping):
+        for key, child in spec.items():
+            yield from _partial_paths(child, (*keys, key))
+    elif isinstance(spec, list | set | tuple):
+        yield from (paths.join((*keys, key)) for key in spec)
+    elif spec is not False:
+        yield paths.join(keys)

@@ -1,0 +1,97 @@
+"""Learns the extents of a source's samples: from headers and once, wherever that is possible."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.batching.survey import Blocks, StreamSurvey, Survey
+from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.reader import Measure, Reader, Runner
+from tfds_seqfeat.steps import step
+from tfds_seqfeat.storage.cache import cached
+
+_SAMPLE_EXAMPLES, _SAMPLE_BYTES, _SAMPLE_FILES = 16384, 4 << 30, 64
+
+
+def survey_of(one: Input, runner: Runner, measure: Measure, width: int, what: str) -> Survey:
+    """Gives the survey of one source.
+
+    Args:
+        one: The source.
+        runner: Runs the stages, if they call a user's function.
+        measure: Gives a row of numbers for each sample.
+        width: The numbers in a row.
+        what: Determines `measure`, so that results can be kept.
+    """
+    nothing = np.zeros((0, width), np.int32)
+    if not one.calls_function:
+        return StoredSurvey(one, measure, nothing, what)
+    return StreamSurvey(functools.partial(_stream, one, runner, measure, nothing))
+
+
+def _stream(
+    one: Input,
+    runner: Runner,
+    measure: Measure,
+    nothing: np.ndarray,
+    shard: tuple[int, int],
+    limit: int | None,
+) -> Iterator[np.ndarray]:
+    yield nothing
+    yield from runner.numbers(one, one.split.shard_range(*shard), measure, limit)
+
+
+class StoredSurvey:
+    """Reads headers only, and reads nothing twice.
+
+    Where draws decide sizes, the sample has typical ones, and summaries bound those of any draw.
+    """
+
+    def __init__(self, one: Input, measure: Measure, nothing: np.ndarray, what: str) -> None:
+        self._input, self._measure, self._nothing, self._what = one, measure, nothing, what
+        self.repeatable = one.repeatable
+        self._sample_size = min(max(_SAMPLE_BYTES // one.split.record_bytes, 256), _SAMPLE_EXAMPLES)
+        self.small = one.split.size <= self._sample_size
+
+    def sample(self) -> tuple[np.ndarray, bool]:
+        return self._sample, self.small and self.repeatable
+
+    def summary(
+        self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
+    ) -> np.ndarray:
+        wanted = self._input.split.shard_range(*shard)
+        if self.small and self.repeatable:
+            return reduce([self._sample[wanted.start : wanted.stop]])
+        key = f"{self._key} {what} {shard}"
+        return cached(key, lambda: reduce(self._blocks([wanted], bounded=True)))
+
+    @functools.cached_property
+    def _key(self) -> str:
+        one = self._input
+        fields = [(leaf.path, leaf.field.dims) for leaf in one.leaves]
+        return repr((self._what, one.number, fields, one.split.fingerprint()))
+
+    @functools.cached_property
+    def _sample(self) -> np.ndarray:
+        """TFDS shuffles as it writes, so the first examples of some files are a fair sample."""
+        ranges = [range(self._input.split.size)]
+        if not self.small:
+            files = self._input.split.file_ranges(ranges[0])
+            files = files[:: -(-len(files) // _SAMPLE_FILES)]
+            ranges = [file[: self._sample_size // len(files)] for file in files]
+        return cached(
+            self._key, lambda: np.concatenate(list(self._blocks(ranges, self.repeatable)))
+        )
+
+    def _blocks(self, ranges: Iterable[range], bounded: bool) -> Iterator[np.ndarray]:
+        yield self._nothing
+        reader, run = Reader(self._input), step.bound if bounded else step.run
+        size = self._input.split.block
+        for wanted in ranges:
+            for start in range(0, len(wanted), size):
+                for stored in reader.stored(wanted[start : start + size]):
+                    yield self._measure(numpy_ops, run(numpy_ops, self._input.stages, stored))

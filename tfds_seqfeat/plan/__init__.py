@@ -1,1 +1,0 @@
-"""Decides what is read and how it is batched, in plain Python that both readers follow."""

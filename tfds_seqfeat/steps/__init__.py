@@ -1,0 +1,1 @@
+"""The steps of `transform=`, a file for each kind."""

@@ -1,0 +1,173 @@
+"""`sf.Map` and `sf.Filter`, the steps that run a user's function on each sample."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.decoded import check_members_agree
+from tfds_seqfeat.data.draws import Draws
+from tfds_seqfeat.data.encoded import Encoded
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.padding import pad_one
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.steps import results
+from tfds_seqfeat.steps.step import Context, Stage, Step
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Map(Step):
+    """Replaces each sample by what a function makes of it.
+
+    The function gets a dict whose variable leaves are `Padded`. It returns arrays, `Padded` or
+    `Encoded` in dicts and tuples, and in `load_numpy` also the lists that `unpad` gives.
+
+    >>> def add_noise(example, rng):
+    ...     return {**example, "noise": rng.normal(size=3)}
+    >>> steps = [sf.Map(add_noise, decode=False, random=True)]
+    >>> batch = next(iter(sf.load_numpy(clips, split="train", batch_size=4, transform=steps)))
+    >>> batch["noise"].shape
+    (4, 3)
+
+    Args:
+        fn: The function, which works on NumPy arrays in `load_numpy` and on tensors in `load`.
+        decode: If False, each image leaf is an `sf.Encoded` and stays encoded, which is faster.
+        random: If True, the function also gets randomness that follows from the seed, the epoch
+            and the sample: a NumPy `Generator` in `load_numpy`, and in `load` a seed for
+            TensorFlow's stateless ops.
+    """
+
+    fn: Callable[..., Tree]
+    _: dataclasses.KW_ONLY
+    decode: bool = True
+    random: bool = False
+
+    def __post_init__(self) -> None:
+        _check_callable("Map", self.fn)
+
+    def identity(self) -> str:
+        return f"Map({_name(self.fn)}, {self.decode}, {self.random})"
+
+    def bind(self, context: Context) -> Stage:
+        before = context.schema
+
+        def observe(xp: Backend, block: Block) -> results.Observed:
+            seen = []
+            self.call(
+                xp,
+                before,
+                block,
+                Draws(xp, block.keys, "trial"),
+                lambda result: seen.append(results.observe(xp, before, block, result)),
+            )
+            return seen[-1]
+
+        after = results.schema_of(before, context.trial(observe))
+        return _Mapped(self, before, schema=after, random=self.random, calls_function=True)
+
+    def call(
+        self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[Tree], T]
+    ) -> T:
+        """Runs the function on a block of one sample, and gives `finish` of its checked result."""
+        arguments = [example_of(xp, schema, block, self.decode)]
+        if self.random:
+            arguments.append(xp.randomness(draws.words(2)[0]))
+
+        def checked(path: str, leaf: Tree) -> Tree:
+            if leaf is None:
+                raise ValueError(
+                    f"{path or 'transform'}: the function returned None. To drop an example, use "
+                    f"sf.Filter; to drop a field, leave its key out."
+                )
+            return check_members_agree(xp, path, leaf) if isinstance(leaf, Padded) else leaf
+
+        def check_and_finish(result: Tree) -> T:
+            # As in tf.data, a list of results means the same as a tuple.
+            return finish(
+                paths.map_leaves(checked, tuple(result) if type(result) is list else result)
+            )
+
+        return xp.call(functools.partial(self.fn, *arguments), check_and_finish)
+
+
+@dataclasses.dataclass(frozen=True)
+class Filter(Step):
+    """Keeps the samples for which a function is true. The images of the others are never decoded.
+
+    >>> has_frames = sf.Filter(lambda example: example["frames"].lengths[0] > 0)
+    >>> sum(1 for _ in sf.load(clips, split="train", transform=[has_frames]))
+    11
+
+    Args:
+        fn: Gives one bool for a sample, in which each image leaf is an `sf.Encoded`.
+    """
+
+    fn: Callable[[Tree], object]
+
+    def __post_init__(self) -> None:
+        _check_callable("Filter", self.fn)
+
+    def identity(self) -> str:
+        return f"Filter({_name(self.fn)})"
+
+    def bind(self, context: Context) -> Stage:
+        return _Filtered(self, schema=context.schema, calls_function=True, drops="sf.Filter")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Mapped(Stage):
+    step: Map
+    before: Schema
+
+    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        to_columns = functools.partial(results.columns_of, xp, self.schema)
+        return block.with_columns(self.step.call(xp, self.before, block, draws, to_columns))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Filtered(Stage):
+    step: Filter
+
+    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        def rows(answer: object) -> Array:
+            flag = None if answer is None else xp.as_array(answer)
+            shape, dtype = ((0,), None) if flag is None else xp.describe(flag)
+            if shape or dtype != np.bool_:
+                raise ValueError(
+                    f"The function of sf.Filter must return one bool, but returned {answer!r}. "
+                    f"Compare a number with something, and reduce an array with any or all."
+                )
+            return xp.flatnonzero(xp.reshape(flag, [1]))
+
+        example = example_of(xp, self.schema, block, decode=False)
+        return block.take(xp, xp.call(functools.partial(self.step.fn, example), rows))
+
+
+def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
+    """Gives the one sample of a block as users see it."""
+    leaves = [
+        (Encoded if isinstance(field.content, Images) and not decode else pad_one)(
+            xp, field, column
+        )
+        for field, column in zip(schema.fields, block.columns, strict=True)
+    ]
+    return schema.nest(leaves)
+
+
+def _check_callable(step: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"sf.{step} takes a function, but got {function!r}.")
+
+
+def _name(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)

@@ -1,0 +1,101 @@
+"""What every step provides. Engines call this protocol, and name no step."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias, TypeVar
+
+from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.draws import Draws
+from tfds_seqfeat.data.spec import Schema
+
+T = TypeVar("T")
+
+# One field path or several. None stands for every field that the step can act on.
+Fields: TypeAlias = str | Sequence[str] | None
+
+
+class Context(Protocol):
+    """What a step may ask about the samples that will reach it."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""
+
+
+class Step(abc.ABC):
+    """An entry of `transform=`: frozen, picklable, and checked when it is made."""
+
+    @abc.abstractmethod
+    def bind(self, context: Context) -> Stage:
+        """Checks the step against the samples that reach it, and says what it will do to them."""
+
+    def identity(self) -> str:
+        """Describes the step alike in every process, so that saved states can be compared."""
+        return repr(self)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stage(abc.ABC):
+    """A step, bound to a schema.
+
+    Attributes:
+        schema: The schema after it.
+        place: What tells its draws from those of every other stage. The pipeline sets it.
+        random: Whether it uses its draws.
+        random_sizes: Whether samples are bucketed by sizes that its draws decide. If it is random
+            but this is False, they are bucketed by `bound`, so batches can be counted ahead.
+        calls_function: Whether it runs a user's code. It then gets one sample at a time, and
+            nothing after it is known ahead.
+        drops: The name of the step, if it can drop samples.
+        shortens: Whether it can leave most of a record's elements behind.
+    """
+
+    schema: Schema
+    place: str = ""
+    random: bool = False
+    random_sizes: bool = False
+    calls_function: bool = False
+    drops: str = ""
+    shortens: bool = False
+
+    @abc.abstractmethod
+    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        """Gives the block after the step."""
+
+    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        """Gives a block whose extents are at least those that `apply` gives under any draw."""
+        return self.apply(xp, block, draws)
+
+
+def run(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
+    for stage in stages:
+        block = stage.apply(xp, block, Draws(xp, block.keys, stage.place))
+    return block
+
+
+def bound(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
+    for stage in stages:
+        block = stage.bound(xp, block, Draws(xp, block.keys, stage.place))
+    return block
+
+
+def settle(step: Step, **checked: object) -> None:
+    """Stores the checked form of a frozen step's options."""
+    for name, value in checked.items():
+        object.__setattr__(step, name, value)
+
+
+def checked_fields(option: str, fields: Fields) -> tuple[str, ...] | None:
+    """Gives the paths of a `fields=` option as a tuple, or None for the default."""
+    if fields is None:
+        return None
+    given = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
+    if not given or not all(isinstance(path, str) for path in given):
+        raise ValueError(f"{option} must be a path such as 'a/b', or a list of paths: {fields!r}.")
+    return tuple(map(str, given))

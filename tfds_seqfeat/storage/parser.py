@@ -1,0 +1,60 @@
+"""Parses records into NumPy columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.features.tfds_private import Example
+from tfds_seqfeat.storage import record_layout
+
+
+class Parser:
+    def __init__(self, leaves: Sequence[Leaf], with_ids: bool) -> None:
+        """Under `with_ids`, the last leaf is the examples' ids, which records do not hold."""
+        self._leaves = leaves[:-1] if with_ids else leaves
+        self._wanted = record_layout.wanted(self._leaves)
+
+    def parse(self, records: Sequence[bytes], ids: Sequence[bytes] | None = None) -> list[Column]:
+        try:
+            examples = [Example.FromString(record).features.feature for record in records]
+        except DecodeError as error:
+            raise ValueError(f"A record is damaged ({error}). Build the dataset again.") from error
+        parsed = {wanted.key: _gather(examples, wanted) for wanted in self._wanted}
+        columns = [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
+        return columns if ids is None else [*columns, Column(np.array(ids, object), ())]
+
+
+def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted) -> Tree:
+    wire = wanted.wire_dtype
+    kind = {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[wire.kind]
+    items: list[Tree] = []
+    counts = []
+    for example in examples:
+        if wanted.key in example:
+            found = getattr(example[wanted.key], kind)
+            counts.append(len(found.value))
+            if wire.kind != "f":
+                items += found.value[:]
+            elif counts[-1]:  # A serialised float list ends with its floats.
+                items.append(found.SerializeToString()[-4 * counts[-1] :])
+        elif wanted.default is not None:
+            default = np.ravel(np.asarray(wanted.default, wire))
+            counts.append(len(default))
+            items += [default.tobytes()] if wire.kind == "f" else default.tolist()
+        else:
+            raise ValueError(
+                f"{wanted.key}: a record lacks this field. If the builder has changed, raise its "
+                f"version and build it again."
+            )
+    values = np.frombuffer(b"".join(items), wire) if wire.kind == "f" else np.array(items, wire)
+    values = values.astype(wanted.dtype)
+    if wanted.shape is None:
+        return values, numpy_ops.splits_from(numpy_ops.int32(counts))
+    return values.reshape(len(examples), *wanted.shape)

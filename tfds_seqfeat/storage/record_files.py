@@ -1,0 +1,128 @@
+"""Reads rows by number from one file of each format, without TensorFlow."""
+
+from __future__ import annotations
+
+import array
+import bisect
+import itertools
+import os
+import struct
+import threading
+from collections.abc import Callable
+from typing import IO, Protocol
+
+import google_crc32c
+from etils import epath
+
+from tfds_seqfeat.features.tfds_private import FileInstruction
+
+
+class RecordFile(Protocol):
+    def read(self, rows: list[int]) -> list[bytes]:
+        """Gives the records with these numbers, which are sorted. Threads may call it at once."""
+
+
+class TfRecordFile:
+    """The format has no index, so this builds one as far as it has been asked to read."""
+
+    _HEAD = struct.Struct("<8sI")
+
+    def __init__(self, file: FileInstruction) -> None:
+        self._path = epath.Path(file.filename)
+        self._offsets = array.array("q", [0])
+        self._lock = threading.Lock()
+
+    def read(self, rows: list[int]) -> list[bytes]:
+        with self._path.open("rb") as stream:
+            with self._lock:
+                self._index(stream, rows[-1] + 1)
+            records = []
+            for row in rows:
+                start = self._offsets[row] + self._HEAD.size
+                stream.seek(start)
+                records.append(stream.read(self._offsets[row + 1] - start - 4))
+                self._verify(records[-1], struct.unpack("<I", stream.read(4))[0])
+            return records
+
+    def _index(self, stream: IO[bytes], count: int) -> None:
+        while len(self._offsets) <= count:
+            stream.seek(self._offsets[-1])
+            length, checksum = self._HEAD.unpack(stream.read(self._HEAD.size))
+            self._verify(length, checksum)
+            size = self._HEAD.size + int.from_bytes(length, "little") + 4
+            self._offsets.append(self._offsets[-1] + size)
+
+    @staticmethod
+    def _verify(data: bytes, masked: int) -> None:
+        crc = google_crc32c.value(data)
+        if ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF != masked:
+            raise ValueError("a record's checksum does not match")
+
+
+class ArrayRecordFile:
+    # The process in which ArrayRecord first ran, and started a thread that a fork leaves behind.
+    first_process: int | None = None
+
+    def __init__(self, file: FileInstruction) -> None:
+        from array_record.python.array_record_module import ArrayRecordReader
+
+        ArrayRecordFile.first_process = os.getpid()
+        options = "readahead_buffer_size:0,max_parallelism:0"
+        self._reader = ArrayRecordReader(
+            os.fspath(file.filename), options, file_reader_buffer_size=32768
+        )
+        self._lock = threading.Lock()
+        _check_count(file, self._reader.num_records())
+
+    def read(self, rows: list[int]) -> list[bytes]:
+        with self._lock:
+            return self._reader.read(rows)
+
+
+class ParquetFile:
+    """Rows are read a group at a time. The file is open only while a group is read."""
+
+    def __init__(self, file: FileInstruction) -> None:
+        import pyarrow.parquet
+
+        self._path = epath.Path(file.filename)
+        with self._path.open("rb") as stream:
+            self._metadata = pyarrow.parquet.read_metadata(stream)
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        self._starts = [0, *itertools.accumulate(group.num_rows for group in groups)]
+        _check_count(file, self._starts[-1])
+
+    def read(
+        self,
+        rows: list[int],
+        read_group: Callable[[ParquetFile, int], list[bytes]] | None = None,
+    ) -> list[bytes]:
+        """`read_group` may stand in for the method of that name, to keep what it has read."""
+        records = []
+        for number, members in itertools.groupby(
+            rows, lambda row: bisect.bisect(self._starts, row) - 1
+        ):
+            group = (read_group or ParquetFile.read_group)(self, number)
+            records += [group[row - self._starts[number]] for row in members]
+        return records
+
+    def read_group(self, number: int) -> list[bytes]:
+        import pyarrow.parquet
+
+        with self._path.open("rb") as stream:
+            file = pyarrow.parquet.ParquetFile(stream, metadata=self._metadata)
+            return file.read_row_group(number, use_threads=False).column(0).to_pylist()
+
+
+def _check_count(file: FileInstruction, found: int) -> None:
+    if found != file.examples_in_shard:
+        raise ValueError(
+            f"it holds {found} examples where the dataset lists {file.examples_in_shard}"
+        )
+
+
+FORMATS: dict[str, Callable[[FileInstruction], RecordFile]] = {
+    "tfrecord": TfRecordFile,
+    "array_record": ArrayRecordFile,
+    "parquet": ParquetFile,
+}

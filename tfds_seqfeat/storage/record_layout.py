@@ -1,0 +1,104 @@
+"""Which lists of a `tf.train.Example` hold a leaf, and how they make its column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tree
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.data.column import Column, lengths_of
+from tfds_seqfeat.data.paths import join
+from tfds_seqfeat.features.leaves import Leaf
+
+TFDS_ID = ("tfds_id",)
+
+
+class Wanted(NamedTuple):
+    """A list to parse. `shape` is set if it is the same in every record."""
+
+    key: str
+    dtype: np.dtype
+    shape: tuple[int, ...] | None = None
+    default: object = None
+
+    @property
+    def wire_dtype(self) -> np.dtype:
+        """A record holds only int64, float32 and bytes."""
+        kind = self.dtype.kind
+        return np.dtype(object if kind == "O" else np.int64 if kind in "biu" else np.float32)
+
+
+def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
+    lists = []
+    for leaf in leaves:
+        for key, info in _parts(leaf):
+            dtype = np.dtype(info.np_dtype)
+            if not leaf.levels:
+                lists.append(Wanted(key, dtype, tuple(info.shape), info.default_value))
+            elif not _is_ragged(leaf):
+                lists.append(Wanted(key, dtype))
+            else:
+                lists.append(Wanted(f"{key}/ragged_flat_values", dtype))
+        lists.extend(Wanted(key, np.dtype(np.int32)) for key in _length_keys(leaf))
+    return lists
+
+
+def to_column(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> Column:
+    """`parsed` holds an array for a list of known shape, and otherwise (values, splits)."""
+    parts = []
+    splits: tuple[Array, ...] = ()
+    for key, info in _parts(leaf):
+        if not leaf.levels:
+            parts.append(parsed[key])
+            continue
+        shape = tuple(info.shape)[leaf.own_axes :]
+        values, starts = parsed[f"{key}/ragged_flat_values" if _is_ragged(leaf) else key]
+        parts.append(xp.reshape(values, [-1, *shape]) if shape else values)
+        if not splits and not _is_ragged(leaf):
+            splits = _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
+    if keys := _length_keys(leaf):
+        splits = (parsed[keys[0]][1], *(xp.splits_from(parsed[key][0]) for key in keys))
+    return Column(tree.unflatten_as(leaf.stored, parts), splits)
+
+
+def check_readable(leaf: Leaf) -> None:
+    inner = [tuple(info.shape)[leaf.own_axes :] for _, info in _parts(leaf)]
+    unclear = leaf.own_axes and (_is_ragged(leaf) or None in [n.length for n in leaf.levels[:-1]])
+    if unclear or any(None in shape or (leaf.levels and 0 in shape) for shape in inner):
+        raise ValueError(
+            f"{leaf.path}: its records do not say where one element ends. Build it again inside "
+            f"sf.Sequence, or leave it out with decoders=tfds.decode.PartialDecoding(...)."
+        )
+
+
+def _parts(leaf: Leaf) -> Iterator[tuple[str, Tree]]:
+    for keys, info in tree.flatten_with_path(leaf.stored):
+        yield join((*leaf.keys, *keys)), info
+
+
+def _is_ragged(leaf: Leaf) -> bool:
+    """The rule that TFDS's writer follows. Its parser's differs, for fixed lengths."""
+    return len(leaf.levels) - leaf.own_axes > 1
+
+
+def _length_keys(leaf: Leaf) -> list[str]:
+    key, _ = next(_parts(leaf))
+    return [
+        f"{key}/ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1) if _is_ragged(leaf)
+    ]
+
+
+def _dense_splits(xp: Backend, leaf: Leaf, starts: Array) -> tuple[Array, ...]:
+    """Levels stored as one dense array, of which only the last can vary."""
+    if len(leaf.levels) == 1:
+        return (starts,)
+    splits, rows, each = [], xp.count(starts) - 1, 1
+    for level in leaf.levels[:-1]:
+        splits.append(xp.arange(rows * each + 1) * level.length)
+        each *= level.length or 0
+    last = xp.take(lengths_of(starts) // each, xp.arange(rows * each) // each)
+    return (*splits, xp.splits_from(last))

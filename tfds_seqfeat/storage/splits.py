@@ -1,0 +1,167 @@
+"""One split of one prepared dataset."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+import functools
+import itertools
+import os
+
+import numpy as np
+import tensorflow_datasets as tfds
+from etils import epath
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.features import tfds_private
+from tfds_seqfeat.features.tfds_private import Feature, FileInstruction
+
+# A shuffle that cannot jump between all files mixes the examples of this many at a time.
+FILES_AT_ONCE = 16
+# The shuffle buffers of one reader hold about this many bytes together.
+SHUFFLE_BYTES = 512 << 20
+_INFO_FILE = "dataset_info.json"
+_BLOCK_BYTES, _BLOCK_EXAMPLES = 1 << 20, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredSplit:
+    """Its examples are numbered from 0, in the order of `files`.
+
+    Attributes:
+        name: The dataset's name.
+        features: Its top-level connector.
+        supervised_keys: The keys that `as_supervised` gives.
+        files: The files, each with the rows that belong to the split.
+        file_format: The name of their format.
+        record_bytes: The mean size of a record.
+        id_prefixes: By file name, how the `tfds_id` of its examples starts.
+        ordered: Whether its builder disabled shuffling.
+        identity: What the dataset says of itself. It stays the same when the dataset is moved.
+    """
+
+    name: str
+    features: Feature
+    supervised_keys: Tree
+    files: tuple[FileInstruction, ...]
+    file_format: str
+    record_bytes: int
+    id_prefixes: dict[str, str]
+    ordered: bool
+    identity: str
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        """The number of each file's first example, and last the number of all examples."""
+        return np.cumsum([0, *(file.take for file in self.files)])
+
+    @property
+    def size(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def block(self) -> int:
+        """How many records to read and parse at once."""
+        return min(_BLOCK_BYTES // self.record_bytes + 1, _BLOCK_EXAMPLES)
+
+    def shard_range(self, index: int, count: int) -> range:
+        """Gives one of `count` runs of examples, which differ by at most one in length."""
+        return range(self.size * index // count, self.size * (index + 1) // count)
+
+    def file_ranges(self, wanted: range) -> list[range]:
+        """Divides a run of examples by the files that they lie in."""
+        cuts = self.starts.clip(wanted.start, wanted.stop).tolist()
+        return [range(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
+
+    def fingerprint(self) -> list[tuple[object, ...]]:
+        """Changes whenever the examples may have."""
+        with concurrent.futures.ThreadPoolExecutor(32) as pool:
+            states = pool.map(file_state, (os.fspath(file.filename) for file in self.files))
+            return [(*state, f.skip, f.take) for state, f in zip(states, self.files, strict=True)]
+
+
+def open_split(
+    source: Tree,
+    split: object,
+    data_dir: epath.PathLike | None,
+    read_config: tfds.ReadConfig | None,
+) -> StoredSplit:
+    builder = open_builder(source, data_dir)
+    info = builder.info
+    if split is None or isinstance(split, list | tuple | dict):
+        raise ValueError(
+            f"split must name one split, such as 'train', 'train[:80%]' or 'train+test', but is "
+            f"{split!r}. {builder.name} has {sorted(map(str, info.splits))}."
+        )
+    try:
+        files = info.splits[split].file_instructions
+    except (KeyError, ValueError) as error:
+        raise ValueError(
+            f"{builder.name} has no split {split!r}; it has {sorted(map(str, info.splits))}. "
+            f"({error})"
+        ) from None
+    stored = info.file_format or tfds.core.FileFormat.TFRECORD
+    file_format = getattr(read_config, "file_format", None) or stored
+    if file_format not in {stored, *info.alternative_file_formats}:
+        raise ValueError(f"{builder.name} is stored as {stored.value}, not {file_format.value}.")
+    if file_format != stored:
+        files = [file.replace(filename=tfds_private.in_format(file, file_format)) for file in files]
+    if reorder := getattr(read_config, "experimental_interleave_sort_fn", None):
+        files = reorder(files)
+    total_bytes = sum(part.num_bytes for part in info.splits.values())
+    return StoredSplit(
+        builder.name,
+        info.features,
+        info.supervised_keys,
+        tuple(file for file in files if file.take),
+        file_format.value,
+        record_bytes=int(total_bytes) // max(info.splits.total_num_examples, 1) or _BLOCK_BYTES,
+        id_prefixes=tfds_private.tfds_id_prefixes(files),
+        ordered=info.disable_shuffling,
+        identity=repr(
+            (
+                info.full_name,
+                total_bytes,
+                [(os.path.basename(f.filename), f.skip, f.take) for f in files],
+            )
+        ),
+    )
+
+
+def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
+    """From a builder, a prepared directory, the directory of its versions, or a name."""
+    if isinstance(source, str | os.PathLike):
+        path = epath.Path(source).expanduser()
+        if data_dir is None and (path / _INFO_FILE).exists():
+            return tfds.builder_from_directory(path)
+        versions = tfds_private.list_all_versions(path) if data_dir is None else []
+        if versions and (path / str(versions[-1]) / _INFO_FILE).exists():
+            return tfds.builder_from_directory(path / str(versions[-1]))
+        try:
+            source = tfds_private.find_builder(os.fspath(source), data_dir)
+        except (tfds.core.DatasetNotFoundError, ValueError) as error:
+            place = "the default data_dir" if data_dir is None else repr(os.fspath(data_dir))
+            raise FileNotFoundError(
+                f"{os.fspath(source)!r} is neither a directory with a {_INFO_FILE} nor the name of "
+                f"a dataset prepared in {place}. Check the name and data_dir, or build it first "
+                f"with download_and_prepare() or `tfds-seqfeat build`."
+            ) from error
+    if not isinstance(source, tfds.core.DatasetBuilder):
+        raise TypeError(
+            f"source must be a dataset name, a builder, a prepared directory or "
+            f"{{source: weight}}, but is a {type(source).__name__}."
+        )
+    if not source.data_path.exists():
+        raise FileNotFoundError(
+            f"{source.name} is not prepared in {source.data_dir}. Call its download_and_prepare()."
+        )
+    return source
+
+
+def file_state(name: str) -> tuple[object, ...]:
+    """Changes whenever the file may have."""
+    if "://" in name:
+        remote = epath.Path(name).stat()
+        return name, remote.length, remote.mtime
+    local = os.stat(name)  # epath rounds the time to seconds, and a rebuild can be quicker.
+    return os.path.realpath(name), local.st_size, local.st_mtime_ns, local.st_ctime_ns

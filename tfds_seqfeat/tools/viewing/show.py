@@ -1,0 +1,74 @@
+"""One batch as a picture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import PIL.Image
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.data import picture
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.paths import flatten, select
+from tfds_seqfeat.data.spec import FieldSpec, Role
+from tfds_seqfeat.engines.grain import engine
+from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.pipeline.compile import compile_pipeline
+from tfds_seqfeat.pipeline.options import Options
+
+
+def show(
+    source: Tree,
+    *,
+    split: str = "train",
+    batch_size: int | None = 4,
+    fields: Sequence[str] = (),
+    **arguments: Tree,
+) -> PIL.Image.Image:
+    """Draws a dataset's first batch: a row for each example, with its padding hatched.
+
+    >>> sf.show(clips, batch_size=2).mode
+    'RGB'
+
+    Args:
+        source: as in `sf.load`.
+        split: as in `sf.load`.
+        batch_size: as in `sf.load`.
+        fields: the paths to draw. By default all images or, if there is none, all sequences.
+        **arguments: the others of `sf.load`, such as `data_dir`, `batching` or `clip`.
+    """
+    pipeline = compile_pipeline(Options(source, split=split, batch_size=batch_size, **arguments))
+    if not isinstance(pipeline.plan, BatchPlan) or pipeline.supervised_keys:
+        raise ValueError(
+            "show draws padded batches: it takes neither sf.Packing nor as_supervised."
+        )
+    start = State.first(pipeline, pipeline.seed or 0, pipeline.first_epoch)
+    first = next(engine.batches(Loader(pipeline), start), None)
+    if first is None:
+        raise ValueError(f"The split {split!r} gives no batch to show.")
+    batch, known = flatten(first[0]), list(pipeline.schema.fields)
+    chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
+    chosen = chosen or [f for f in known if f.pixel_axes] or [f for f in known if f.levels] or known
+    notes = [field.path for field in known if not field.dims and field not in chosen][:4]
+    captions = [
+        "   ".join(
+            f"{path.rpartition('/')[2]} = {picture.short(batch[path][row], 40)}" for path in notes
+        )
+        for row in range(len(_as_padded(chosen[0], batch[chosen[0].path]).values))
+    ]
+    masks = [field.path for field in known if field.role is Role.MASK]
+    return picture.draw({f.path: _as_padded(f, batch[f.path]) for f in chosen}, masks, captions)
+
+
+def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
+    if isinstance(leaf, Padded):
+        return leaf
+    depth = len(field.levels)
+    lengths = tuple(np.full(leaf.shape[: i + 1], leaf.shape[i + 1]) for i in range(depth))
+    size = leaf.shape[depth + 1 :][: 2 * bool(field.pixel_axes)]
+    return Padded(
+        leaf, lengths, np.broadcast_to(np.array(size, int), (*leaf.shape[: depth + 1], len(size)))
+    )
