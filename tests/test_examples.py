@@ -11,6 +11,7 @@ import unittest
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 from helpers import image, write_tree
 
 import tfds_seqfeat as sf
@@ -66,6 +67,11 @@ def test_docstring(build, tmp_path, name):
     write_tree(tmp_path / "in", {"a/1.png": image(2, 2)})
     names = {"sf": sf, "np": np, "tf": tf, "folder": tmp_path / "in", "data_dir": tmp_path / "out"}
     names["clips"] = build(features, [{"frames": clip, "label": 0} for clip in frames])
+    objects = {"box": np.float32([[0, 0, 0.2, 0.2], [0.4, 0.4, 0.6, 0.6]])}
+    objects["name"] = ["in a corner", "in the middle"]
+    element = {"box": tfds.features.BBoxFeature(), "name": np.str_}
+    scene = {"photo": sf.Image(), "objects": sf.Sequence(element)}
+    names["scenes"] = build(scene, [{"photo": image(10, 10), "objects": objects}])
     test = doctest.DocTestParser().get_doctest(getattr(sf, name).__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed

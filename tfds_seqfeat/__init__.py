@@ -11,8 +11,12 @@ from tfds_seqfeat.data.patches import Patches
 from tfds_seqfeat.features.image import Image, Mask
 from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.steps.clip import Clip
+from tfds_seqfeat.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
+from tfds_seqfeat.steps.flip import RandomFlip
 from tfds_seqfeat.steps.functions import Filter, Map
-from tfds_seqfeat.steps.resize import Resize
+from tfds_seqfeat.steps.resize import Resize, ScaleJitter
+from tfds_seqfeat.steps.sanitize import SanitizeBoxes
+from tfds_seqfeat.steps.spread import Spread
 from tfds_seqfeat.tools.folders.builder import SequenceFolder
 from tfds_seqfeat.tools.viewing.inspection import inspect
 from tfds_seqfeat.tools.viewing.show import show
@@ -21,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Batching",
+    "CenterCrop",
     "Clip",
     "Encoded",
     "Filter",
@@ -30,9 +35,15 @@ __all__ = [
     "Packing",
     "Padded",
     "Patches",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomResizedCrop",
     "Resize",
+    "SanitizeBoxes",
+    "ScaleJitter",
     "Sequence",
     "SequenceFolder",
+    "Spread",
     "inspect",
     "largest_batch",
     "load",

@@ -100,7 +100,7 @@ class PackPlan:
         down, across = self._grid(sizes)
         tops, stride = xp.splits_from(down * side), xp.maximum(xp.largest(across), 1)
         # One blank patch row at the bottom serves all unused slots.
-        canvas_shape = [tops[-1] + side, stride * side, field.shape[2]]
+        canvas_shape = [tops[-1] + side, stride * side, self.images.spec.channels]
         canvas_shape = within_limit(xp, field, canvas_shape)
         canvas = self.images.paint(xp, probed, tops[:-1], (canvas_shape[0], canvas_shape[1]))
 

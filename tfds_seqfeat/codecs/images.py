@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Number
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.codec import Canvas
@@ -32,11 +32,23 @@ class Images:
         spec: What is declared of the images before their views.
         viewed: Whether each image has a view pending.
         interpolation: How the views are resampled.
+        shortest: The least that a side can be after the views, in an image that has pixels.
+        flat: Whether the images are `[height, width]`, with no axis for their one channel.
     """
 
     spec: fmt.ImageSpec
     viewed: bool = False
-    interpolation: Interpolation = "nearest"
+    interpolation: Interpolation = "linear"
+    shortest: int = 1
+    flat: bool = False
+
+    @classmethod
+    def raw(cls, path: str, shape: Shape, dtype: np.dtype) -> Images:
+        """Gives the content for images that have been decoded already."""
+        spec = fmt.ImageSpec(
+            (*shape, 1)[:3], dtype, headers=False, files=False, name=path, raw=True
+        )
+        return cls(spec, flat=len(shape) == 2)
 
     def layout(self) -> Parts:
         data = Part(np.dtype(object))
@@ -47,6 +59,9 @@ class Images:
 
     def hold(self, xp: Backend, values: Array, shapes: Array) -> Parts:
         """Gives a column's values from decoded images that are padded to one shape."""
+        if self.flat:
+            values = xp.reshape(values, [*xp.shape(values), 1])
+            shapes = xp.concatenate([shapes, shapes[:, :1] * 0 + 1], 1)
         data, pitch = canvas_of(xp).hold(values, shapes[:, :2])
         rest = xp.zeros([xp.count(shapes), 3], "int32") + xp.int32([fmt.RAW, 1, pitch])
         return {"data": data, "headers": xp.concatenate([shapes, rest], 1)}
@@ -75,7 +90,7 @@ class Images:
         probed = self.probed(xp, column.values)
 
         def dense(dims: Sequence[Number]) -> Array:
-            *outer, height, width, _ = dims
+            *outer, height, width = dims if self.flat else dims[:-1]
             tops = slots(xp, column.rows(xp), column.splits, outer[1:]) * height
             return xp.reshape(
                 self.paint(xp, probed, tops, (math.prod(outer) * height, width)), dims

@@ -83,7 +83,7 @@ def smooth(
     ):
         result = _by_pillow(pixels, region)
     elif usable and not turned:
-        _by_opencv(pixels, region, region.mirrored, place)
+        _by_opencv(pixels, region, bool(region.mirrored), place)
         return
     elif usable:
         result = _by_opencv(

@@ -13,6 +13,26 @@ Interpolation = Literal["bilinear", "linear", "nearest"]
 _TIE = 1e-9
 
 
+class Change(NamedTuple):
+    """What one step does to each of some images: it crops, resizes, and then perhaps flips.
+
+    Attributes:
+        offset: Where the crop starts, as float64 `[n, 2]` of down and across.
+        extent: The size of the crop.
+        size: The size that the crop is resized to.
+        mirrored: Whether each image is flipped left to right, or None if none is.
+    """
+
+    offset: Array
+    extent: Array
+    size: Array
+    mirrored: Array | None = None
+
+    @classmethod
+    def resize(cls, old: Array, new: Array) -> Change:
+        return cls(old * 0, old, new)
+
+
 class View(NamedTuple):
     """Maps the result to the stored image: point p of it lies at `origin + p * step`.
 
@@ -39,6 +59,15 @@ class View(NamedTuple):
     def of(cls, numbers: Array) -> View:
         """Undoes `numbers`."""
         return cls(numbers[..., 0:2], numbers[..., 2:4], numbers[..., 4:6])
+
+    def changed(self, xp: Backend, change: Change) -> View:
+        origin = self.origin + change.offset * self.step
+        step = self.step * change.extent / xp.maximum(change.size, 1.0)
+        if change.mirrored is None:
+            return View(origin, step, change.size)
+        across = change.mirrored[:, None] & [False, True]
+        far = origin + step * change.size
+        return View(xp.where(across, far, origin), xp.where(across, -step, step), change.size)
 
     def numbers(self, xp: Backend) -> Array:
         """Gives all six numbers along the last axis, as a column holds them."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+
+from tfds_seqfeat import limits
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -10,3 +13,26 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
     return int(value)
+
+
+def image_size(name: str, value: object) -> tuple[int, int]:
+    """Gives `(height, width)` from a pair, or from one number for a square."""
+    sides = value if isinstance(value, tuple | list) else (value, value)
+    if len(sides) != 2:
+        raise ValueError(f"{name} must be (height, width) or one number, but is {value!r}.")
+    height, width = (whole_number(f"Each side of {name}", side) for side in sides)
+    within_pixel_limit(name, height, width)
+    return height, width
+
+
+def within_pixel_limit(name: str, height: float, width: float) -> None:
+    if height * width > limits.MAX_IMAGE_PIXELS:
+        raise ValueError(f"{name} gives over {limits.MAX_IMAGE_PIXELS:,} pixels. Ask for fewer.")
+
+
+def positive_range(name: str, value: object) -> tuple[float, float]:
+    ends = value if isinstance(value, tuple | list) else ()
+    is_pair = len(ends) == 2 and all(isinstance(end, numbers.Real) for end in ends)
+    if not is_pair or not 0 < ends[0] <= ends[1] < math.inf:
+        raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
+    return float(ends[0]), float(ends[1])

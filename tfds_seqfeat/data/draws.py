@@ -67,7 +67,7 @@ class Draws:
         return self.xp.float64(self.words(count) % _FRACTIONS) / _FRACTIONS
 
 
-def below(xp: Backend, uniform: Array, limits: Array) -> Array:
+def below(xp: Backend, uniform: Array, limits: ArrayLike) -> Array:
     """Turns uniform numbers into int32 from 0 up to but not including each limit."""
     return xp.int32(uniform * xp.float64(limits))
 

@@ -7,7 +7,7 @@ import colorsys
 import io
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -16,6 +16,7 @@ import PIL.ImageFont
 import tree
 
 from tfds_seqfeat.arrays import frameworks
+from tfds_seqfeat.arrays.backend import Tree
 
 Picture = PIL.Image.Image
 
@@ -25,6 +26,8 @@ _GAP = 3
 _MOST_ROWS = 16
 # The slots shown of the innermost sequence and of those around it. The last is always among them.
 _MOST_SLOTS = (12, 5, 3, 2)
+# The side of an image, by the number of sequences around it.
+_SIDES, _LARGE_SIDES = (96, 96, 56), (360, 120, 56)
 _THUMBNAIL, _MOST_THUMBNAILS = 128, 12
 _PALETTE = np.array(
     [(20, 20, 20)]
@@ -33,10 +36,25 @@ _PALETTE = np.array(
 )
 
 
+class _Style(NamedTuple):
+    labels: bool
+    large: bool
+
+
 def draw(
-    fields: Mapping[str, Any], masks: Collection[str] = (), captions: Sequence[str] = ()
+    fields: Mapping[str, Tree],
+    masks: Collection[str] = (),
+    captions: Sequence[str] = (),
+    large: Collection[str] = (),
 ) -> Picture:
-    """`fields` holds batched `Padded` by name. `captions` has a line of text for each row."""
+    """Draws a batch.
+
+    Args:
+        fields: Batched `Padded` by name.
+        masks: The names of those whose values are labels.
+        captions: A line of text for each row.
+        large: The names of those to draw large.
+    """
     fields = {
         name: tree.map_structure(frameworks.to_numpy, padded) for name, padded in fields.items()
     }
@@ -52,7 +70,10 @@ def draw(
     ]
     for row in range(min(count, _MOST_ROWS)):
         strips = [
-            _line([_text(name), _node(padded, (row,), name in masks)], down=True)
+            _line(
+                [_text(name), _node(padded, (row,), _Style(name in masks, name in large))],
+                down=True,
+            )
             for name, padded in fields.items()
         ]
         caption = f"example {row}" + (f":  {captions[row]}" if captions and captions[row] else "")
@@ -64,7 +85,7 @@ def draw(
     return _framed(_line(blocks, down=True), _PAPER)
 
 
-def notebook_png(padded: Any) -> bytes | None:
+def notebook_png(padded: Tree) -> bytes | None:
     """None for what has no values to draw, such as a spec."""
     if not hasattr(padded.values, "__array__") or not hasattr(padded.sizes, "__array__"):
         return None
@@ -76,7 +97,7 @@ def notebook_png(padded: Any) -> bytes | None:
     return _png(draw({"values": padded}, ["values"] if is_mask else []))
 
 
-def thumbnails_html(images: Any, labels: bool) -> str:
+def thumbnails_html(images: Tree, labels: bool) -> str:
     """One image, or nested lists, arrays or ragged tensors of them."""
     if hasattr(images, "nested_row_splits"):
         ragged, images = images, np.asarray(images.flat_values)
@@ -95,15 +116,15 @@ def thumbnails_html(images: Any, labels: bool) -> str:
     return f'<div style="border:1px solid #ccc;margin:1px">{"".join(shown) or "empty"}{more}</div>'
 
 
-def _node(padded: Any, index: tuple[int, ...], labels: bool, real: bool = True) -> Picture:
+def _node(padded: Tree, index: tuple[int, ...], style: _Style, real: bool = True) -> Picture:
     depth, level = len(padded.lengths), len(index) - 1
     if level == depth:
-        return _element(padded, index, labels, real)
+        return _element(padded, index, style, real)
     length, slots = int(padded.lengths[level][index]), padded.values.shape[level + 1]
     inward = depth - level - 1
     most = _MOST_SLOTS[min(inward, len(_MOST_SLOTS) - 1)]
     shown = list(range(slots)) if slots <= most else [*range(most - 1), slots - 1]
-    children = [_node(padded, (*index, i), labels, i < length) for i in shown]
+    children = [_node(padded, (*index, i), style, i < length) for i in shown]
     if slots > most:
         children.insert(-1, _text("..."))
     label = _text((f"{length} of {slots}" if length else "empty") if real else "padding")
@@ -112,7 +133,7 @@ def _node(padded: Any, index: tuple[int, ...], labels: bool, real: bool = True) 
     return _framed(body, _FRAMES[level % len(_FRAMES)] if real else (200, 200, 200))
 
 
-def _element(padded: Any, index: tuple[int, ...], labels: bool, real: bool) -> Picture:
+def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) -> Picture:
     value, size = padded.values[index], padded.sizes[index]
     if len(size) < 2 or np.ndim(value) > 3 or value.dtype.kind == "O":
         if not real:
@@ -120,31 +141,39 @@ def _element(padded: Any, index: tuple[int, ...], labels: bool, real: bool) -> P
         cell = PIL.Image.new("RGB", (64, 18), (235, 240, 250))
         cell.paste(_text(short(value[tuple(map(slice, size))] if len(size) else value, 9)), (2, 1))
         return cell
-    side = 96 if len(padded.lengths) < 2 else 56
+    sides = _LARGE_SIDES if style.large else _SIDES
+    side = sides[min(len(padded.lengths), len(sides) - 1)]
     scale = side / max(*value.shape[:2], 1)
     tile = _hatched(*(max(round(dim * scale), 1) for dim in value.shape[1::-1]))
     if real and size[:2].all():
-        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, labels))
+        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, style.labels))
     return tile
 
 
-def short(value: Any, width: int) -> str:
+def short(value: Tree, width: int) -> str:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = " ".join(text.split())
     return text if len(text) <= width else text[: width - 2] + ".."
 
 
+def label_colours(labels: np.ndarray) -> np.ndarray:
+    ids = labels.astype(np.int64)
+    return _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
+
+
+def as_rgb(array: np.ndarray) -> np.ndarray:
+    """Gives three channels of uint8. Other dtypes are stretched to that range."""
+    rgb = array[..., :3] if array.shape[2] > 2 else array[..., [0, 0, 0]]
+    if rgb.dtype == np.uint8:
+        return rgb
+    finite = rgb[np.isfinite(rgb)].astype(np.float64)
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    return np.nan_to_num((rgb - low) / (high - low or 1) * 255).clip(0, 255).astype(np.uint8)
+
+
 def _scaled(array: np.ndarray, scale: float, labels: bool) -> Picture:
-    if labels:
-        ids = array[..., 0].astype(np.int64)
-        rgb = _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
-    else:
-        rgb = array[..., :3] if array.shape[2] > 2 else array[..., [0, 0, 0]]
-        if rgb.dtype != np.uint8:
-            finite = rgb[np.isfinite(rgb)].astype(np.float64)
-            low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-            rgb = np.nan_to_num((rgb - low) / (high - low or 1) * 255).clip(0, 255).astype(np.uint8)
+    rgb = label_colours(array[..., 0]) if labels and array.dtype.kind != "f" else as_rgb(array)
     size = [max(round(dim * scale), 1) for dim in array.shape[1::-1]]
     method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
     return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)

@@ -18,6 +18,8 @@ from tfds_seqfeat.data.contents import Arrays, Plain
 # The last axis of a plain array is taken for channels only up to this length.
 _MOST_CHANNELS = 32
 
+BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
+
 
 class Role(enum.Enum):
     """How geometric steps treat a field."""
@@ -25,6 +27,9 @@ class Role(enum.Enum):
     DATA = "data"
     IMAGE = "image"
     MASK = "mask"
+    BOX = "box"
+    # A function made it. It has the shape of an image, but nobody has said whether it is one.
+    UNKNOWN = "unknown"
 
 
 class Level(NamedTuple):
@@ -64,6 +69,9 @@ class FieldSpec:
         pixel_axes: The axes of an element that `max_pixels` counts. Only images have any.
         role: How geometric steps treat it.
         opaque: Whether only running a custom decoder reveals its shape, dtype and structure.
+        drawn_size: Whether a step's draw decides the size of its images.
+        box_format: For boxes, one of `BOX_FORMATS` if it is known.
+        lies_in: For boxes, the paths of the images that they last moved with.
     """
 
     path: str
@@ -76,6 +84,9 @@ class FieldSpec:
     pixel_axes: tuple[int, ...] = ()
     role: Role = Role.DATA
     opaque: bool = False
+    drawn_size: bool = False
+    box_format: str | None = None
+    lies_in: tuple[str, ...] = ()
 
     @functools.cached_property
     def dims(self) -> Shape:
@@ -88,7 +99,7 @@ class FieldSpec:
 
     def with_element(self, shape: Shape, dtype: np.dtype) -> FieldSpec:
         """Gives the spec of the same field with elements of this shape and dtype."""
-        is_image = self.role in (Role.IMAGE, Role.MASK) and len(shape) == 3
+        is_image = self.role in (Role.IMAGE, Role.MASK) and len(shape) in (2, 3)
         return dataclasses.replace(
             self,
             shape=shape,

@@ -69,7 +69,8 @@ class Image(tfds_private.ImageBase):
             raise ValueError(f"Image shape should be (h, w, c), with None for any. Got: {shape}")
         if dtype not in self.DTYPES:
             raise ValueError(f"Acceptable `dtype`: {list(map(str, self.DTYPES))} (was {dtype})")
-        if use_colormap and (shape[2] != 1 or dtype.kind == "f" or encoding_format == "jpeg"):
+        has_no_labels = dtype.kind == "f" and not isinstance(self, Mask)
+        if use_colormap and (shape[2] != 1 or has_no_labels or encoding_format == "jpeg"):
             raise ValueError(
                 f"Colormap is only available for lossless images of one integer channel. Got: "
                 f"{shape}, {dtype}, encoding_format={encoding_format!r}"
@@ -135,7 +136,7 @@ class Image(tfds_private.ImageBase):
 
 
 class Mask(Image):
-    """One channel of integer labels, which nothing rescales or interpolates.
+    """One channel of labels or depths, which nothing rescales or blends.
 
     Yield what `Image` takes. A palette file gives its indices, and a 1-bit file 0 and 1.
 
@@ -145,12 +146,12 @@ class Mask(Image):
 
     Args:
         shape: `(height, width, 1)`, with None for what varies. Default `(None, None, 1)`.
-        dtype: `np.uint8` (default), or another integer type up to `np.int64`.
+        dtype: `np.uint8` (default), another integer type up to `np.int64`, or `np.float32`.
         doc: the feature's description.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Mask"]
-    DTYPES: ClassVar[Sequence[np.dtype]] = [dtype for dtype in DTYPES if dtype.kind != "f"]
+    DTYPES: ClassVar[Sequence[np.dtype]] = DTYPES
 
     def __init__(
         self,

@@ -80,8 +80,16 @@ class Leaf:
     @functools.cached_property
     def field(self) -> FieldSpec:
         """What it decodes to."""
+        box_format = getattr(self.feature, "bbox_format", None)
         blank = FieldSpec(
-            self.path, (), (), np.dtype(object), self, padded=self.always_padded, role=self._role
+            self.path,
+            (),
+            (),
+            np.dtype(object),
+            self,
+            padded=self.always_padded,
+            role=self._role,
+            box_format=getattr(box_format, "value", box_format),
         ).with_levels(self.levels)
         info = self.stored if self.decoder else self.feature.get_tensor_info()
         if not isinstance(info, features.TensorInfo) or (self.decoder and not self.is_plain):
@@ -124,7 +132,10 @@ class Leaf:
 
     @property
     def _role(self) -> Role:
-        if not isinstance(self.feature, features.Image):
+        if isinstance(self.feature, features.BBoxFeature):
+            return Role.BOX
+        # Under SkipDecoding, an image is only bytes.
+        if not isinstance(self.feature, features.Image) or self.is_plain:
             return Role.DATA
         return Role.MASK if self.feature.use_colormap else Role.IMAGE
 

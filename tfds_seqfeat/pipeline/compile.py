@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import tensorflow_datasets as tfds
@@ -17,12 +17,14 @@ from tfds_seqfeat.batching.options import Batching, Packing
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.padding import measure
+from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline import mixing, step_list, stored_schema
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.pipeline import Input, Pipeline
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Runner
+from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.step_list import Placed
 from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.steps.functions import Map
@@ -37,14 +39,17 @@ def compile_pipeline(options: Options, runner: Runner | None = None) -> Pipeline
     """`runner` runs users' functions. The default runs them in NumPy."""
     runner, shard, config = runner or NumpyRunner(), options.shard or (0, 1), options.read_config
     inputs = [_open(options, n, *entry) for n, entry in enumerate(options.weights().items())]
-    schemas = [stored_schema.schema_of(one.leaves) for one in inputs]
-    binder = _Binder(inputs, mixing.merged([one.split.name for one in inputs], schemas), runner)
+    roles = checked_roles(options.roles)
+    schemas = [with_roles(stored_schema.schema_of(one.leaves), roles) for one in inputs]
+    binder = _Binder(
+        inputs, mixing.merged([one.split.name for one in inputs], schemas), runner, roles
+    )
     steps = [
         *step_list.clip_steps(options.clip, binder.schema),
         *step_list.resize_steps(options.resize, binder.schema),
         *step_list.transform_steps(options.transform),
     ]
-    steps_identity = repr([(step.identity(), place) for step, place in steps])
+    steps_identity = repr([roles, *((step.identity(), place) for step, place in steps)])
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
@@ -53,6 +58,8 @@ def compile_pipeline(options: Options, runner: Runner | None = None) -> Pipeline
     if options.batching is not None and any(field.opaque for field in binder.schema.fields):
         # Only running a custom decoder shows what it gives.
         binder.add(Placed(Map(_unchanged, decode=False), "decoders"))
+    if last_function is None:
+        binder.check_roles()
     inputs, schema = binder.inputs, binder.schema
     plan: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
@@ -93,6 +100,20 @@ class _Binder:
     inputs: list[Input]
     schema: Schema
     runner: Runner
+    roles: Mapping[str, str]
+
+    @property
+    def is_random(self) -> bool:
+        return any(one.random for one in self.inputs)
+
+    def check_roles(self) -> None:
+        """Refuses a path that no schema on the way has had."""
+        known = [leaf.path for one in self.inputs for leaf in one.leaves]
+        known += [
+            path for one in self.inputs for stage in one.stages for path in stage.schema.paths
+        ]
+        for path in self.roles:
+            select(sorted(set(known)), path, "roles")
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         results = self.runner.trial(self.inputs, self.schema, call)
@@ -101,7 +122,9 @@ class _Binder:
         return results
 
     def add(self, placed: Placed) -> None:
-        stage = dataclasses.replace(placed.step.bind(self), place=placed.place)
+        stage = placed.step.bind(self)
+        schema = with_roles(stage.schema, self.roles)
+        stage = dataclasses.replace(stage, place=placed.place, schema=schema)
         self.inputs = [dataclasses.replace(one, stages=(*one.stages, stage)) for one in self.inputs]
         self.schema = stage.schema
 
@@ -134,7 +157,7 @@ def _supervised(options: Options, split: StoredSplit, leaves: list[Leaf]) -> lis
     needed = set(tree.flatten(split.supervised_keys))
     if missing := needed - {leaf.keys[0] for leaf in leaves}:
         raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
-    if options.transform is not None:
+    if options.transform is not None or options.roles:
         return leaves
     named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
     needed |= {path.partition("/")[0] for path in named}

@@ -55,7 +55,7 @@ def _kind(field: FieldSpec) -> tuple[object, ...]:
         return len(field.levels), field.dtype, field.shape[2], field.role
     if isinstance(content, Leaf):
         return len(field.levels), repr(content.stored), repr(content.feature.get_tensor_info())
-    return len(field.levels), content
+    return len(field.levels), content, field.role, field.box_format
 
 
 def _covering(one: Shape, other: Shape) -> Shape:

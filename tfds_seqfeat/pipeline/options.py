@@ -41,6 +41,8 @@ class Options:
     clip: An `sf.Clip` for each field path. These run before `transform`.
     resize: An `sf.Resize` for each field path. These run after `clip`.
     transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
+    roles: What fields are, by path, where their connectors do not say: `"image"`, `"mask"`,
+        `"data"`, or a box format such as `"XYWH"`. Geometric steps go by it.
     decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`.
     as_supervised: Whether to yield the tuple that the dataset's `supervised_keys` name.
     read_config: A `tfds.ReadConfig`.
@@ -60,6 +62,7 @@ class Options:
     clip: Mapping[str, Clip] | None = None
     resize: Mapping[str, Resize] | None = None
     transform: Transform = None
+    roles: Mapping[str, Tree] | None = None
     decoders: Tree = None
     as_supervised: bool = False
     read_config: tfds.ReadConfig | None = None

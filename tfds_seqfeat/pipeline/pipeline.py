@@ -65,6 +65,8 @@ class Input:
     @property
     def repeatable(self) -> bool:
         """Whether each sample has the same bucket in every epoch, which headers alone tell."""
+        if self.stages and any(field.drawn_size for field in self.stages[-1].schema.fields):
+            return False
         return not any(stage.calls_function or stage.random_sizes for stage in self.stages)
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.spec import Schema, sequence_at
+from tfds_seqfeat.data.spec import Role, Schema, sequence_at
 from tfds_seqfeat.pipeline.options import Transform
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.functions import Map
@@ -63,7 +63,7 @@ def resize_steps(option: Tree, schema: Schema) -> list[Placed]:
     placed = []
     for number, (path, resize) in enumerate(entries):
         inside = [field for field in schema.fields if paths.is_within(field.path, path)]
-        images = [field.path for field in inside if field.pixel_axes]
+        images = [field.path for field in inside if field.role in (Role.IMAGE, Role.MASK)]
         own = [image for image in images if owners[image] == number]
         if own or not images:  # With no image, the step itself says what is wrong.
             placed.append(Placed(dataclasses.replace(resize, fields=own or path), "resize"))

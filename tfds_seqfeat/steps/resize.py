@@ -1,60 +1,177 @@
-"""`sf.Resize`."""
+"""`sf.Resize` and `sf.ScaleJitter`, the steps that scale a whole image."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from tfds_seqfeat import limits
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend, Shape
-from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.steps.geometry import Geometric
-from tfds_seqfeat.steps.step import Fields, checked_fields, settle
+from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.codecs.views import Change, Interpolation
+from tfds_seqfeat.data.checks import image_size, positive_range, whole_number, within_pixel_limit
+from tfds_seqfeat.data.draws import below
+from tfds_seqfeat.steps.geometry import Geometric, Size, unless_empty
+from tfds_seqfeat.steps.step import Fields, settle
 
 
 @dataclasses.dataclass(frozen=True)
 class Resize(Geometric):
-    """Resizes images to `size=(height, width)`, or shrinks them to fit `max_side`.
+    """Resizes images and masks, and boxes follow. An image with no pixels stays empty.
 
-    Images are filtered (bilinear, antialiased) and masks take the nearest label. An image with no
-    pixels stays empty.
-
-    >>> resize = {"frames": sf.Resize(size=(6, 6))}
-    >>> sf.load(clips, split="train", batch_size=4, resize=resize).element_spec["frames"]
+    >>> steps = [sf.Resize(size=(6, 6))]
+    >>> sf.load(clips, split="train", batch_size=4, transform=steps).element_spec["frames"]
     Padded(values=uint8[4,None,6,6,3], lengths=(int32[4]), sizes=int32[4,None,2])
+
+    Args:
+        size: The new `(height, width)`. One of them may be None, which keeps the aspect ratio.
+        max_side: The most that the longer side may be. Given alone, it only ever shrinks.
+        min_side: The new shorter side, which becomes less if the longer would pass `max_side`.
+            From a list, one is drawn for each sample.
+        interpolation: `"bilinear"` is antialiased, `"linear"` is not and is faster, and
+            `"nearest"` blends nothing. Masks always take the value under each pixel's centre.
+        fields: The paths to act on. By default these are all images, masks and boxes.
     """
 
-    size: tuple[int, int] | None = None
+    size: tuple[int | None, int | None] | None = None
     max_side: int | None = None
     _: dataclasses.KW_ONLY
+    min_side: int | Sequence[int] | None = None
+    interpolation: Interpolation = "bilinear"
     fields: Fields = None
 
+    draw_count: ClassVar[int] = 1
+
     def __post_init__(self) -> None:
-        settle(self, fields=checked_fields("Resize fields", self.fields))
-        if (self.size is None) == (self.max_side is None):
-            raise ValueError(f"Resize takes either size=(height, width) or max_side, not {self}.")
-        if self.size is None:
-            object.__setattr__(self, "max_side", whole_number("Resize max_side", self.max_side))
-            return
-        if not isinstance(self.size, tuple | list) or len(self.size) != 2:
-            raise ValueError(f"Resize size must be (height, width), but is {self.size!r}.")
-        height, width = (whole_number("Each side of Resize size", side) for side in self.size)
-        if height * width > limits.MAX_IMAGE_PIXELS:
-            raise ValueError(f"Resize size {self.size} is over {limits.MAX_IMAGE_PIXELS:,} pixels.")
-        object.__setattr__(self, "size", (height, width))
-
-    def sizes(self, xp: Backend, sizes: Array) -> Array:
-        """The new `[n, 2]` heights and widths."""
+        super().__post_init__()
+        if (self.size is None) == (self.max_side is None and self.min_side is None):
+            raise ValueError(
+                f"Resize takes either size=(height, width), or min_side, max_side or both: {self}."
+            )
+        if self.max_side is not None:
+            settle(self, max_side=whole_number("Resize max_side", self.max_side))
+        if self.min_side is not None:
+            given = np.ravel(np.array(self.min_side, object)).tolist() or [self.min_side]
+            sides = tuple(sorted(whole_number("Each Resize min_side", side) for side in given))
+            within_pixel_limit("Resize min_side", sides[-1], sides[-1])
+            settle(self, min_side=sides)
         if self.size is not None:
-            return xp.minimum(xp.minimum(sizes[:, :1], sizes[:, 1:]), 1) * xp.int32(self.size)
-        sizes = xp.int64(sizes)
-        longest = xp.maximum(xp.maximum(sizes[:, :1], sizes[:, 1:]), self.max_side)
-        rounded = (2 * sizes * self.max_side + longest) // (2 * longest)
-        return xp.int32(xp.maximum(rounded, xp.minimum(sizes, 1)))
+            if (
+                not isinstance(self.size, tuple | list)
+                or len(self.size) != 2
+                or all(side is None for side in self.size)
+            ):
+                raise ValueError(
+                    f"Resize size must be (height, width), with at most one None, but is "
+                    f"{self.size!r}. For the shorter side alone, give min_side."
+                )
+            size = tuple(
+                None if n is None else whole_number("Each side of Resize size", n)
+                for n in self.size
+            )
+            within_pixel_limit("Resize size", size[0] or 1, size[1] or 1)
+            settle(self, size=size)
 
-    def known_size(self, size: Shape) -> Shape:
-        if self.size or None in size:
-            return self.size or (None, None)
-        return tuple(self.sizes(numpy_ops, np.array([size]))[0].tolist())
+    @property
+    def is_random(self) -> bool:
+        return len(set(self._min_sides)) > 1
+
+    @property
+    def draws_size(self) -> bool:
+        return self.is_random
+
+    def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
+        if self.size and None not in self.size:
+            return Change.resize(sizes, unless_empty(xp, sizes, xp.float64(self.size)))
+        old = xp.int64(sizes)
+        longer = xp.maximum(old[:, :1], old[:, 1:])
+        # The scale is the fraction `new / of`, which keeps the rounding exact.
+        if self.size:
+            axis = int(self.size[0] is None)
+            new, of = longer * 0 + self.size[axis], old[:, axis : axis + 1]
+        elif self._min_sides:
+            choice = below(xp, uniform, len(self._min_sides))
+            new, of = (
+                xp.take(np.array(self._min_sides, np.int64), choice),
+                xp.minimum(old[:, :1], old[:, 1:]),
+            )
+        else:
+            new = of = longer
+        if self.max_side:
+            too_long = longer * new > of * self.max_side
+            new, of = (
+                xp.where(too_long, np.int64(self.max_side), new),
+                xp.where(too_long, longer, of),
+            )
+        rounded = (2 * old * new + of) // xp.maximum(2 * of, 1)
+        scaled = xp.float64(xp.maximum(rounded, xp.minimum(old, 1)))
+        return Change.resize(
+            sizes, unless_empty(xp, sizes, scaled) if self.size or self._min_sides else scaled
+        )
+
+    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
+        if None not in size and not self.is_random:
+            height, width = self.change(numpy_ops, np.array([size], float), np.zeros((1, 1))).size[
+                0
+            ]
+            if height and width:
+                return (int(height), int(width)), int(min(height, width))
+        if self.size:
+            return self.size, min(side or 1 for side in self.size)
+        return (None, None), 1 if self.max_side else self._min_sides[0]
+
+    @property
+    def _min_sides(self) -> Sequence[int]:
+        return self.min_side if isinstance(self.min_side, tuple) else ()
+
+
+@dataclasses.dataclass(frozen=True)
+class ScaleJitter(Geometric):
+    """Scales each image to fit `size`, and then by a random factor. The aspect ratio is kept.
+
+    Follow it with `RandomCrop(size)` for the large-scale jitter of detection.
+
+    >>> steps = [sf.ScaleJitter((16, 16), scale=(0.5, 2.0)), sf.RandomCrop((16, 16))]
+    >>> batch = next(iter(sf.load_numpy(clips, split="train", batch_size=12, transform=steps)))
+    >>> int(batch["frames"].sizes.max())
+    16
+
+    Args:
+        size: The `(height, width)` that an image just fits at a factor of 1.
+        scale: The range from which the factor is drawn uniformly.
+        interpolation: As in `Resize`.
+        fields: As in `Resize`.
+    """
+
+    size: tuple[int, int] | int
+    scale: tuple[float, float] = (0.1, 2.0)
+    _: dataclasses.KW_ONLY
+    interpolation: Interpolation = "bilinear"
+    fields: Fields = None
+
+    draw_count: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size, scale = (
+            image_size("ScaleJitter size", self.size),
+            positive_range("ScaleJitter scale", self.scale),
+        )
+        within_pixel_limit("ScaleJitter size times scale", size[0] * scale[1], size[1] * scale[1])
+        settle(self, size=size, scale=scale)
+
+    @property
+    def draws_size(self) -> bool:
+        return self.scale[0] < self.scale[1]
+
+    def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
+        fits = xp.float64(self.size) / xp.maximum(sizes, 1.0)
+        factor = uniform * (self.scale[1] - self.scale[0]) + self.scale[0]
+        # The margin keeps a side that should come out whole from losing a pixel to rounding.
+        scaled = xp.floor(sizes * xp.minimum(fits[:, :1], fits[:, 1:]) * factor + 1e-6)
+        return Change.resize(sizes, unless_empty(xp, sizes, xp.maximum(scaled, 1.0)))
+
+    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
+        return (None, None), 1

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
-from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import decoded, paths
 from tfds_seqfeat.data.block import Block
@@ -187,11 +186,25 @@ def _decoded_field(before: Schema, path: str, each: Sequence[_Seen]) -> FieldSpe
     elif depth is None and like and len(like.dims) - len(dims) in (0, len(like.pixel_axes) // 2):
         depth = len(like.levels)  # It may have lost its channels, but not a sequence.
     field = _in_place(before, bare_field(path, dims, np.dtype(dtype), depth, sized))
-    if not is_image:
-        return field
-    role = like.role if like else Role.DATA
-    image = ImageSpec(dims[-3:], field.dtype, headers=False, files=False, name=path, raw=True)
-    return dataclasses.replace(field, content=Images(image), sized=2, pixel_axes=(0, 1), role=role)
+    if is_image:
+        content = Images.raw(path, field.shape, field.dtype)
+        field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
+    return _with_role(field, like, is_image)
+
+
+def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:
+    """A leaf keeps the role of the input at its path, if it still has the shape for it."""
+    if like and like.role is Role.BOX and field.shape[-1:] == (4,):
+        return dataclasses.replace(
+            field, role=Role.BOX, box_format=like.box_format, lies_in=like.lies_in
+        )
+    if like and like.role in (Role.IMAGE, Role.MASK):
+        lost_channels = len(field.shape) == 2 and len(field.levels) == len(like.levels)
+        if is_image or (lost_channels and field.dtype.kind in "biuf"):
+            return dataclasses.replace(field, role=like.role)
+    if like and like.role is Role.DATA and len(like.dims) == len(field.dims):
+        return dataclasses.replace(field, pixel_axes=like.pixel_axes)
+    return dataclasses.replace(field, role=Role.UNKNOWN if field.pixel_axes else Role.DATA)
 
 
 def _unknown_unless_declared(

@@ -24,6 +24,10 @@ class Context(Protocol):
     @property
     def schema(self) -> Schema: ...
 
+    @property
+    def is_random(self) -> bool:
+        """Whether an earlier step draws."""
+
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""
 

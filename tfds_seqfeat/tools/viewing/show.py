@@ -17,7 +17,8 @@ from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.compile import compile_pipeline
-from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.options import NumpyOptions
+from tfds_seqfeat.tools.viewing.overlay import overlaid
 
 
 def show(
@@ -30,17 +31,21 @@ def show(
 ) -> PIL.Image.Image:
     """Draws a dataset's first batch: a row for each example, with its padding hatched.
 
+    Masks and boxes are also painted over their photo. Give `transform=` to see what steps do.
+
     >>> sf.show(clips, batch_size=2).mode
     'RGB'
 
     Args:
-        source: as in `sf.load`.
-        split: as in `sf.load`.
-        batch_size: as in `sf.load`.
-        fields: the paths to draw. By default all images or, if there is none, all sequences.
-        **arguments: the others of `sf.load`, such as `data_dir`, `batching` or `clip`.
+        source: As in `sf.load`.
+        split: As in `sf.load`.
+        batch_size: As in `sf.load`.
+        fields: The paths to draw. By default all images or, if there is none, all sequences.
+        **arguments: The others of `sf.load_numpy`, such as `data_dir`, `transform` or `seed`.
     """
-    pipeline = compile_pipeline(Options(source, split=split, batch_size=batch_size, **arguments))
+    pipeline = compile_pipeline(
+        NumpyOptions(source, split=split, batch_size=batch_size, **arguments)
+    )
     if not isinstance(pipeline.plan, BatchPlan) or pipeline.supervised_keys:
         raise ValueError(
             "show draws padded batches: it takes neither sf.Packing nor as_supervised."
@@ -60,7 +65,10 @@ def show(
         for row in range(len(_as_padded(chosen[0], batch[chosen[0].path]).values))
     ]
     masks = [field.path for field in known if field.role is Role.MASK]
-    return picture.draw({f.path: _as_padded(f, batch[f.path]) for f in chosen}, masks, captions)
+    leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}
+    photos = overlaid(chosen if fields else known, leaves)
+    drawn = {**photos, **{field.path: leaves[field.path] for field in chosen}}
+    return picture.draw(drawn, masks, captions, large=photos)
 
 
 def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
