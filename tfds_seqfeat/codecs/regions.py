@@ -30,6 +30,7 @@ class Region(NamedTuple):
     Attributes:
         reduction: A JPEG is decoded this many times smaller. The rest counts its pixels then.
         mirrored: Whether the result is flipped left to right, once it is upright.
+        whole: The size of the whole image.
         start: The first pixel to decode.
         extent: How many to decode.
         offset: Where the result's corner lies, from `start`.
@@ -40,6 +41,7 @@ class Region(NamedTuple):
 
     reduction: Array
     mirrored: Array
+    whole: Array
     start: Array
     extent: Array
     offset: Array
@@ -83,6 +85,7 @@ def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolatio
     return Region(
         reduction=xp.int32(reduction[:, 0]),
         mirrored=view.step[:, 1] < 0,
+        whole=xp.int32(whole),
         start=xp.int32(start),
         extent=xp.int32(stop - start),
         offset=xp.maximum(low - start, 0.0),

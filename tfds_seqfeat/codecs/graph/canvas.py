@@ -100,23 +100,59 @@ def _by_views(job: _Job, views: tf.Tensor, interpolation: Interpolation) -> tf.T
     first = _run_starts(job, tf.concat([tf_ops.float64(job.headers), views], 1), alone)
     height, width = tf.unstack(View.of(views).sizes(tf_ops), 2, axis=1)
 
-    def nearest(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
-        run = payloads.decode_run(images, members(tf.gather(job.headers, start)), job.spec)
-        return resample.nearest(run, View.of(tf.gather(views, start)))
-
     if interpolation == "nearest":
-        return _by_runs(job, first, height, width, nearest)
-    planned, antialias = (
-        regions(tf_ops, job.headers, View.of(views), interpolation),
-        interpolation == "bilinear",
+        return _by_nearest(job, views, first, height)
+    antialias = interpolation == "bilinear"
+    planned, *rest = resample.plan(
+        regions(tf_ops, job.headers, View.of(views), interpolation), antialias
     )
-    facts = (job.headers, resample.ways(planned, antialias), *planned)
 
     def smooth(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
-        header, way, *region = (tf.gather(fact, start) for fact in facts)
-        return resample.smooth(images, members(header), job.spec, Region(*region), way, antialias)
+        header, way, before, after, *region = (
+            tf.gather(x, start) for x in (job.headers, *rest, *planned)
+        )
+        return resample.smooth(
+            images, members(header), job.spec, Region(*region), way, before, after, antialias
+        )
 
     return _by_runs(job, first, height, width, smooth)
+
+
+def _by_nearest(job: _Job, views: tf.Tensor, first: tf.Tensor, heights: tf.Tensor) -> tf.Tensor:
+    """Collects the distinct rows of every run, and gathers the whole canvas from them at once."""
+    runs, bounds = tf.size(first), tf.concat([first, [tf.size(job.tops)]], 0)
+
+    def step(
+        i: tf.Tensor, total: tf.Tensor, rows: tf.TensorArray, sources: tf.TensorArray
+    ) -> tuple[object, ...]:
+        start = bounds[i]
+        header = members(tf.gather(job.headers, start))
+        run = payloads.decode_run(job.images[start : bounds[i + 1]], header, job.spec)
+        distinct, numbers = resample.nearest(run, View.of(tf.gather(views, start)))
+        count, values = tf.unstack(tf.shape(distinct))
+        distinct = tf.reshape(tf.pad(distinct, [[0, 0], [0, job.row_values - values]]), [-1])
+        numbers = tf.where(numbers > 0, numbers + total, 0)
+        return i + 1, total + count, rows.write(i + 1, distinct), sources.write(i + 1, numbers)
+
+    def starting_with(piece: tf.Tensor) -> tf.TensorArray:
+        return tf.TensorArray(piece.dtype, runs + 1, infer_shape=False, element_shape=[None]).write(
+            0, piece
+        )
+
+    start = (
+        0,
+        0,
+        starting_with(tf.zeros([job.row_values], job.spec.dtype)),
+        starting_with(tf.zeros([0], tf.int32)),
+    )
+    _, total, rows, sources = tf.while_loop(
+        lambda i, *_: i < runs, step, start, parallel_iterations=1
+    )
+    image, row = locate(tf_ops, tf_ops.splits_from(heights))
+    everywhere = tf.math.unsorted_segment_sum(
+        sources.concat(), tf.gather(job.tops, image) + row, job.rows
+    )
+    return tf.gather(tf.reshape(rows.concat(), [total + 1, job.row_values]), everywhere)
 
 
 def _run_starts(job: _Job, facts: tf.Tensor, alone: tf.Tensor) -> tf.Tensor:

@@ -22,12 +22,16 @@ from tfds_seqfeat.codecs.views import View, pixels_under
 _COPY, _INTERPOLATE, _BLUR_AND_INTERPOLATE, _GENERAL = range(4)
 # The colours at the edge of a partly decoded JPEG differ from the whole one's, this far in.
 _JPEG_CONTEXT = 2
+# A region is widened by up to this many pixels, or else to the image's edge, until its edge is
+# within this share of a pixel of the result's grid.
+_MOST_WIDENING, _MISALIGNMENT = 48, 0.03
 
 
-def nearest(run: tf.Tensor, view: View) -> tf.Tensor:
-    """Gathering single values is slow and gathering rows is fast, so columns are transposed.
+def nearest(run: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor]:
+    """Gives the distinct rows of the result that are not zeros, and for each row which one it is.
 
-    Most rows of an instance mask are zeros, and those all come from one blank row.
+    Those are counted from 1, and 0 stands for a row of zeros, as most of an instance mask's are.
+    Gathering single values is slow and gathering rows is fast, so columns are transposed.
     """
     count, height, width, channels = tf_ops.shape(run)
     size = view.sizes(tf_ops)
@@ -37,29 +41,60 @@ def nearest(run: tf.Tensor, view: View) -> tf.Tensor:
     )
     lines = tf.reshape(run, [count * height, width * channels])
     wanted = tf.reshape(tf.range(count)[:, None] * height + rows, [-1])
-    is_wanted = tf.math.bincount(wanted, minlength=count * height, maxlength=count * height) > 0
+    is_wanted = tf.math.unsorted_segment_sum(tf.ones_like(wanted), wanted, count * height) > 0
     is_filled = is_wanted & tf.reduce_any(tf.cast(lines, tf.bool), 1)
     filled = tf.gather(lines, tf_ops.flatnonzero(is_filled))
     upended = tf.transpose(tf.reshape(filled, [tf.shape(filled)[0], width, channels]), [1, 0, 2])
     narrow = tf.transpose(tf.gather(upended, columns), [1, 0, 2])
-    with_blank = tf.concat([tf.zeros([1, size[1], channels], run.dtype), narrow], 0)
     numbers = tf.cumsum(tf_ops.int32(is_filled)) * tf_ops.int32(is_filled)
-    return tf.gather(with_blank, tf.gather(numbers, wanted))
+    return tf.reshape(narrow, [tf.shape(filled)[0], size[1] * channels]), tf.gather(numbers, wanted)
 
 
-def ways(region: Region, antialias: bool) -> tf.Tensor:
-    """Chooses the way for each of a vector of regions."""
-    spare = tf_ops.float64(region.extent) - region.step * tf_ops.float64(region.size)
-    whole_pixels = tf.reduce_all(tf.abs(spare) < 1e-6, 1)
-    way = tf.where(tf.reduce_any(region.blur > 0, 1), _BLUR_AND_INTERPOLATE, _INTERPOLATE)
+def plan(region: Region, antialias: bool) -> tuple[Region, tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Chooses the way for each of a vector of regions.
+
+    The fast op maps whole pixels to whole pixels. So a region is widened until its edges also fall
+    on those of the result's pixels, and the surplus is cut from the result.
+
+    Returns:
+        The regions, the ways, and the surplus pixels before and after each result.
+    """
+    spare_after = (
+        tf_ops.float64(region.extent) - region.offset - region.step * tf_ops.float64(region.size)
+    )
+    more_before, before, fits_before = _widening(region.offset, region.step, region.start)
+    more_after, after, fits_after = _widening(
+        spare_after, region.step, region.whole - region.start - region.extent
+    )
+    fast = tf.reduce_all(fits_before & fits_after, 1)
     if antialias:
-        far = tf.reduce_any(region.step >= 2 * regions.LEAST_STEP_AFTER_REDUCING, 1)
-        way = tf.where(
-            far | (tf.reduce_prod(region.size, 1) <= regions.EXACT_PIXELS), _GENERAL, way
-        )
-    way = tf.where(tf.reduce_all(tf.equal(region.extent, region.size), 1), _COPY, way)
-    way = tf.where(whole_pixels, way, _GENERAL)
-    return tf.where(tf.reduce_min(region.size, 1) > 0, way, _COPY)
+        fast &= tf.reduce_all(region.step < 2 * regions.LEAST_STEP_AFTER_REDUCING, 1)
+        fast &= tf.reduce_prod(region.size, 1) > regions.EXACT_PIXELS
+    way = tf.where(tf.reduce_any(region.blur > 0, 1), _BLUR_AND_INTERPOLATE, _INTERPOLATE)
+    is_copy = tf.reduce_all(
+        tf.equal(region.extent, region.size) & (tf.abs(region.step - 1) < 1e-9), 1
+    )
+    is_copy |= tf.equal(tf.reduce_min(region.size, 1), 0)
+    widen = tf_ops.int32(fast & ~is_copy)[:, None]
+    widened = region._replace(
+        start=region.start - more_before * widen,
+        extent=region.extent + (more_before + more_after) * widen,
+    )
+    return widened, tf.where(is_copy, _COPY, tf.where(fast, way, _GENERAL)), before, after
+
+
+def _widening(spare: tf.Tensor, step: tf.Tensor, room: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """On one side, finds how many more pixels make `spare` a whole number of steps.
+
+    Returns:
+        Those pixels, that number of steps, and whether it found any. All are `[n, 2]`.
+    """
+    tried = tf.minimum(np.array([*range(_MOST_WIDENING), 2**30], np.int32), room[..., None])
+    steps = (spare[..., None] + tf_ops.float64(tried)) / tf.maximum(step, 1e-9)[..., None]
+    fits = tf.abs(steps - tf.round(steps)) < _MISALIGNMENT
+    first = tf_ops.first_true(fits)
+    chosen = (tf.gather(x, first, batch_dims=2) for x in (tried, tf_ops.int32(tf.round(steps))))
+    return *chosen, tf.reduce_any(fits, 2)
 
 
 def smooth(
@@ -68,6 +103,8 @@ def smooth(
     spec: ImageSpec,
     region: Region,
     way: tf.Tensor,
+    before: tf.Tensor,
+    after: tf.Tensor,
     antialias: bool,
 ) -> tf.Tensor:
     margin = tf_ops.int32(tf.equal(way, _COPY)) * _JPEG_CONTEXT
@@ -81,9 +118,9 @@ def smooth(
 
     def interpolated(values: tf.Tensor) -> tf.Tensor:
         resized = tf.raw_ops.ResizeBilinear(
-            images=values, size=region.size, half_pixel_centers=True
+            images=values, size=before + region.size + after, half_pixel_centers=True
         )
-        return _rounded(resized, spec.dtype)
+        return _cut(_rounded(resized, spec.dtype), before, region.size, spec)
 
     def general() -> tf.Tensor:
         resized = tf.raw_ops.ScaleAndTranslate(
@@ -144,10 +181,8 @@ def _jpeg_region(
 ) -> tf.Tensor:
     skipped = tf_ops.int32(tf.equal(header.method, fmt.TURNED_JPEG)) * fmt.HEADER.size
     data = tf.strings.substr(images[0], skipped, -1)
-    upright = tf.stack([header.height, header.width])
-    stored = tf.where(tf.gather(fmt.TURNS, header.orientation)[0], upright[::-1], upright)
     start = tf.maximum(region.start - margin, 0)
-    stop = tf.minimum(region.start + region.extent + margin, -(-stored // region.reduction))
+    stop = tf.minimum(region.start + region.extent + margin, region.whole)
     decode = functools.partial(
         tf.io.decode_and_crop_jpeg,
         data,

@@ -67,7 +67,7 @@ def batches(
             largest = max(
                 largest, sum(getattr(leaf, "nbytes", 0) for leaf in tree.flatten(result[0]))
             )
-            depth = min(max(_AHEAD_BYTES // largest, 2), threads + 1)
+            depth = min(max(_AHEAD_BYTES // largest, 2), threads + 2)
             yield result
     finally:
         workers.stop.set()
