@@ -91,3 +91,14 @@ if __name__ == "__main__":
         objects = next(iter(sf.load(builder, split="all", batch_size=4)))["objects"]
         print(objects["mask"], objects["crop"], sep="\n")
         print("objects in each photo:", objects["label"].lengths[0].numpy().tolist())
+
+        # The crops have sizes of their own, so they stay out of the photo's augmentation.
+        together = ["photo", "objects/mask", "objects/box"]
+        steps = [
+            sf.ScaleJitter((640, 640), scale=(0.1, 2.0), fields=together),
+            sf.RandomCrop((640, 640), fields=together),
+            sf.RandomFlip(),
+            sf.SanitizeBoxes(),
+        ]
+        batch = next(iter(sf.load(builder, split="all", batch_size=4, transform=steps, seed=0)))
+        print("augmented:", batch["photo"], batch["objects"]["box"], sep="\n")

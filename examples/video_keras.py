@@ -44,22 +44,26 @@ def main(folder, data_dir):
     builder = sf.SequenceFolder(folder, labels=True, data_dir=data_dir)
     builder.download_and_prepare()
 
-    def load(**options):
-        resize = {"images": sf.Resize(max_side=32)}
+    def load(steps, **options):
         return sf.load(
-            builder, split="train", batch_size=4, resize=resize, as_supervised=True, **options
+            builder, split="train", batch_size=4, transform=steps, as_supervised=True, **options
         )
+
+    training = [sf.Spread(4, random=True), sf.RandomResizedCrop(24), sf.RandomFlip()]
+    testing = [sf.Resize(max_side=32)]
 
     keras.utils.set_random_seed(0)
     model = ClipClassifier(builder.info.features["label"].num_classes)
     model.compile(
         keras.optimizers.Adam(0.02), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     )
-    clips = load(shuffle=True, clip={"images": sf.Clip(4, start="random")})
+    clips = load(training, shuffle=True, seed=0)
     losses = model.fit(clips, epochs=5, verbose=0).history["loss"]
     print(f"loss: {losses[0]:.4f} -> {losses[-1]:.4f}")
     for multiple in (1, 16):
-        loss = model.evaluate(load(batching=sf.Batching(pad_to_multiple=multiple)), verbose=0)
+        loss = model.evaluate(
+            load(testing, batching=sf.Batching(pad_to_multiple=multiple)), verbose=0
+        )
         print(f"padded to a multiple of {multiple}: {loss:.6f}")
 
 

@@ -5,6 +5,7 @@ import pathlib
 import re
 import runpy
 import shlex
+import shutil
 import sys
 import unittest
 
@@ -38,6 +39,7 @@ def losses(output):
 def test_coco_instances(run):
     output = run("coco_instances.py")
     assert "uint8[4,3,50,90,1]" in output and "uint8[4,3,30,30,3]" in output
+    assert re.search(r"augmented:\nPadded\(values=uint8\[4,\d{3},640,3\]", output)
 
 
 def test_video_keras(run):
@@ -81,12 +83,27 @@ def blocks(page):
     return re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def build_recipe_data(build, data_dir):
+    """The datasets that the manual's recipes name."""
+    one = {"mask": np.ones((48, 64), bool), "box": np.float32([0, 0, 1, 1]), "label": 1}
+    element = {"mask": sf.Mask(), "box": tfds.features.BBoxFeature(), "label": np.int32}
+    photos = [{"photo": image(48, 64), "objects": [one] * (n % 3)} for n in range(8)]
+    clips = [{"frames": [image(18, 32)] * (5 + n)} for n in range(4)]
+    builders = {
+        "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
+        "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
+    }
+    for name, builder in builders.items():
+        shutil.copytree(builder.data_dir, data_dir / name / "1.0.0")
+
+
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
-def test_code_blocks(page, tmp_path, monkeypatch):
+def test_code_blocks(page, build, tmp_path, monkeypatch):
     """A page's blocks run in order, after the README's builder, beside a few folders of images."""
     for package in re.findall(r"^import (torch|jax|apache_beam)", page.read_text(), re.MULTILINE):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
+    build_recipe_data(build, tmp_path / "data")
     trees = ("videos", "davis/frames", "davis/masks", "actions/run", "actions/walk")
     write_tree(
         tmp_path,
