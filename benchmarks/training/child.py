@@ -1,0 +1,110 @@
+"""Runs one side in a process of its own, and answers the requests of `process.SideProcess`.
+
+A request is a line of JSON that names a method of `Runner` and gives its arguments.
+"""
+
+import importlib
+import json
+import math
+import os
+import pathlib
+import statistics
+import sys
+import time
+
+from benchmarks.training.catalog import JOBS
+
+IMPORTS = {
+    "numpy": ["grain", "tensorflow_datasets.core", "tfds_seqfeat"],
+    "tf": ["tensorflow", "tensorflow_datasets.core", "tfds_seqfeat"],
+    "torch": ["torch", "torchvision.transforms.v2", "cv2"],
+    "dali": ["nvidia.dali"],
+}
+SAMPLES_TO_CHECK = 400
+LEAD_IN_SECONDS = 0.3
+
+
+def proc_number(file, key):
+    """Returns a number from one of this process's files under /proc."""
+    for line in pathlib.Path("/proc/self", file).read_text().splitlines():
+        if line.startswith(f"{key}:"):
+            return int(line.split()[1])
+    raise KeyError(key)
+
+
+class Runner:
+    """Holds one side's iterator. Its framework is loaded before anything is measured."""
+
+    def __init__(self, job, side):
+        self.job = job
+        self.side = side
+        for module in IMPORTS[side.framework]:
+            importlib.import_module(module)
+        if side.framework == "tf":
+            import tensorflow as tf
+
+            next(iter(tf.data.Dataset.range(1)))  # This starts TensorFlow's runtime.
+        self.idle_kibibytes = proc_number("status", "VmRSS")
+        self.batches = None
+
+    def start(self, **options):
+        """Makes the pipeline, and returns the seconds until its first batch."""
+        began = time.perf_counter()
+        self.batches = iter(self.side.batches(**options))
+        next(self.batches)
+        return time.perf_counter() - began
+
+    def summarize(self):
+        """Checks some batches, and returns their means."""
+        count = math.ceil(SAMPLES_TO_CHECK / self.job.batch_size)
+        rows = [self.job.summarize(next(self.batches)) for _ in range(count)]
+        return {key: statistics.fmean(row[key] for row in rows) for key in rows[0]}
+
+    def rate(self, seconds):
+        """Returns the samples a second over at least this many seconds."""
+        self._use_up_prefetched()
+        began = time.perf_counter()
+        samples = 0
+        while (elapsed := time.perf_counter() - began) < seconds:
+            next(self.batches)
+            samples += self.job.batch_size
+        return samples / elapsed
+
+    def _use_up_prefetched(self):
+        """Takes batches untimed, so that a round is not credited with work done before it."""
+        deadline = time.perf_counter() + LEAD_IN_SECONDS
+        while time.perf_counter() < deadline:
+            next(self.batches)
+
+    def _take(self, samples):
+        """Takes at least this many samples, and returns how many that was."""
+        count = math.ceil(samples / self.job.batch_size)
+        for _ in range(count):
+            next(self.batches)
+        return count * self.job.batch_size
+
+    def peak_memory(self, samples):
+        """Takes more samples, and returns the process's peak bytes above idle so far."""
+        self._take(samples)
+        return (proc_number("status", "VmHWM") - self.idle_kibibytes) * 1024
+
+    def bytes_read(self, samples):
+        """Takes more samples, and returns the bytes read for each. Mapped files do not count."""
+        before = proc_number("io", "rchar")
+        taken = self._take(samples)
+        return (proc_number("io", "rchar") - before) / taken
+
+
+def main(name, folder, key):
+    # The replies keep the real standard output, and whatever a library prints goes to the errors.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    job = JOBS[name](name, pathlib.Path(folder))
+    runner = Runner(job, job.sides()[key])
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        print(json.dumps(getattr(runner, method)(**arguments)), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
