@@ -10,6 +10,7 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.patches import Patches
 from tfds_seqfeat.features.image import Image, Mask
 from tfds_seqfeat.features.sequence import Sequence
+from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
 from tfds_seqfeat.steps.flip import RandomFlip
@@ -17,7 +18,9 @@ from tfds_seqfeat.steps.functions import Filter, Map
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
+from tfds_seqfeat.steps.windows import Windows
 from tfds_seqfeat.tools.folders.builder import SequenceFolder
+from tfds_seqfeat.tools.statistics import statistics
 from tfds_seqfeat.tools.viewing.inspection import inspect
 from tfds_seqfeat.tools.viewing.show import show
 
@@ -43,7 +46,9 @@ __all__ = [
     "ScaleJitter",
     "Sequence",
     "SequenceFolder",
+    "Source",
     "Spread",
+    "Windows",
     "inspect",
     "largest_batch",
     "load",
@@ -51,4 +56,5 @@ __all__ = [
     "padded_batch",
     "rebatch",
     "show",
+    "statistics",
 ]

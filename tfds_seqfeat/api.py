@@ -94,8 +94,9 @@ def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tr
         **arguments: The others of `sf.load` or `sf.load_numpy`. `workers` implies `numpy`.
     """
     in_numpy = numpy or "workers" in arguments
+    arguments.pop("workers", None)
     if in_numpy:
-        pipeline = compile_pipeline(NumpyOptions(source, **arguments))
+        pipeline = compile_pipeline(Options(source, **arguments))
     else:
         from tfds_seqfeat.engines.tfdata import engine, stages
 

@@ -21,7 +21,11 @@ class Axes:
     def __init__(self, fields: Sequence[FieldSpec], sizings: Sequence[Sizing]) -> None:
         self.fields, self.sizings = fields, sizings
         self.pairs = [(i, axis) for i, field in enumerate(fields) for axis in field.unknown_axes]
-        self.outer = [n for n, (i, axis) in enumerate(self.pairs) if axis == 0 and fields[i].levels]
+        self.outer = [
+            n
+            for n, (i, axis) in enumerate(self.pairs)
+            if [axis] == [level.depth for level in fields[i].sequences[:1]]
+        ]
         self.free = [n for n, (i, axis) in enumerate(self.pairs) if axis not in sizings[i].fixed]
 
     def padded(self, extents: np.ndarray) -> np.ndarray:
@@ -54,7 +58,9 @@ class Axes:
     def tokens(self, extents: np.ndarray) -> np.ndarray:
         longest = np.zeros(len(extents))
         for field, dims in zip(self.fields, self.dims(self.padded(extents).T), strict=True):
-            longest = np.maximum(longest, dims[0]) if field.levels else longest
+            longest = (
+                np.maximum(longest, dims[field.sequences[0].depth]) if field.sequences else longest
+            )
         return longest
 
     def longest(self, xp: Backend, extents: Array) -> Array:
@@ -68,7 +74,7 @@ class Axes:
         """The most that each extent may be in an example that is kept."""
         limits = np.full(len(self.pairs), UNBOUNDED, np.int32)
         for path, limit in by_path(max_length, [field.path for field in self.fields]):
-            outermost = {field.levels[0] for field in self.fields if field.levels}
+            outermost = {field.sequences[0] for field in self.fields if field.sequences}
             levels = {sequence_at(self.fields, path, "max_length")} if path else outermost
             for level in levels:
                 if (level.length or 0) > limit:

@@ -129,7 +129,7 @@ class BatchPlan:
             )
         for name in ("max_tokens", "bucket_width", "max_length"):
             if getattr(options, name) is not None and not any(
-                field.levels for field in self.fields
+                field.sequences for field in self.fields
             ):
                 raise ValueError(f"{name} needs a sequence, but the fields are {shapes}.")
 

@@ -149,7 +149,11 @@ def _blank(
         plan.fields, plan.axes.dims(extents), plan.axes.sizings, strict=True
     ):
         shape, depth = [rows, *map(int, dims)], len(field.levels)
-        lengths = tuple(np.full(shape[: i + 1], dims[i] * real, np.int32) for i in range(depth))
+        lengths = tuple(
+            np.full(shape[: i + 1], dims[i] * real, np.int32)
+            for i in range(depth)
+            if field.levels[i].is_sequence
+        )
         sizes = np.zeros([*shape[: depth + 1], field.sized], np.int32)
         sizes[...] = np.array(dims[depth : depth + field.sized], np.int32) * real
         padded = Padded(numpy_ops.zeros(shape, field.dtype), lengths, sizes)

@@ -33,12 +33,12 @@ def from_array(xp: Backend, array: Array, depth: int) -> Unpadded:
         splits.append(xp.arange(count + 1) * dim)
         count = count * dim
     values = xp.reshape(array, [count, *dims[depth:]])
-    return Unpadded(values, _shapes(xp, values, None), tuple(splits))
+    return Unpadded(values, element_shapes(xp, values, None), tuple(splits))
 
 
 def from_padded(xp: Backend, padded: Padded) -> Unpadded:
-    depth, dims = len(padded.lengths), xp.shape(padded.values)
-    splits: list[Array] = []
+    depth, dims = len(padded.sizes.shape) - 1, xp.shape(padded.values)
+    splits = list(from_array(xp, padded.values, window_axes(padded)).splits)
     for level in padded.lengths:
         lengths = xp.reshape(xp.int32(level), [-1])
         if splits:
@@ -51,13 +51,18 @@ def from_padded(xp: Backend, padded: Padded) -> Unpadded:
     elif depth:
         real = slots(xp, 1, splits, dims[:depth])
         values, sizes = xp.take(values, real), xp.take(sizes, real)
-    return Unpadded(values, _shapes(xp, values, sizes), tuple(splits))
+    return Unpadded(values, element_shapes(xp, values, sizes), tuple(splits))
+
+
+def window_axes(padded: Padded) -> int:
+    """Says how many of one sample's first axes have no lengths, as a window's has not."""
+    return len(padded.sizes.shape) - 1 - len(padded.lengths)
 
 
 def from_ragged(xp: Backend, ragged: Tree) -> Unpadded:
     """Reads a `tf.RaggedTensor`, whose elements all have one shape."""
     splits = (xp.stack([0, xp.int32(ragged.nrows())]), *map(xp.int32, ragged.nested_row_splits))
-    return Unpadded(ragged.flat_values, _shapes(xp, ragged.flat_values, None), splits)
+    return Unpadded(ragged.flat_values, element_shapes(xp, ragged.flat_values, None), splits)
 
 
 def from_lists(lists: list[Tree], depth: int, empty: Array) -> Unpadded:
@@ -67,7 +72,7 @@ def from_lists(lists: list[Tree], depth: int, empty: Array) -> Unpadded:
         splits.append(numpy_ops.splits_from(numpy_ops.int32(list(map(len, items)))))
         items = [item for row in items for item in row]
     if not items:
-        return Unpadded(empty, _shapes(numpy_ops, empty, None), tuple(splits))
+        return Unpadded(empty, element_shapes(numpy_ops, empty, None), tuple(splits))
     stack = numpy_ops.decode_each(lambda item: item, items, None)
     return Unpadded(stack.values, stack.shapes, tuple(splits))
 
@@ -77,7 +82,7 @@ def check_members_agree(xp: Backend, path: str, padded: Padded) -> Padded:
     values = xp.as_array(padded.values)
     shape = xp.shape(values)
     sizes = xp.largest_sizes(padded.sizes) if padded.sizes.shape[-1] else []
-    for axis, extent in enumerate([*map(xp.largest, padded.lengths), *sizes]):
+    for axis, extent in enumerate([*map(xp.largest, padded.lengths), *sizes], window_axes(padded)):
         problem = (
             *(f"{path}: after the transform, axis {axis} of its values has", shape[axis]),
             *("entries, but its lengths and sizes say", extent),
@@ -88,7 +93,7 @@ def check_members_agree(xp: Backend, path: str, padded: Padded) -> Padded:
     return padded._replace(values=values)
 
 
-def _shapes(xp: Backend, values: Array, sizes: Array | None) -> Array:
+def element_shapes(xp: Backend, values: Array, sizes: Array | None) -> Array:
     """Completes the sizes of the first axes with the lengths of the others."""
     count, *dims = xp.shape(values)
     rest: Sequence[Number] = dims if sizes is None else dims[sizes.shape[1] :]

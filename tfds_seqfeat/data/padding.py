@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.column import Column, Elements, lengths_of, most_in_each_row
+from tfds_seqfeat.data.column import Column, Elements, Parts, lengths_of, most_in_each_row
+from tfds_seqfeat.data.decoded import element_shapes
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec
@@ -85,6 +87,12 @@ def pad_one(xp: Backend, field: FieldSpec, column: Column) -> Tree:
     return paths.map_leaves(squeezed, pad(xp, field, column, 1))
 
 
+def decode_elements(xp: Backend, field: FieldSpec, values: Parts) -> tuple[Array, Array]:
+    """Decodes a column's elements into one array, and gives each one's own shape too."""
+    dense: Padded = pad(xp, dataclasses.replace(field, levels=(), padded=True), Column(values, ()))
+    return dense.values, element_shapes(xp, dense.values, dense.sizes)
+
+
 def dense_geometry(
     xp: Backend, field: FieldSpec, column: Column, sizes: Array | None, dims: Sequence[Number]
 ) -> tuple[tuple[Array, ...], Array]:
@@ -93,6 +101,7 @@ def dense_geometry(
     lengths = tuple(
         xp.densify(lengths_of(level), splits[:depth], outer[: depth + 1])
         for depth, level in enumerate(splits)
+        if field.levels[depth].is_sequence
     )
     if sizes is None or not field.sized:
         return lengths, xp.zeros([*outer, 0], "int32")

@@ -41,12 +41,16 @@ class Level(NamedTuple):
         length: The length of the axis, or None if it varies.
         aligned: Whether its leaves are certain to have equal lengths. After a user's function
             they are not.
+        may_be_empty: Whether a sequence can have no element although its axis has a length.
+        is_sequence: False for the axis of a window's offsets, which `Padded` gives no lengths.
     """
 
     path: str
     depth: int
     length: int | None
     aligned: bool = True
+    may_be_empty: bool = False
+    is_sequence: bool = True
 
     @property
     def name(self) -> tuple[str, int]:
@@ -96,6 +100,11 @@ class FieldSpec:
     @functools.cached_property
     def unknown_axes(self) -> list[int]:
         return [axis for axis, dim in enumerate(self.dims) if dim is None]
+
+    @functools.cached_property
+    def sequences(self) -> tuple[Level, ...]:
+        """Its levels without the axis of a window."""
+        return tuple(level for level in self.levels if level.is_sequence)
 
     def with_element(self, shape: Shape, dtype: np.dtype) -> FieldSpec:
         """Gives the spec of the same field with elements of this shape and dtype."""
@@ -185,9 +194,9 @@ def bare_field(
 def sequence_at(fields: Sequence[FieldSpec], group: str, option: str) -> Level:
     """Finds the outermost sequence declared at a path or, failing that, the nearest around it."""
     inside = [fields[i] for i in paths.select([field.path for field in fields], group, option)]
-    around = [level for level in inside[0].levels if paths.is_within(group, level.path)]
+    around = [level for level in inside[0].sequences if paths.is_within(group, level.path)]
     if not around:
-        below = sorted({field.levels[0].path for field in inside if field.levels})
+        below = sorted({field.sequences[0].path for field in inside if field.sequences})
         hint = f" Name one of {below}." if below else ""
         raise ValueError(f"{option}: {group!r} is not a sequence, nor inside one.{hint}")
     return next((level for level in around if level.path == group), around[-1])

@@ -109,6 +109,24 @@ class Leaf:
         own = [Level(self.path, len(self.levels) + i, shape[i]) for i in range(count)]
         return dataclasses.replace(self, levels=(*self.levels, *own), own_axes=count)
 
+    def decodes_like(self, other: object) -> bool:
+        """Says whether another dataset's leaf is stored and decoded as this one is."""
+
+        def facts(leaf: Leaf) -> tuple[object, ...]:
+            encoding = (
+                tfds_private.tensor_encoding(leaf.feature)
+                if isinstance(leaf.feature, features.Tensor)
+                else None
+            )
+            return (
+                repr(leaf.feature),
+                repr(leaf.stored),
+                encoding,
+                getattr(leaf.feature, "compress", None),
+            )
+
+        return isinstance(other, Leaf) and facts(self) == facts(other)
+
     def decoder_for(self, xp: Backend) -> Callable[[Tree], Tree]:
         """Gives the function that decodes one element."""
         if self.decoder:

@@ -15,7 +15,7 @@ from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as lazy
 from tensorflow_datasets.core.utils.py_utils import flatten_nest_dict, pack_as_nest_dict, reraise
 from tensorflow_datasets.core.utils.shard_utils import FileInstruction
 from tensorflow_datasets.core.utils.version import list_all_versions
-from tensorflow_datasets.proto import tf_example_pb2
+from tensorflow_datasets.proto import tf_example_pb2, tf_feature_pb2
 
 __all__ = [
     "FileInstruction",
@@ -31,6 +31,7 @@ __all__ = [
 
 Feature: TypeAlias = tfds.features.FeatureConnector
 Example = tf_example_pb2.Example
+Int64List = tf_feature_pb2.Int64List
 
 
 class _PublicName:

@@ -1,4 +1,4 @@
-"""Finds one schema that holds the samples of every source of a mixture."""
+"""Finds one schema for the sources of a mixture."""
 
 from __future__ import annotations
 
@@ -6,57 +6,195 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from tfds_seqfeat.arrays.backend import Shape
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Shape, Tree
 from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.data.column import Content
+from tfds_seqfeat.data.contents import Arrays, Plain
+from tfds_seqfeat.data.spec import FieldSpec, Level, Role, Schema
 from tfds_seqfeat.features.leaves import Leaf
 
-
-def merged(names: Sequence[str], schemas: Sequence[Schema]) -> Schema:
-    """Lengths, image sizes and encodings may differ between the sources."""
-    first = schemas[0]
-    fields = list(first.fields)
-    for name, schema in zip(names[1:], schemas[1:], strict=True):
-        problem = f"{names[0]} and {name} cannot be mixed"
-        if odd := set(first.paths) ^ set(schema.paths):
-            raise ValueError(
-                f"{problem}: only one has {sorted(odd)}. Choose the fields that they share with "
-                f"decoders=tfds.decode.PartialDecoding(...)."
-            )
-        fields = list(map(functools.partial(_merged_field, problem), fields, schema.fields))
-    return first.with_fields(fields)
+FIELD_MASK = "field_mask"
 
 
-def _merged_field(problem: str, one: FieldSpec, other: FieldSpec) -> FieldSpec:
-    if _kind(one) != _kind(other):
+def merged(names: Sequence[str], schemas: Sequence[Schema], fills: bool) -> Schema:
+    """Gives the schema of a mixture.
+
+    Lengths, image sizes and encodings may differ between the sources. If it `fills`, so may the
+    fields themselves and the lengths of their axes.
+    """
+    by_path: dict[str, list[tuple[str, FieldSpec]]] = {}
+    for name, schema in zip(names, schemas, strict=True):
+        for field in schema.fields:
+            by_path.setdefault(field.path, []).append((name, field))
+    partial = sorted(path for path, each in by_path.items() if len(each) < len(schemas))
+    if partial and not fills:
+        few = "one has" if len(names) == 2 else "some have"
         raise ValueError(
-            f"{problem}: {one.path!r} is {one.dtype}{list(one.dims)} in one, and "
-            f"{other.dtype}{list(other.dims)} or another kind of feature in the other. Declare "
-            f"them alike."
+            f"{' and '.join(names)} cannot be mixed: only {few} {partial}. Give missing='empty', "
+            f"or choose the fields that they share with decoders=tfds.decode.PartialDecoding(...)."
         )
-    pairs = zip(one.levels, other.levels, strict=True)
-    field = one.with_levels(a if a == b else a._replace(length=None) for a, b in pairs)
-    if not (isinstance(one.content, Images) and isinstance(other.content, Images)):
-        return field
-    ours, theirs = one.content.spec, other.content.spec
-    image = dataclasses.replace(
-        ours,
-        shape=_covering(ours.shape, theirs.shape),
-        headers=ours.headers or theirs.headers,
-        files=ours.files or theirs.files,
+    fields = []
+    for path, ((first, field), *others) in by_path.items():
+        for name, other in others:
+            field = _merged_field(f"{first} and {name} cannot be mixed", field, other, fills)
+        fields.append(_optional(field, schemas) if path in partial else field)
+    structure = functools.reduce(_merged_structure, (schema.structure for schema in schemas))
+    if not partial:
+        return Schema(tuple(fields), structure)
+    if not isinstance(structure, dict) or FIELD_MASK in structure:
+        raise ValueError(
+            f"missing='empty' adds {FIELD_MASK!r}, so examples must be dicts without it."
+        )
+    flag = Plain(np.dtype(bool), (), np.dtype(bool))
+    fields += [FieldSpec(f"{FIELD_MASK}/{path}", (), (), flag.dtype, flag) for path in partial]
+    return Schema(tuple(fields), {**structure, FIELD_MASK: dict.fromkeys(partial)})
+
+
+def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -> FieldSpec:
+    are_images = isinstance(one.content, Images) and isinstance(other.content, Images)
+    shape = _covering(one.shape, other.shape)
+    clash = any(
+        None not in pair and pair[0] != pair[1]
+        for pair in zip(one.shape, other.shape, strict=False)
     )
-    return dataclasses.replace(field, content=Images(image)).with_element(image.shape, image.dtype)
+    windows = [[level.length for level in f.levels if not level.is_sequence] for f in (one, other)]
+    if (
+        _kind(one) != _kind(other)
+        or windows[0] != windows[1]
+        or (are_images and None in shape[2:])
+        or (clash and not (are_images or fills))
+    ):
+        padding = (
+            ", or give missing='empty' to pad an axis"
+            if _kind(one) == _kind(other) and not fills
+            else ""
+        )
+        raise ValueError(
+            f"{problem}: {one.path!r} is {_described(one)} in one, and {_described(other)} in the "
+            f"other. Declare them alike, or make them so in the transform of an sf.Source{padding}."
+        )
+    levels = [
+        a._replace(
+            length=a.length if a.length == b.length else None,
+            aligned=a.aligned and b.aligned and a.name == b.name,
+            may_be_empty=a.may_be_empty or b.may_be_empty,
+        )
+        for a, b in zip(one.levels, other.levels, strict=True)
+    ]
+    field = dataclasses.replace(
+        one.with_levels(levels),
+        content=_merged_content(one, other, shape),
+        padded=one.padded or other.padded or any(level.length is None for level in levels),
+        drawn_size=one.drawn_size or other.drawn_size,
+    )
+    return field if one.opaque else _reshaped(field, shape, max(one.sized, other.sized))
+
+
+def _reshaped(field: FieldSpec, shape: Shape, sized: int) -> FieldSpec:
+    changed = field.with_element(shape, field.dtype)
+    return dataclasses.replace(
+        changed, sized=max(changed.sized, sized), pixel_axes=field.pixel_axes
+    )
 
 
 def _kind(field: FieldSpec) -> tuple[object, ...]:
     """Gives what must be equal in the fields of all sources."""
-    content = field.content
-    if isinstance(content, Images):
-        return len(field.levels), field.dtype, field.shape[2], field.role
-    if isinstance(content, Leaf):
-        return len(field.levels), repr(content.stored), repr(content.feature.get_tensor_info())
-    return len(field.levels), content, field.role, field.box_format
+    stored = repr(field.content.stored) if field.opaque and isinstance(field.content, Leaf) else ""
+    return len(field.levels), len(field.shape), field.dtype, field.role, field.box_format, stored
+
+
+def _described(field: FieldSpec) -> str:
+    role = f" ({field.box_format or field.role.value})" if field.role is not Role.DATA else ""
+    return f"{field.dtype}{list(field.dims)}{role}"
 
 
 def _covering(one: Shape, other: Shape) -> Shape:
-    return tuple(a if a == b else None for a, b in zip(one, other, strict=True))
+    return tuple(a if a == b else None for a, b in zip(one, other, strict=False))
+
+
+def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
+    ours, theirs = one.content, other.content
+    if isinstance(ours, Images) or isinstance(theirs, Images):
+        ours, theirs = (
+            f.content if isinstance(f.content, Images) else Images.raw(f.path, f.shape, f.dtype)
+            for f in (one, other)
+        )
+        spec = dataclasses.replace(
+            ours.spec,
+            shape=_covering(ours.spec.shape, theirs.spec.shape),
+            headers=ours.spec.headers or theirs.spec.headers,
+            files=ours.spec.files or theirs.spec.files,
+            raw=ours.spec.raw or theirs.spec.raw,
+        )
+        # A crop alone leaves the default, "linear", under which any of them copies pixels.
+        kernel = theirs.interpolation if ours.interpolation == "linear" else ours.interpolation
+        return Images(
+            spec,
+            ours.viewed or theirs.viewed,
+            kernel,
+            min(ours.shortest, theirs.shortest),
+            ours.flat,
+        )
+    if one.opaque or (ours.decodes_like(theirs) if isinstance(ours, Leaf) else ours == theirs):
+        return ours
+    return _decoded_content(one.dtype, shape, bool(one.sized or other.sized))
+
+
+def _decoded_content(dtype: np.dtype, shape: Shape, sized: bool) -> Content:
+    return Arrays(dtype, shape) if sized or None in shape else Plain(dtype, shape, dtype)
+
+
+def _optional(field: FieldSpec, schemas: Sequence[Schema]) -> FieldSpec:
+    """Widens a field so that it also holds the zeros of the sources that lack it."""
+    if field.opaque:
+        raise ValueError(
+            f"{field.path}: some sources lack it, and only its custom decoder knows what zeros "
+            f"would stand for it. Decode it in the transform of an sf.Source, or leave it out."
+        )
+    levels = []
+    for level in field.levels:
+        siblings = [(schema, sibling_in(schema, level)) for schema in schemas]
+        lengths = {
+            None if i is None else schema.fields[i].levels[level.depth].length
+            for schema, i in siblings
+        }
+        same = lengths == {level.length} or not level.is_sequence
+        levels.append(level if same else level._replace(length=None))
+    field, content = field.with_levels(levels), field.content
+    if isinstance(content, Images):
+        spec = dataclasses.replace(
+            content.spec, shape=(None, None, content.spec.channels), raw=True
+        )
+        field = dataclasses.replace(
+            field, content=dataclasses.replace(content, spec=spec), padded=True
+        )
+        return field if content.viewed else _reshaped(field, (None, None, *field.shape[2:]), 2)
+    if isinstance(content, Leaf):
+        return dataclasses.replace(
+            field, content=_decoded_content(field.dtype, field.shape, bool(field.sized))
+        )
+    return field
+
+
+def sibling_in(schema: Schema, level: Level) -> int | None:
+    """Finds a field of a source that lies in this sequence."""
+    inside = (
+        i
+        for i, field in enumerate(schema.fields)
+        if any(n.name == level.name and n.is_sequence for n in field.levels)
+    )
+    return next(inside, None) if level.is_sequence else None
+
+
+def _merged_structure(one: Tree, other: Tree) -> Tree:
+    if isinstance(one, dict) and isinstance(other, dict):
+        shared = {key: _merged_structure(one[key], other[key]) for key in one.keys() & other.keys()}
+        return {**one, **other, **shared}
+    if one != other:
+        raise ValueError(
+            f"The sources cannot be mixed: one has the structure {one} where another has {other}. "
+            f"Make them alike in the transform of an sf.Source."
+        )
+    return one

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import ClassVar, Literal
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -14,26 +14,22 @@ from etils import epath
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.options import Batching, Packing, checked_batching
 from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.pipeline.source import Dataset, Source, Transform
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
-from tfds_seqfeat.steps.step import Step
-
-Dataset: TypeAlias = epath.PathLike | tfds.core.DatasetBuilder
-Transform: TypeAlias = (
-    Step | Callable[[Tree], Tree] | Sequence[Step | Callable[[Tree], Tree]] | None
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
     """Args:
-    source: A dataset's name, a builder, a prepared directory, or `{source: weight}` to mix some.
+    source: A dataset's name, a builder, a prepared directory or an `sf.Source`, or
+        `{source: weight}` to mix some. Weights count samples.
     split: One split, such as `"train"`, `"train[:80%]"` or `"train+test"`.
     data_dir: Where to look for a name.
     batch_size: The rows of a batch, or under a budget the most rows. With neither this nor
         `batching`, you get single examples.
     batching: An `sf.Batching` or an `sf.Packing`.
-    shuffle: True, or the number of examples in the shuffle buffer of `sf.load`.
+    shuffle: True, or the number of samples in a shuffle buffer.
     seed: Fixes the order and all draws, which still differ from one epoch to the next.
     epochs: The passes over the data in one iteration, or None for a stream without end.
     first_epoch: The number of the first epoch, for a job that restarts.
@@ -43,14 +39,16 @@ class Options:
     transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
     roles: What fields are, by path, where their connectors do not say: `"image"`, `"mask"`,
         `"data"`, or a box format such as `"XYWH"`. Geometric steps go by it.
+    missing: `"empty"` mixes sources whose fields differ. What a source lacks is zeros there, and
+        its `"field_mask"` entry is False.
     decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`.
     as_supervised: Whether to yield the tuple that the dataset's `supervised_keys` name.
     read_config: A `tfds.ReadConfig`.
     """
 
-    source: Dataset | Mapping[Tree, float]
+    source: Dataset | Source | Mapping[Tree, float]
     _: dataclasses.KW_ONLY
-    split: str | tfds.Split
+    split: str | None = None
     data_dir: epath.PathLike | None = None
     batch_size: int | None = None
     batching: Batching | Packing | None = None
@@ -63,15 +61,21 @@ class Options:
     resize: Mapping[str, Resize] | None = None
     transform: Transform = None
     roles: Mapping[str, Tree] | None = None
+    missing: Literal["empty"] | None = None
     decoders: Tree = None
     as_supervised: bool = False
     read_config: tfds.ReadConfig | None = None
+
+    # Whether single elements are fetched through an index, which is built at the first call.
+    uses_index: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         """Checks the numbers, and takes over what `read_config` says of the same matters."""
         config = self.read_config
         if config is not None and not isinstance(config, tfds.ReadConfig):
             raise TypeError(f"read_config must be a tfds.ReadConfig, but is {config!r}.")
+        if self.missing not in (None, "empty"):
+            raise ValueError(f"missing must be None or 'empty', not {self.missing!r}.")
         seed = config.shuffle_seed if config and self.seed is None else self.seed
         epochs = None if config and config.repeat_filenames else self.epochs
         batch_size, batching = checked_batching(self.batch_size, self.batching)
@@ -88,7 +92,7 @@ class Options:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def weights(self) -> dict[Tree, float]:
+    def sources(self) -> dict[Source, float]:
         """Gives each source with its share of the whole."""
         if isinstance(self.source, list | tuple | set):
             raise TypeError("To mix sources, give {source: weight}, not a list.")
@@ -99,7 +103,10 @@ class Options:
             raise ValueError(
                 f"A mixture needs a positive weight for each source, but is {mixture!r}."
             )
-        return {source: weight / sum(mixture.values()) for source, weight in mixture.items()}
+        return {
+            source if isinstance(source, Source) else Source(source): weight / sum(mixture.values())
+            for source, weight in mixture.items()
+        }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,6 +117,8 @@ class NumpyOptions(Options):
     """
 
     workers: int | None = None
+
+    uses_index: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

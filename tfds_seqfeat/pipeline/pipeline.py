@@ -12,68 +12,19 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
 from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
-from tfds_seqfeat.data import paths
+from tfds_seqfeat.data import draws, paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padding import measure, pad, pad_one
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.functions import Map, example_of
-from tfds_seqfeat.steps.step import Stage
-from tfds_seqfeat.storage.splits import StoredSplit
 
 # An endless iteration uses up this many epoch numbers, however far it is read.
 ENDLESS_EPOCHS = 1_000_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Input:
-    """One source, and all that happens to its samples before they are mixed and batched.
-
-    Attributes:
-        number: Its position in the mixture.
-        split: Its files.
-        weight: Its share of an endless mixture.
-        leaves: What is parsed from each record.
-        with_ids: Whether the last leaf is the examples' `tfds_id`, which records do not hold.
-        stages: The bound steps.
-    """
-
-    number: int
-    split: StoredSplit
-    weight: float
-    leaves: tuple[Leaf, ...]
-    with_ids: bool
-    stages: tuple[Stage, ...] = ()
-
-    @property
-    def calls_function(self) -> bool:
-        return any(stage.calls_function for stage in self.stages)
-
-    @property
-    def random(self) -> bool:
-        return any(stage.random for stage in self.stages)
-
-    @property
-    def drops(self) -> list[str]:
-        """The names of the steps that can drop samples."""
-        return list(dict.fromkeys(stage.drops for stage in self.stages if stage.drops))
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether each sample has the same bucket in every epoch, which headers alone tell."""
-        if self.stages and any(field.drawn_size for field in self.stages[-1].schema.fields):
-            return False
-        return not any(stage.calls_function or stage.random_sizes for stage in self.stages)
-
-    @property
-    def leading(self) -> tuple[Stage, ...]:
-        """The stages before the first function, which act on many samples at once."""
-        functions = (n for n, stage in enumerate(self.stages) if stage.calls_function)
-        return self.stages[: next(functions, None)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,22 +65,29 @@ class Pipeline:
     def sorts(self) -> bool:
         """Whether samples must be prepared before it is known which batch they belong to."""
         keyed = isinstance(self.plan, PackPlan) or bool(self.plan and self.plan.keyed)
-        return keyed or any(one.drops for one in self.inputs)
+        return keyed or any(stage.drops for one in self.inputs for stage in one.stages)
 
     @property
     def sorts_by_function(self) -> bool:
         """Whether a user's code, which may be random, has a say in the makeup of batches."""
-        return self.sorts and any(one.calls_function for one in self.inputs)
+        return any(one.calls_function and (self.sorts or not one.counted) for one in self.inputs)
 
     @property
-    def draws(self) -> bool:
+    def needs_keys(self) -> bool:
         """Whether any step needs the samples' keys."""
         last = self.last_function is not None and self.last_function[0].random
-        return last or any(one.random for one in self.inputs)
+        return last or any(one.random or one.windows for one in self.inputs)
 
-    def examples_of(self, one: Input) -> range:
-        """Gives the numbers of a source's examples in this shard."""
-        return one.split.shard_range(*self.shard)
+    def samples_of(self, one: Input) -> range:
+        """Gives the numbers of a source's samples in this shard."""
+        return one.shard(*self.shard)
+
+    def ranks(
+        self, xp: Backend, one: Input, seed: Number, epoch: Number, examples: Array, nths: Array
+    ) -> Array:
+        """Gives the random, not negative numbers by which a pool's samples are sorted."""
+        first = draws.derive(xp, seed, epoch * int(self.reshuffle), "ranks", one.number)
+        return draws.scramble(draws.scramble(first + examples) + xp.int64(nths)) % 2**62
 
     def labels(self, xp: Backend, one: Input, stored: Block, block: Block) -> Array:
         """Gives each sample's bucket or, under packing, the patches that it needs.
@@ -141,7 +99,7 @@ class Pipeline:
             return self.plan.patches(xp, block.columns)
         if not (self.plan and self.plan.keyed):
             return xp.zeros([block.count(xp)], "int32")
-        if one.repeatable and any(stage.random and stage.shortens for stage in one.stages):
+        if one.sorted_by_bound:
             block = step.bound(xp, one.stages, stored)
         return self.plan.assign(xp, measure(xp, self.schema.fields, block))
 
@@ -154,9 +112,9 @@ class Pipeline:
             return pad_one(xp, leaf.field, leaf.column) if isinstance(leaf, Encoded) else leaf
 
         function, place = self.last_function
-        draws = Draws(xp, block.keys, place)
+        drawn = Draws(xp, block.keys, place)
         return self.deliver(
-            function.call(xp, self.schema, block, draws, lambda x: paths.map_leaves(decoded, x))
+            function.call(xp, self.schema, block, drawn, lambda x: paths.map_leaves(decoded, x))
         )
 
     def batch(self, xp: Backend, block: Block, bucket: Number) -> Tree:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
@@ -10,18 +11,24 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.data import draws
+from tfds_seqfeat.data import deferred, draws
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input, leading
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
+from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.storage.index import Index
 from tfds_seqfeat.storage.parser import Parser
 from tfds_seqfeat.storage.records import Records
 
 T = TypeVar("T")
 # Gives rows of numbers for a block of prepared samples.
 Measure = Callable[[Backend, Block], Array]
+
+# This many samples are gathered, or fetched through an index, at a time.
+SAMPLES_AT_ONCE = 64
 
 
 class Runner(Protocol):
@@ -35,7 +42,7 @@ class Runner(Protocol):
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
-        """Measures the samples of these examples, until `limit` rows of numbers have come."""
+        """Measures the samples with these numbers, until `limit` rows of numbers have come."""
 
 
 class Reader:
@@ -43,44 +50,104 @@ class Reader:
 
     def __init__(self, one: Input, records: Records | None = None) -> None:
         self.input, self.records = one, records or Records(one.split)
-        self._parser = Parser(one.leaves, one.with_ids)
+        self._leaves = one.leaves[:-1] if one.with_ids else one.leaves
+        self._parser = Parser(self._leaves)
+        self._index = one.index and Index(one.split, one.index)
 
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> Iterator[Block]:
-        """Parses examples a megabyte or so at a time. `epochs` has one for each, or one for all."""
-        keys = draws.first_key(numpy_ops, seed, epochs, self.input.number) + numpy_ops.int64(
-            examples
-        )
-        size = self.input.split.block
+        """Yields examples a megabyte or so at a time or, through an index, with values deferred.
+
+        `epochs` has an entry for each example, or one for all.
+        """
+        first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
+        keys = first_keys + numpy_ops.int64(examples)
+        size = SAMPLES_AT_ONCE if self._index else self.input.split.block
         for start in range(0, len(examples), size):
             some = examples[start : start + size]
-            ids = self.records.ids(some) if self.input.with_ids else None
-            yield Block(
-                tuple(self._parser.parse(self.records.read(some), ids)), keys[start : start + size]
-            )
+            if self._index:
+                columns = self._index.columns(self._leaves, some)
+            else:
+                columns = self._parser.parse(self.records.read(some))
+            if self.input.with_ids:
+                columns.append(Column(np.array(self.records.ids(some), object), ()))
+            yield Block(tuple(columns), keys[start : start + size])
 
-    def prepared(self, stored: Block) -> Iterator[tuple[np.ndarray, Block]]:
-        """Runs the stages. Yields blocks, each with the rows of `stored` that its samples were."""
-        leading = self.input.leading
-        block, rest = step.run(numpy_ops, leading, stored), self.input.stages[len(leading) :]
-        rows = numpy_ops.arange(len(block.keys))
-        if not rest:
-            yield rows, block
-            return
-        for row in rows[:, None]:
-            sample = block.take(numpy_ops, row) if len(rows) > 1 else block
-            for stage in rest:
-                sample = step.run(numpy_ops, [stage], sample) if len(sample.keys) else sample
-            if len(sample.keys):
-                yield row, sample
+    def whole_examples(
+        self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
+    ) -> Iterator[tuple[np.ndarray, Block]]:
+        """Runs the stages before the windows. Yields blocks, with their places in `examples`."""
+        assert self.input.windows
+        done = 0
+        for stored in self.stored(examples, seed, epochs):
+            for rows, block in run_stages(self.input.windows.before, stored):
+                yield done + rows, block
+            done += len(stored.keys)
+
+    def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
+        """Runs the stages that see samples, and reads what is left of their values."""
+        return (
+            (rows, deferred.read(block)) for rows, block in run_stages(self.input.stages, samples)
+        )
+
+    def unprepared(self, wanted: range, bounding: bool = False) -> Iterator[Block]:
+        """Yields the samples with these numbers, drawn as for seed 0 and epoch 0.
+
+        If `bounding`, their examples' samples together hold all that any draw could pick.
+        """
+        examples, windows = self.input.examples_of(wanted), self.input.windows
+        for start in range(0, len(examples), 1024):
+            some = examples[start : start + 1024]
+            if not windows:
+                yield from self.stored(some)
+                continue
+            stage = windows.stage.bounding() if bounding else windows.stage
+            if bounding:
+                bound = functools.partial(step.bound, numpy_ops, windows.before)
+                blocks = (
+                    (block.keys - self._first_key, bound(block)) for block in self.stored(some)
+                )
+            else:
+                blocks = (
+                    (some.start + places, block) for places, block in self.whole_examples(some)
+                )
+            for numbers, block in blocks:
+                rows, nths = stage.every_sample(numpy_ops, block)
+                samples = windows.numbers(numpy_ops, numbers[rows], nths)
+                inside = np.flatnonzero((samples >= wanted.start) & (samples < wanted.stop))
+                for at in range(0, len(inside), SAMPLES_AT_ONCE):
+                    chosen = inside[at : at + SAMPLES_AT_ONCE]
+                    yield stage.select(numpy_ops, block, rows[chosen], nths[chosen])
 
     def blocks(self, wanted: range) -> Iterator[Block]:
-        """Yields the prepared samples of a run of examples, drawn as for seed 0 and epoch 0."""
-        size = self.input.split.block
-        for start in range(0, len(wanted), size):
-            for stored in self.stored(wanted[start : start + size]):
-                yield from (block for _, block in self.prepared(stored))
+        """Yields the same samples after all stages."""
+        for samples in self.unprepared(wanted):
+            yield from (block for _, block in self.prepared(samples))
+
+    @property
+    def _first_key(self) -> int:
+        return int(draws.first_key(numpy_ops, 0, 0, self.input.number)[0])
+
+
+def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.ndarray, Block]]:
+    """Yields blocks after the stages, each with the rows of `block` that its samples were.
+
+    Deferred values are read only when a stage needs them.
+    """
+    together, rows = leading(stages), numpy_ops.arange(len(block.keys))
+    for stage in together:
+        block = step.run(numpy_ops, [stage], block if stage.positional else deferred.read(block))
+    if len(together) == len(stages):
+        yield rows, block
+        return
+    block = deferred.read(block)
+    for row in rows[:, None]:
+        sample = block.take(numpy_ops, row) if len(rows) > 1 else block
+        for stage in stages[len(together) :]:
+            sample = step.run(numpy_ops, [stage], sample) if len(sample.keys) else sample
+        if len(sample.keys):
+            yield row, sample
 
 
 class NumpyRunner:
@@ -91,7 +158,7 @@ class NumpyRunner:
         for one in inputs:
             samples = (
                 block.take(numpy_ops, row)
-                for block in Reader(one).blocks(range(one.split.size))
+                for block in Reader(one).blocks(range(one.size))
                 for row in numpy_ops.arange(len(block.keys))[:, None]
             )
             results += [call(numpy_ops, x) for x in itertools.islice(samples, TRIAL_EXAMPLES)]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.spec import Role, Schema, sequence_at
-from tfds_seqfeat.pipeline.options import Transform
+from tfds_seqfeat.pipeline.source import Transform
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.steps.resize import Resize

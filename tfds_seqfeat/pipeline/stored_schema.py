@@ -16,18 +16,24 @@ from tfds_seqfeat.storage import record_layout
 from tfds_seqfeat.storage.splits import StoredSplit
 
 
-def leaves_of(split: StoredSplit, decoders: Tree) -> list[Leaf]:
+def leaves_of(split: StoredSplit, decoders: Tree, everywhere: Sequence[str]) -> list[Leaf]:
+    """`everywhere` has the paths of all sources, any of which `decoders` may name."""
     leaves = list(walk(split.features))
     known = [leaf.path for leaf in leaves]
     keep = set(range(len(leaves)))
+
+    def select(path: str, option: str) -> list[int]:
+        paths.select(everywhere, path, option)
+        return [i for i, own in enumerate(known) if paths.is_within(own, path)]
+
     if isinstance(decoders, tfds.decode.PartialDecoding):
         chosen = _partial_paths(tfds_private.partial_spec(decoders), ())
-        keep = {i for path in chosen for i in paths.select(known, path, "PartialDecoding")}
+        keep = {i for path in chosen for i in select(path, "PartialDecoding")}
         decoders = decoders.decoders
     for path, decoder in paths.by_path(decoders, known):
         if not isinstance(decoder, tfds.decode.Decoder):
             raise TypeError(f"decoders: {path!r} has {decoder!r}, which is no tfds.decode.Decoder.")
-        for i in paths.select(known, path, "decoders"):
+        for i in select(path, "decoders"):
             leaves[i] = dataclasses.replace(leaves[i], decoder=decoder)
     if not keep:
         raise ValueError(f"There is no field to read. The dataset has {known}.")

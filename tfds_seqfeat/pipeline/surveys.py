@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.survey import Blocks, StreamSurvey, Survey
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Measure, Reader, Runner
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.cache import cached
@@ -42,7 +43,7 @@ def _stream(
     limit: int | None,
 ) -> Iterator[np.ndarray]:
     yield nothing
-    yield from runner.numbers(one, one.split.shard_range(*shard), measure, limit)
+    yield from runner.numbers(one, one.shard(*shard), measure, limit)
 
 
 class StoredSurvey:
@@ -54,8 +55,9 @@ class StoredSurvey:
     def __init__(self, one: Input, measure: Measure, nothing: np.ndarray, what: str) -> None:
         self._input, self._measure, self._nothing, self._what = one, measure, nothing, what
         self.repeatable = one.repeatable
-        self._sample_size = min(max(_SAMPLE_BYTES // one.split.record_bytes, 256), _SAMPLE_EXAMPLES)
-        self.small = one.split.size <= self._sample_size
+        sample_bytes = one.split.record_bytes * one.split.size // max(one.size, 1) + 1
+        self._sample_size = min(max(_SAMPLE_BYTES // sample_bytes, 256), _SAMPLE_EXAMPLES)
+        self.small = one.size <= self._sample_size
 
     def sample(self) -> tuple[np.ndarray, bool]:
         return self._sample, self.small and self.repeatable
@@ -63,7 +65,7 @@ class StoredSurvey:
     def summary(
         self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
     ) -> np.ndarray:
-        wanted = self._input.split.shard_range(*shard)
+        wanted = self._input.shard(*shard)
         if self.small and self.repeatable:
             return reduce([self._sample[wanted.start : wanted.stop]])
         key = f"{self._key} {what} {shard}"
@@ -78,9 +80,12 @@ class StoredSurvey:
     @functools.cached_property
     def _sample(self) -> np.ndarray:
         """TFDS shuffles as it writes, so the first examples of some files are a fair sample."""
-        ranges = [range(self._input.split.size)]
+        one = self._input
+        ranges = [range(one.size)]
         if not self.small:
-            files = self._input.split.file_ranges(ranges[0])
+            files = one.split.file_ranges(range(one.split.size))
+            if one.windows:
+                files = [range(*one.windows.starts[[file.start, file.stop]]) for file in files]
             files = files[:: -(-len(files) // _SAMPLE_FILES)]
             ranges = [file[: self._sample_size // len(files)] for file in files]
         return cached(
@@ -89,9 +94,11 @@ class StoredSurvey:
 
     def _blocks(self, ranges: Iterable[range], bounded: bool) -> Iterator[np.ndarray]:
         yield self._nothing
-        reader, run = Reader(self._input), step.bound if bounded else step.run
-        size = self._input.split.block
+        one = self._input
+        reader, run = (
+            Reader(dataclasses.replace(one, index=None)),
+            step.bound if bounded else step.run,
+        )
         for wanted in ranges:
-            for start in range(0, len(wanted), size):
-                for stored in reader.stored(wanted[start : start + size]):
-                    yield self._measure(numpy_ops, run(numpy_ops, self._input.stages, stored))
+            for samples in reader.unprepared(wanted, bounding=bounded and not self.repeatable):
+                yield self._measure(numpy_ops, run(numpy_ops, one.stages, samples))

@@ -20,7 +20,7 @@ from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import measure
-from tfds_seqfeat.data.spec import FieldSpec, Level, Role, Schema, bare_field, is_channels
+from tfds_seqfeat.data.spec import FieldSpec, Role, Schema, bare_field, is_channels
 
 # In NumPy, a function is tried on this many examples.
 TRIAL_EXAMPLES = 64
@@ -34,6 +34,7 @@ class _Seen(NamedTuple):
         dtype: The type of its values, or None for lists with no element.
         depth: Its sequence levels, unless it is a plain array.
         sized: The axes that its `sizes` gives, if it is `Padded`.
+        windows: How many of those levels are the axes of windows, if it is `Padded`.
         follows: The axes that are as long as the unknown axes of the input that they came from.
     """
 
@@ -41,6 +42,7 @@ class _Seen(NamedTuple):
     dtype: np.dtype | None
     depth: int | None = None
     sized: int | None = None
+    windows: int = 0
     follows: frozenset[int] = frozenset()
 
 
@@ -119,7 +121,9 @@ def _see(xp: Backend, path: str, leaf: Tree) -> _Seen:
     if dims is None:
         raise ValueError(f"{path}: the transform gave no known rank. Set it with tf.ensure_shape.")
     if isinstance(leaf, Padded):
-        return _Seen(dims, dtype, len(leaf.lengths), leaf.sizes.shape[-1])
+        return _Seen(
+            dims, dtype, len(leaf.sizes.shape) - 1, leaf.sizes.shape[-1], decoded.window_axes(leaf)
+        )
     return _Seen(dims, dtype)
 
 
@@ -163,7 +167,7 @@ def _merged(path: str, seen: Sequence[_Seen]) -> _Seen:
 def _decoded_field(before: Schema, path: str, each: Sequence[_Seen]) -> FieldSpec:
     like = next((field for field in before.fields if field.path == path), None)
     if any(one.dtype is not None for one in each):
-        dims, dtype, depth, sized, _ = _merged(path, each)
+        dims, dtype, depth, sized, *_ = _merged(path, each)
     elif like:
         dims, dtype, depth, sized = (
             (*[None] * len(like.levels), *like.shape),
@@ -176,16 +180,24 @@ def _decoded_field(before: Schema, path: str, each: Sequence[_Seen]) -> FieldSpe
             f"{path}: the transform gave only empty lists for the first examples. Return an "
             f"sf.Padded or an array, which says what an element is."
         )
+    windows = each[0].windows
+    if sized is None and like and like.levels != like.sequences and dims[:1] != (None,):
+        windows = 1
     if depth is not None:
-        dims = _unknown_unless_declared(
-            dims, depth + (sized or 0), like, is_padded=sized is not None
+        dims = (
+            dims[:windows]
+            + _unknown_unless_declared(
+                dims, depth + (sized or 0), like, is_padded=sized is not None
+            )[windows:]
         )
     is_image = _is_image(dims, np.dtype(dtype), depth, sized, like)
     if is_image:
         depth = len(dims) - 3
     elif depth is None and like and len(like.dims) - len(dims) in (0, len(like.pixel_axes) // 2):
         depth = len(like.levels)  # It may have lost its channels, but not a sequence.
-    field = _in_place(before, bare_field(path, dims, np.dtype(dtype), depth, sized))
+    field = bare_field(path, dims, np.dtype(dtype), depth, sized)
+    levels = (level._replace(is_sequence=level.depth >= windows) for level in field.levels)
+    field = _in_place(before, field.with_levels(levels))
     if is_image:
         content = Images.raw(path, field.shape, field.dtype)
         field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
@@ -245,7 +257,7 @@ def _in_place(before: Schema, field: FieldSpec) -> FieldSpec:
     levels = []
     for depth, level in enumerate(field.levels):
         around = [n.path for n in known if n.depth == depth and paths.is_within(field.path, n.path)]
-        levels.append(Level(max(around, key=len, default=field.path), depth, level.length, False))
+        levels.append(level._replace(path=max(around, key=len, default=field.path), aligned=False))
     return field.with_levels(levels)
 
 
@@ -265,7 +277,7 @@ def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
     else:
         values = xp.as_array(leaf.values if isinstance(leaf, Padded) else leaf)
         _check_fits(field, *xp.describe(values))
-        if isinstance(leaf, Padded) and len(leaf.lengths) != depth:
+        if isinstance(leaf, Padded) and len(leaf.sizes.shape) - 1 != depth:
             raise _changed_kind(field.path)
         is_padded = isinstance(leaf, Padded)
         found = (

@@ -85,7 +85,7 @@ class SanitizeBoxes(Step):
             )
         box = schema.fields[found[0]]
         targets.check_usable(box, "SanitizeBoxes")
-        if not box.levels or box.shape != (4,):
+        if not box.sequences or box.shape != (4,):
             raise ValueError(
                 f"SanitizeBoxes removes elements of a sequence of single boxes, and {box.path} is "
                 f"none. To drop whole examples, use sf.Filter."
@@ -98,7 +98,7 @@ class SanitizeBoxes(Step):
         if self.fields is None:
             around = {level.name for level in box.levels}
             for field in schema.fields:
-                names = [level.name for level in field.levels]
+                names = [level.name for level in field.sequences]
                 if own.name not in names and not around.issuperset(names):
                     raise ValueError(
                         f"SanitizeBoxes cannot tell whether {field.path} has an element for each "

@@ -56,7 +56,7 @@ class Selection(Step):
         if self.fields:
             chosen = {sequence_at(fields, path, name).name for path in self.fields}
         else:
-            chosen = {field.levels[0].name for field in fields if field.levels}
+            chosen = {field.sequences[0].name for field in fields if field.sequences}
         if not chosen:
             raise ValueError(
                 f"{name} needs a sequence, but none of {context.schema.paths} is in one. Leave "
@@ -64,15 +64,20 @@ class Selection(Step):
             )
 
         def cut(level: Level) -> Level:
-            if level.name not in chosen:
+            if level.name not in chosen or not level.is_sequence:
                 return level
             if level.length is None:
-                return level._replace(length=self.fixed_length)
+                return level._replace(length=self.fixed_length, may_be_empty=True)
             return level._replace(length=int(self.kept(numpy_ops, np.array([level.length]))[0]))
 
         after = context.schema.with_fields(f.with_levels(map(cut, f.levels)) for f in fields)
         return _Select(
-            self, frozenset(chosen), schema=after, random=bool(self.draw_count), shortens=True
+            self,
+            frozenset(chosen),
+            schema=after,
+            random=bool(self.draw_count),
+            shortens=True,
+            positional=True,
         )
 
 
@@ -87,7 +92,7 @@ class _Select(Stage):
             columns = check_equal_lengths(xp, self.schema.fields, columns, type(self.step).__name__)
         picked: dict[tuple[str, int], tuple[Array, Array]] = {}
         for i, field in enumerate(self.schema.fields):
-            for level in (level for level in field.levels if level.name in self.names):
+            for level in (level for level in field.sequences if level.name in self.names):
                 aligned = all(outer.aligned for outer in field.levels[: level.depth + 1])
                 picks = picked.get(level.name) if aligned else None
                 picks = picks or self._pick(xp, columns[i], level.depth, uniform)
@@ -119,7 +124,7 @@ def check_equal_lengths(
     """Gives the columns, if their outermost sequences agree in length. Empty ones may differ."""
     columns, first_of = list(columns), dict[str, int]()
     for i, field in enumerate(fields):
-        if field.levels:
+        if field.levels and field.levels[0].is_sequence:
             first_of.setdefault(field.levels[0].path if field.levels[0].aligned else field.path, i)
     if len(first_of) < 2:
         return columns

@@ -7,8 +7,9 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
-from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema
 
@@ -58,6 +59,7 @@ class Stage(abc.ABC):
             nothing after it is known ahead.
         drops: The name of the step, if it can drop samples.
         shortens: Whether it can leave most of a record's elements behind.
+        positional: Whether it goes by positions alone, so that elements can be read after it.
     """
 
     schema: Schema
@@ -67,6 +69,7 @@ class Stage(abc.ABC):
     calls_function: bool = False
     drops: str = ""
     shortens: bool = False
+    positional: bool = False
 
     @abc.abstractmethod
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
@@ -75,6 +78,40 @@ class Stage(abc.ABC):
     def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives a block whose extents are at least those that `apply` gives under any draw."""
         return self.apply(xp, block, draws)
+
+
+class Expansion(Stage):
+    """A stage that makes many samples of each example. A source has at most one.
+
+    Engines count its samples, put them in an order, and only then have each one gathered.
+    """
+
+    @abc.abstractmethod
+    def lengths(self, xp: Backend, examples: Block) -> Array:
+        """Gives the length of the sequence that each example's samples come from."""
+
+    @abc.abstractmethod
+    def counts(self, xp: Backend, lengths: Array) -> Array:
+        """Says how many samples come of sequences of these lengths. No draw may change that."""
+
+    @abc.abstractmethod
+    def select(self, xp: Backend, examples: Block, rows: Array, nths: Array) -> Block:
+        """Gathers samples, each named by the row of its example and its number in that example."""
+
+    @abc.abstractmethod
+    def bounding(self) -> Expansion:
+        """Gives a stage whose samples together hold every element that any draw can pick."""
+
+    @abc.abstractmethod
+    def why_empty(self, longest: int) -> str:
+        """Explains that there is no sample, given the length of the longest sequence."""
+
+    def every_sample(self, xp: Backend, examples: Block) -> tuple[Array, Array]:
+        """Gives the `rows` and `nths` of all the samples of some examples."""
+        return locate(xp, xp.splits_from(self.counts(xp, self.lengths(xp, examples))))
+
+    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        return self.select(xp, block, *self.every_sample(xp, block))
 
 
 def run(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:

@@ -10,8 +10,7 @@ from tfds_seqfeat.codecs.views import View
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.contents import Plain
-from tfds_seqfeat.data.padded import Padded
-from tfds_seqfeat.data.padding import pad
+from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.spec import BOX_FORMATS, FieldSpec, Role, Schema
 from tfds_seqfeat.steps.step import Fields
 
@@ -53,13 +52,7 @@ def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[dict[str
     content, values = as_images(field).content, column.values
     assert isinstance(content, Images)
     if content is not field.content:
-        elements = dataclasses.replace(field, levels=(), padded=True)
-        dense: Padded = pad(xp, elements, Column(values, ()))
-        shapes = xp.zeros([xp.count(dense.values), 1], "int32") + xp.int32(
-            xp.shape(dense.values)[1:]
-        )
-        known = dense.sizes.shape[1]
-        values = content.hold(xp, dense.values, xp.concatenate([dense.sizes, shapes[:, known:]], 1))
+        values = content.hold(xp, *decode_elements(xp, field, values))
     probed = content.probed(xp, values)
     return probed, content.view(xp, probed)
 

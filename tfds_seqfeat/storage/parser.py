@@ -16,19 +16,16 @@ from tfds_seqfeat.storage import record_layout
 
 
 class Parser:
-    def __init__(self, leaves: Sequence[Leaf], with_ids: bool) -> None:
-        """Under `with_ids`, the last leaf is the examples' ids, which records do not hold."""
-        self._leaves = leaves[:-1] if with_ids else leaves
-        self._wanted = record_layout.wanted(self._leaves)
+    def __init__(self, leaves: Sequence[Leaf]) -> None:
+        self._leaves, self._wanted = leaves, record_layout.wanted(leaves)
 
-    def parse(self, records: Sequence[bytes], ids: Sequence[bytes] | None = None) -> list[Column]:
+    def parse(self, records: Sequence[bytes]) -> list[Column]:
         try:
             examples = [Example.FromString(record).features.feature for record in records]
         except DecodeError as error:
             raise ValueError(f"A record is damaged ({error}). Build the dataset again.") from error
         parsed = {wanted.key: _gather(examples, wanted) for wanted in self._wanted}
-        columns = [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
-        return columns if ids is None else [*columns, Column(np.array(ids, object), ())]
+        return [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
 
 
 def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted) -> Tree:

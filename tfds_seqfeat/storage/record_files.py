@@ -44,6 +44,10 @@ class TfRecordFile:
                 self._verify(records[-1], struct.unpack("<I", stream.read(4))[0])
             return records
 
+    def offset_of(self, row: int) -> int:
+        """Says where a record that has been read starts in the file."""
+        return self._offsets[row] + self._HEAD.size
+
     def _index(self, stream: IO[bytes], count: int) -> None:
         while len(self._offsets) <= count:
             stream.seek(self._offsets[-1])

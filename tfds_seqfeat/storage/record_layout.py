@@ -18,10 +18,19 @@ TFDS_ID = ("tfds_id",)
 
 
 class Wanted(NamedTuple):
-    """A list to parse. `shape` is set if it is the same in every record."""
+    """A list to parse.
+
+    Attributes:
+        key: Its name in a record.
+        dtype: The type that its values are cast to.
+        element: How many values one element has.
+        shape: Its shape, if that is the same in every record.
+        default: What stands for it in a record that lacks it.
+    """
 
     key: str
     dtype: np.dtype
+    element: int = 1
     shape: tuple[int, ...] | None = None
     default: object = None
 
@@ -37,12 +46,13 @@ def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
     for leaf in leaves:
         for key, info in _parts(leaf):
             dtype = np.dtype(info.np_dtype)
+            element = math.prod(dim or 1 for dim in tuple(info.shape)[leaf.own_axes :])
             if not leaf.levels:
-                lists.append(Wanted(key, dtype, tuple(info.shape), info.default_value))
+                lists.append(Wanted(key, dtype, element, tuple(info.shape), info.default_value))
             elif not _is_ragged(leaf):
-                lists.append(Wanted(key, dtype))
+                lists.append(Wanted(key, dtype, element))
             else:
-                lists.append(Wanted(f"{key}/ragged_flat_values", dtype))
+                lists.append(Wanted(f"{key}/ragged_flat_values", dtype, element))
         lists.extend(Wanted(key, np.dtype(np.int32)) for key in _length_keys(leaf))
     return lists
 
@@ -50,19 +60,25 @@ def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
 def to_column(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> Column:
     """`parsed` holds an array for a list of known shape, and otherwise (values, splits)."""
     parts = []
-    splits: tuple[Array, ...] = ()
     for key, info in _parts(leaf):
         if not leaf.levels:
             parts.append(parsed[key])
             continue
         shape = tuple(info.shape)[leaf.own_axes :]
-        values, starts = parsed[f"{key}/ragged_flat_values" if _is_ragged(leaf) else key]
+        values, _ = parsed[f"{key}/ragged_flat_values" if _is_ragged(leaf) else key]
         parts.append(xp.reshape(values, [-1, *shape]) if shape else values)
-        if not splits and not _is_ragged(leaf):
-            splits = _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
+    return Column(tree.unflatten_as(leaf.stored, parts), splits_of(xp, leaf, parsed))
+
+
+def splits_of(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> tuple[Array, ...]:
+    """Gives a column's splits. Of the parsed values, it needs only those of lists of lengths."""
     if keys := _length_keys(leaf):
-        splits = (parsed[keys[0]][1], *(xp.splits_from(parsed[key][0]) for key in keys))
-    return Column(tree.unflatten_as(leaf.stored, parts), splits)
+        return parsed[keys[0]][1], *(xp.splits_from(parsed[key][0]) for key in keys)
+    if not leaf.levels:
+        return ()
+    key, info = next(_parts(leaf))
+    shape, starts = tuple(info.shape)[leaf.own_axes :], parsed[key][1]
+    return _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
 
 
 def check_readable(leaf: Leaf) -> None:

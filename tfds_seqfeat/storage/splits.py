@@ -64,10 +64,6 @@ class StoredSplit:
         """How many records to read and parse at once."""
         return min(_BLOCK_BYTES // self.record_bytes + 1, _BLOCK_EXAMPLES)
 
-    def shard_range(self, index: int, count: int) -> range:
-        """Gives one of `count` runs of examples, which differ by at most one in length."""
-        return range(self.size * index // count, self.size * (index + 1) // count)
-
     def file_ranges(self, wanted: range) -> list[range]:
         """Divides a run of examples by the files that they lie in."""
         cuts = self.starts.clip(wanted.start, wanted.stop).tolist()

@@ -167,7 +167,9 @@ class _Iterator(grain.DatasetIterator):
         pipeline = self._loader.pipeline
         digest = hashlib.sha256(pipeline.identity.encode())
         for reader in self._loader.readers:
-            digest.update(b"".join(reader.records.read(pipeline.examples_of(reader.input)[:1])))
+            first = reader.input.examples_of(pipeline.samples_of(reader.input))[:1]
+            # With an index, the same positions stand for other samples.
+            digest.update(b"".join([*reader.records.read(first), bytes(bool(reader.input.index))]))
         return digest.hexdigest()[:16]
 
     def _stop(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,19 +17,22 @@ from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.engines.grain.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline.pipeline import Pipeline
-from tfds_seqfeat.pipeline.reader import Reader
+from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 from tfds_seqfeat.storage.records import Records
 
 
 @dataclasses.dataclass(slots=True)
 class Sample:
-    """The first four members name a sample, and the rest can be made again from them.
+    """The first five members name a sample, and the rest can be made again from them.
 
     Attributes:
         source: The position of its source in the mixture.
         epoch: Its epoch.
         position: Its position in that source's order for the epoch.
         example: The number of its example.
+        nth: Its number among the samples of that example.
+        examples: Until it is prepared, a block that holds its whole example, if one is at hand.
+        example_row: The example's row in that block.
         block: Once it is prepared, the block that holds it. It stays None if it is dropped.
         row: Its row in that block.
         label: Its bucket or, under packing, the patches that it needs.
@@ -39,12 +42,15 @@ class Sample:
     epoch: int
     position: int
     example: int
+    nth: int = 0
+    examples: Block | None = None
+    example_row: int = 0
     block: Block | None = None
     row: int = 0
     label: int = 0
 
     def saved(self) -> list[int]:
-        return [self.source, self.epoch, self.position, int(self.example)]
+        return [self.source, self.epoch, self.position, int(self.example), self.nth]
 
 
 # The samples of one row of a batch: one, or several under packing.
@@ -62,19 +68,34 @@ class Loader:
 
     def prepare(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
         """Runs the stages on some samples, and gives those that stay. Records are let go."""
-        pipeline, by_source = self.pipeline, collections.defaultdict(list)
-        for sample in samples:
-            by_source[sample.source].append(sample)
-        for source, members in by_source.items():
-            reader, done = self.readers[source], 0
-            for stored in reader.stored(
-                [x.example for x in members], seed, [x.epoch for x in members]
-            ):
-                for rows, block in reader.prepared(stored):
-                    labels = pipeline.labels(numpy_ops, reader.input, stored, block)
-                    self._attach([members[done + row] for row in rows.tolist()], block, labels)
-                done += len(stored.keys)
+        for reader, members in self._by_source(samples):
+            for some, unprepared in self._unprepared(reader, seed, members):
+                for rows, block in reader.prepared(unprepared):
+                    labels = self.pipeline.labels(numpy_ops, reader.input, unprepared, block)
+                    self._attach([some[row] for row in rows.tolist()], block, labels)
         return [sample for sample in samples if sample.block is not None]
+
+    def find_examples(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
+        """Gives windowed samples their whole examples. Any that no longer exist are left out."""
+        for reader, members in self._by_source(samples):
+            if not (windows := reader.input.windows):
+                continue
+            wanting = collections.defaultdict(list)
+            for sample in (sample for sample in members if sample.examples is None):
+                wanting[sample.example, sample.epoch].append(sample)
+            if not wanting:
+                continue
+            groups, (examples, epochs) = list(wanting.values()), zip(*wanting, strict=True)
+            for places, block in reader.whole_examples(examples, seed, epochs):
+                counts = windows.stage.counts(
+                    numpy_ops, windows.stage.lengths(numpy_ops, block)
+                ).tolist()
+                for row, place in enumerate(places.tolist()):
+                    for sample in (x for x in groups[place] if x.nth < counts[row]):
+                        sample.examples, sample.example_row = block, row
+        return [
+            x for x in samples if x.examples is not None or not self.readers[x.source].input.windows
+        ]
 
     def build(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
         """Gives what the user gets for these rows. For no rows, that is a filler batch."""
@@ -92,6 +113,37 @@ class Loader:
         return (
             pipeline.batch(numpy_ops, block, bucket) if plan else pipeline.example(numpy_ops, block)
         )
+
+    def _by_source(self, samples: Sequence[Sample]) -> list[tuple[Reader, list[Sample]]]:
+        groups = collections.defaultdict(list)
+        for sample in samples:
+            groups[sample.source].append(sample)
+        return [(self.readers[source], members) for source, members in groups.items()]
+
+    def _unprepared(
+        self, reader: Reader, seed: int, samples: list[Sample]
+    ) -> Iterator[tuple[list[Sample], Block]]:
+        """Yields one source's samples in groups, each with its block before the stages."""
+        windows, done = reader.input.windows, 0
+        if not windows:
+            for block in reader.stored(
+                [x.example for x in samples], seed, [x.epoch for x in samples]
+            ):
+                yield samples[done : done + len(block.keys)], block
+                done += len(block.keys)
+            return
+        by_block = collections.defaultdict(list)
+        for sample in self.find_examples(seed, samples):
+            by_block[id(sample.examples)].append(sample)
+        for members in by_block.values():
+            examples = members[0].examples
+            assert examples is not None
+            for start in range(0, len(members), SAMPLES_AT_ONCE):
+                some = members[start : start + SAMPLES_AT_ONCE]
+                rows, nths = numpy_ops.int32([(x.example_row, x.nth) for x in some]).T
+                yield some, windows.stage.select(numpy_ops, examples, rows, nths)
+            for sample in members:
+                sample.examples = None
 
     def _attach(self, samples: Sequence[Sample], block: Block, labels: np.ndarray) -> None:
         """Gives each bucket its own block, so that a waiting sample keeps no others alive."""

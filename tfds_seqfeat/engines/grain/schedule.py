@@ -143,7 +143,9 @@ class _Pass:
         saved = self.state.to_json()["waiting"]
         rows = [[Sample(*sample) for sample in row] for row in saved]
         if not self.loader.pipeline.sorts:
-            return rows
+            return self._arranged(
+                self.loader.find_examples(self.state.seed, [row[0] for row in rows])
+            )
         self.loader.prepare(self.state.seed, [sample for row in rows for sample in row])
         return [new for row in rows for new in self._arranged([x for x in row if x.block])]
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
+import functools
 import heapq
 import itertools
 import threading
@@ -14,8 +16,9 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
 from tfds_seqfeat.engines.grain.order import Order
+from tfds_seqfeat.engines.grain.pools import pooled_samples
 from tfds_seqfeat.engines.grain.samples import Loader, Sample
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input
 
 # A task that calls a function prepares about this many bytes, and at most this many samples.
 _TASK_BYTES, _TASK_SAMPLES = 8 << 20, 32
@@ -34,13 +37,13 @@ class Workers(NamedTuple):
     """Who does the work of one iterator.
 
     Attributes:
-        pool: The threads that prepare samples, or None to use the caller's.
+        executor: The threads that prepare samples, or None to use the caller's.
         threads: How many those are.
         share: This process's index among those that split the samples, and their count.
         stop: Is set when nobody waits for the stream any more.
     """
 
-    pool: Executor | None
+    executor: Executor | None
     threads: int
     share: tuple[int, int]
     stop: threading.Event
@@ -85,12 +88,12 @@ def _of_source(
     if not loader.pipeline.sorts:
         yield from named
         return
-    size = 1 if one.calls_function else one.split.block
+    size = 1 if one.calls_function else _TASK_SAMPLES if one.windows else one.split.block
     ahead: collections.deque[Callable[[], list[Sample]]] = collections.deque()
     while True:
         while len(ahead) <= workers.threads and (some := list(itertools.islice(named, size))):
-            if workers.pool:
-                ahead.append(workers.pool.submit(loader.prepare, seed, some).result)
+            if workers.executor:
+                ahead.append(workers.executor.submit(loader.prepare, seed, some).result)
             else:
                 ahead.append(loader.prepare(seed, some).copy)
         if workers.stop.is_set():
@@ -112,11 +115,26 @@ def _named(
     epoch, start = cursor.epoch, cursor.position
     while order.size:
         # The shares go round, so that no process is left without a sample for ever.
-        mine = range(start + (turn + epoch - start) % sharers, order.size, sharers)
-        for first in range(0, len(mine), _NAMED_AT_ONCE):
-            positions = mine[first : first + _NAMED_AT_ONCE]
-            for position, example in zip(positions, order.examples(epoch, positions), strict=True):
-                yield Sample(one.number, epoch, position, example)
+        mine = range((turn + epoch) % sharers, order.size, sharers)
+        if one.windows and not one.index:
+            reader = loader.readers[one.number]
+            yield from pooled_samples(
+                loader.pipeline, reader, order, mine, (seed, epoch, start), workers.executor
+            )
+        else:
+            yield from _by_position(one, order, epoch, mine[bisect.bisect_left(mine, start) :])
+        if workers.stop.is_set():
+            raise CancelledError
         if loader.pipeline.epochs is not None:
             return
         epoch, start = epoch + 1, 0
+
+
+def _by_position(one: Input, order: Order, epoch: int, positions: range) -> Iterator[Sample]:
+    for first in range(0, len(positions), _NAMED_AT_ONCE):
+        some = positions[first : first + _NAMED_AT_ONCE]
+        members = [order.numbers(epoch, some)]
+        if one.windows:
+            examples = one.windows.starts.searchsorted(members[0], "right") - 1
+            members = [examples.tolist(), (members[0] - one.windows.starts[examples]).tolist()]
+        yield from map(functools.partial(Sample, one.number, epoch), some, *members)

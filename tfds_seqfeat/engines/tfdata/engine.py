@@ -45,7 +45,9 @@ def load(options: Options) -> Dataset:
     threads = config.num_parallel_calls_for_decode if config else tf.data.AUTOTUNE
     # The tf.data service hands out the elements of a dataset's source, which must then be files.
     by_file = not asserts and pipeline.epochs == 1 and not length.multiple
-    by_file = by_file and [one.split.file_format for one in pipeline.inputs] == ["tfrecord"]
+    by_file = by_file and [(x.split.file_format, x.windows) for x in pipeline.inputs] == [
+        ("tfrecord", None)
+    ]
     groups, decode = _groups(pipeline, by_file, threads)
 
     def one_pass(current: Pass) -> Dataset:
@@ -92,12 +94,12 @@ def _groups(
     endless = pipeline.epochs is None
     # Workers get whole batches where that keeps every batch full, and so its shape static.
     even = pipeline.length.all_full and not (endless or by_file or pipeline.sorts)
-    even = even and not any(len(pipeline.examples_of(one)) % size for one in pipeline.inputs)
+    even = even and not any(len(pipeline.samples_of(one)) % size for one in pipeline.inputs)
     all_full = endless or even or not plan or (isinstance(plan, BatchPlan) and plan.drops)
     readers = [
         SourceReader(pipeline, one, size if even else 1, by_file, threads)
         for one in pipeline.inputs
-        if pipeline.examples_of(one) or (one is first and not endless)
+        if pipeline.samples_of(one) or (one is first and not endless)
     ]
 
     def finish(block: Block, bucket: tf.Tensor | int) -> Tree:
@@ -112,7 +114,7 @@ def _groups(
             lambda current: _packed_rows(pipeline, plan, mixed(current)),
             lambda *row: pipeline.packed(tf_ops, rows.from_rows(schema, row, 1).columns),
         )
-    needs_rows = len(pipeline.inputs) > 1 or pipeline.sorts or first.calls_function
+    needs_rows = len(pipeline.inputs) > 1 or pipeline.sorts or first.calls_function or first.windows
     if not (needs_rows or readers[0].shortens) and size >= min(first.split.block, _OWN_BLOCK):
         return (
             lambda current: readers[0].records(current).batch(size, all_full),
@@ -160,7 +162,7 @@ def _tf_options(pipeline: Pipeline, by_file: bool) -> tf.data.Options:
     keeping every n-th batch. That is right only where all workers make the same batches.
     """
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy
-    by_chance = pipeline.shuffle or pipeline.draws or len(pipeline.inputs) > 1
+    by_chance = pipeline.shuffle or pipeline.needs_keys or len(pipeline.inputs) > 1
     if pipeline.sharded:
         options.experimental_distribute.auto_shard_policy = policy.OFF
     elif by_file or pipeline.sorts_by_function or (by_chance and pipeline.seed is None):

@@ -12,7 +12,7 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.storage import record_layout
 
 

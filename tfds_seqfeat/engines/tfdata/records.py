@@ -12,7 +12,7 @@ from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, with_cardinality
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE
 

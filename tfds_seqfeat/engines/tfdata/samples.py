@@ -16,16 +16,16 @@ from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.engines.tfdata import records, rows
+from tfds_seqfeat.engines.tfdata import pools, records, rows
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
-from tfds_seqfeat.pipeline.pipeline import Input
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Measure
-from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
 T = TypeVar("T")
+Label = Callable[[Block, Block], tf.Tensor]
 
 # The blocks of records that are being parsed at one time take at most this many bytes, or two.
 _PARSING_BYTES = 256 << 20
@@ -34,9 +34,10 @@ _PARSING_BYTES = 256 << 20
 def prepare(
     one: Input,
     stored: Dataset,
-    label: Callable[[Block, Block], tf.Tensor] | None = None,
+    label: Label | None = None,
     threads: int = tf.data.AUTOTUNE,
     shuffle: Callable[[Dataset], Dataset] = lambda samples: samples,
+    pooled: Callable[[Dataset], Dataset] | None = None,
 ) -> Dataset:
     """Parses records and runs the stages. Gives each sample's int64 label and its row.
 
@@ -45,37 +46,59 @@ def prepare(
         stored: Its records.
         label: Gives the labels, from a block before and after the stages.
         threads: How many calls may run at once.
-        shuffle: Is applied after the stages that come before any function.
+        shuffle: Is applied after the stages that come before any function or window.
+        pooled: For a source with windows, `pools.pooled` as a function of the examples.
     """
-    starts = [0, *(n for n, stage in enumerate(one.stages) if stage.calls_function)]
-    leading, *others = (one.stages[a:b] for a, b in itertools.pairwise([*starts, len(one.stages)]))
-
-    def run(stages: Sequence[Stage], is_last: bool, before: Block) -> tuple[tf.Tensor, rows.Rows]:
-        block = step.run(tf_ops, stages, before)
-        labels = label(before, block) if label and is_last else tf.zeros_like(block.keys)
-        return tf_ops.int64(labels), rows.to_rows(block)
-
-    def run_on_one(
-        schema: Schema, stages: Sequence[Stage], _: tf.Tensor, row: rows.Rows
-    ) -> tuple[tf.Tensor, rows.Rows]:
-        # A filter may leave no sample, so the stages after a function must take any number.
-        return run(stages, stages is others[-1], rows.from_row(schema, row))
-
     fitting = max(_PARSING_BYTES // (one.split.block * one.split.record_bytes), 2)
     parsers = (
         fitting if threads == tf.data.AUTOTUNE and fitting < (os.cpu_count() or 1) else threads
     )
-    blocks = stored.batch(one.split.block)
-    samples = blocks.map(graph(lambda x: run(leading, not others, parse(one, x))), parsers)
-    samples, schema = (
-        shuffle(samples.unbatch()),
-        leading[-1].schema if leading else schema_of(one.leaves),
+    blocks, parsed = stored.batch(one.split.block), functools.partial(parse, one)
+    if not one.windows:
+        return _run(blocks, parsed, one.stored, one.stages, label, (parsers, threads), shuffle)
+    assert pooled
+    examples = _run(
+        blocks, parsed, one.stored, one.windows.before, None, (parsers, parsers), shuffle
     )
-    for stages in others:
+    selected, schema = functools.partial(pools.select, one), one.windows.stage.schema
+    return _run(
+        pooled(examples), selected, schema, one.stages, label, (threads, threads), lambda x: x
+    )
+
+
+def _run(
+    elements: Dataset,
+    to_block: Callable[..., Block],
+    schema: Schema,
+    stages: tuple[Stage, ...],
+    label: Label | None,
+    threads: tuple[int, int],
+    shuffle: Callable[[Dataset], Dataset],
+) -> Dataset:
+    """Runs the first stages on whole blocks, and from each function on, on single samples.
+
+    `threads` has the parallel calls of the first, and those of the others.
+    """
+    starts = [0, *(n for n, stage in enumerate(stages) if stage.calls_function), len(stages)]
+    leading, *others = (stages[a:b] for a, b in itertools.pairwise(starts))
+
+    def run(part: Sequence[Stage], is_last: bool, before: Block) -> tuple[tf.Tensor, rows.Rows]:
+        block = step.run(tf_ops, part, before)
+        labels = label(before, block) if label and is_last else tf.zeros_like(block.keys)
+        return tf_ops.int64(labels), rows.to_rows(block)
+
+    def run_on_one(
+        schema: Schema, part: Sequence[Stage], _: tf.Tensor, row: rows.Rows
+    ) -> tuple[tf.Tensor, rows.Rows]:
+        return run(part, part is others[-1], rows.from_row(schema, row))
+
+    samples = elements.map(graph(lambda *x: run(leading, not others, to_block(*x))), threads[0])
+    samples, schema = shuffle(samples.unbatch()), leading[-1].schema if leading else schema
+    for part in others:
         samples = samples.map(
-            graph(functools.partial(run_on_one, schema, stages)), threads
+            graph(functools.partial(run_on_one, schema, part)), threads[1]
         ).unbatch()
-        schema = stages[-1].schema
+        schema = part[-1].schema
     return samples
 
 
@@ -93,15 +116,18 @@ class GraphRunner:
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
-        schema = one.stages[-1].schema
+        examples = one.examples_of(wanted)
+
+        def measured(_: tf.Tensor, row: rows.Rows) -> tf.Tensor:
+            return measure(tf_ops, rows.from_row(one.schema, row))
+
         with tf.init_scope():  # The survey runs now, also inside a tf.function.
             key = draws.first_key(tf_ops, 0, 0, one.number)[0]
             stored = records.read_files(
-                one, records.list_files(one, wanted.start, wanted.stop), key
+                one, records.list_files(one, examples.start, examples.stop), key
             )
-            found = prepare(one, stored).map(
-                graph(lambda _, row: measure(tf_ops, rows.from_row(schema, row)))
-            )
+            pooled = functools.partial(pools.pooled, one, key, (wanted.start, wanted.stop), None, 1)
+            found = prepare(one, stored, pooled=pooled).map(graph(measured))
             iterator = found.unbatch().take(limit or -1).batch(1024).as_numpy_iterator()
         while True:
             with tf.init_scope():

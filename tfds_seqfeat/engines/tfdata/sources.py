@@ -8,13 +8,15 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.arrays.backend import Number
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
-from tfds_seqfeat.engines.tfdata import iterations, records, samples
+from tfds_seqfeat.engines.tfdata import iterations, pools, records, samples
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.raw_stages import light_map, shuffle_once
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
-from tfds_seqfeat.pipeline.pipeline import Input, Pipeline
+from tfds_seqfeat.pipeline.inputs import Input, leading
+from tfds_seqfeat.pipeline.pipeline import Pipeline
 from tfds_seqfeat.pipeline.reader import Reader
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
@@ -48,7 +50,7 @@ class SourceReader:
         self.pipeline, self.input = pipeline, one
         self._unit, self._by_file, self._threads = unit, by_file, threads
         # Clipped samples are shuffled instead of their records, since more of them fit.
-        self.shortens = any(stage.shortens for stage in one.leading)
+        self.shortens = any(stage.shortens for stage in leading(one.stages)) and not one.windows
 
     def records(self, current: Pass) -> Dataset:
         """Gives the records of one pass, or of all if the stream is endless."""
@@ -62,11 +64,34 @@ class SourceReader:
             def shuffle(rows: Dataset) -> Dataset:
                 return self._shuffled(rows, current, "samples") if self.shortens else rows
 
-            return samples.prepare(self.input, stored, label, self._threads, shuffle)
+            pooled = functools.partial(self._pooled, current)
+            return samples.prepare(self.input, stored, label, self._threads, shuffle, pooled)
 
-        if self.shortens and self.pipeline.shuffle:
+        if self.input.windows or (self.shortens and self.pipeline.shuffle):
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
+
+    def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
+        pipeline, one = self.pipeline, self.input
+        assert one.windows
+        ranks = functools.partial(pipeline.ranks, tf_ops, one, current.seed, current.epoch)
+        # Pools are equal in size, so that the last one shuffles as well as the others.
+        count = max(len(one.examples_of(pipeline.samples_of(one))), 1)
+        size = -(-count // -(-count // one.windows.pool))
+        key, share = self._first_key(current), self._share(current)
+        return pools.pooled(one, key, share, ranks if pipeline.shuffle else None, size, examples)
+
+    def _share(self, current: Pass) -> tuple[Number, Number]:
+        """Gives the first sample number that a worker reads, and the first that it does not."""
+        wanted = self.pipeline.samples_of(self.input)
+        start, stop = (
+            wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
+            for worker in (current.worker, current.worker + 1)
+        )
+        return start, stop
+
+    def _first_key(self, current: Pass) -> tf.Tensor:
+        return draws.first_key(tf_ops, current.seed, current.epoch, self.input.number)[0]
 
     def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
         if self.pipeline.epochs is not None:
@@ -81,20 +106,17 @@ class SourceReader:
         return Dataset.range(first.epoch, 2**62).flat_map(graph(numbered))
 
     def _records(self, current: Pass) -> Dataset:
-        pipeline, one, wanted = self.pipeline, self.input, self.pipeline.examples_of(self.input)
-        start, stop = (
-            wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
-            for worker in (current.worker, current.worker + 1)
-        )
+        pipeline, one, (start, stop) = self.pipeline, self.input, self._share(current)
+        if one.windows:
+            last, first = tf.unstack(
+                tf_ops.searchsorted(tf.constant(one.windows.starts), tf.stack([stop - 1, start]))
+            )
+            start, stop = first - 1, tf.maximum(last, first - 1)
         files = self._shuffled(records.list_files(one, start, stop), current, "files")
-        key = (
-            draws.first_key(tf_ops, current.seed, current.epoch, one.number)[0]
-            if pipeline.draws
-            else None
-        )
+        key = self._first_key(current) if pipeline.needs_keys else None
         at_once = max(FILES_AT_ONCE // len(pipeline.inputs), 2) if pipeline.shuffle else 1
         stored = records.read_files(one, files, key, pipeline.read_config, at_once, self._by_file)
-        if self._by_file and pipeline.draws:
+        if self._by_file and pipeline.needs_keys:
             number = iterations.iteration_numbers().take(1)
             again = number.flat_map(graph(lambda n: Dataset.from_tensors(n).repeat()))
             stored = light_map(
@@ -122,13 +144,18 @@ class SourceReader:
     @functools.cached_property
     def _buffer_size(self) -> int:
         pipeline, split = self.pipeline, self.input.split
-        wanted, budget = pipeline.examples_of(self.input), SHUFFLE_BYTES // len(pipeline.inputs)
+        wanted, budget = (
+            self.input.examples_of(pipeline.samples_of(self.input)),
+            SHUFFLE_BYTES // len(pipeline.inputs),
+        )
+        if self.input.windows:  # This only varies which examples share a pool.
+            return min(self.input.windows.pool // 2 + 1, len(wanted))
         if pipeline.shuffle is not True:
             return min(pipeline.shuffle, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
         if self.shortens and size < len(wanted):
             first = Reader(self.input).stored(wanted[: max(split.block, 2)])
-            blocks = [step.run(numpy_ops, self.input.leading, block) for block in first]
+            blocks = [step.run(numpy_ops, leading(self.input.stages), block) for block in first]
             each = sum(map(bytes_in, blocks)) // sum(len(block.keys) for block in blocks)
             overhead = _OVERHEAD_BYTES * len(self.input.leaves)
             size = min(budget // (each + overhead), size + _MOST_SHORTENED)

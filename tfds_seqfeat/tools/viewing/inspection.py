@@ -21,10 +21,11 @@ from tfds_seqfeat.data.column import Column, lengths_of, parts
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.pipeline.compile import batch_plan, compile_pipeline, pack_plan
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.pipeline import Input
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.stored_schema import schema_of
+from tfds_seqfeat.tools.statistics import Summary, is_numeric
 from tfds_seqfeat.tools.viewing.report import FieldReport, Prediction, Report, Spread
 
 _PATCH, _FEWEST_TOKENS, _MOST_BUCKETS, _MOST_PIXELS = 16, 2048, 32, 100_000_000
@@ -38,7 +39,7 @@ def inspect(
     batch_size: int = 32,
     progress: bool = True,
 ) -> Report:
-    """Each field's lengths, sizes, encodings and bytes, and what padding costs, from headers.
+    """Each field's lengths, sizes, encodings, bytes and statistics, and what padding costs.
 
     Print the result, read its members, or call its `to_json()`.
 
@@ -124,6 +125,7 @@ class _Scan:
         }
         self.pixels: dict[str, int] = {}
         self.bytes = 0
+        summaries = {i: Summary(field) for i, field in enumerate(fields) if is_numeric(field)}
         packers = {
             field.path: PackPlan(fields, Packing(field.path, patch_size=_PATCH, tokens=1))
             for field in fields
@@ -144,7 +146,14 @@ class _Scan:
                 )
                 for field, column in zip(fields, block.columns, strict=True):
                     self._add(field, column)
+                for i, summary in summaries.items():
+                    summary.add(block.columns[i])
                 bar.update(len(block.keys))
+        for i, summary in summaries.items():
+            found = summary.result().items() if summary.count else ()
+            self.fields[fields[i].path].statistics = {
+                name: np.asarray(x).tolist() for name, x in found
+            }
         self.extents = np.concatenate(extents)
         self.patches = {
             path: np.concatenate([block[i] for block in patches]) for i, path in enumerate(packers)

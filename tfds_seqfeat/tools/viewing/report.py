@@ -6,6 +6,12 @@ import dataclasses
 import json
 
 import numpy as np
+import tree
+
+from tfds_seqfeat.arrays.backend import Tree
+
+# Statistics with more components than this are shown as a range.
+_MOST_SHOWN = 8
 
 
 @dataclasses.dataclass
@@ -36,7 +42,10 @@ class Spread:
 
 @dataclasses.dataclass
 class FieldReport:
-    """`lengths` has an entry for each level, whose `zeros` are the empty sequences."""
+    """`lengths` has an entry for each level, whose `zeros` are the empty sequences.
+
+    `statistics` is what `sf.statistics` gives for a numeric field, in lists.
+    """
 
     dtype: str
     shape: tuple[int | None, ...]
@@ -44,6 +53,7 @@ class FieldReport:
     sizes: list[Spread]
     encodings: dict[str, int] = dataclasses.field(default_factory=dict)
     bytes: int = 0
+    statistics: dict[str, Tree] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass
@@ -68,7 +78,7 @@ class Report:
     suggestion: str
 
     def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self), indent=2)
+        return json.dumps(tree.map_structure(_finite, dataclasses.asdict(self)), indent=2)
 
     def __repr__(self) -> str:
         lines = [f"{self.dataset}, split {self.split}: {self.examples:,} examples", ""]
@@ -80,6 +90,11 @@ class Report:
                 lines.append(f"    lengths at level {level}: {lengths}, {lengths.zeros:,} empty")
             if field.sizes:
                 lines.append(f"    sizes: {' x '.join(map(str, field.sizes))}")
+            lines += [
+                f"    {name:6}{_numbers(x)}"
+                for name, x in field.statistics.items()
+                if name != "count"
+            ]
         lines += ["", f"Share of {self.unit} that are real, unshuffled:"]
         for name, found in self.predictions.items():
             lines.append(
@@ -87,3 +102,15 @@ class Report:
                 f"    {found.arguments}"
             )
         return "\n".join([*lines, "", "To paste into sf.load:", f"    {self.suggestion}"])
+
+
+def _numbers(components: Tree) -> str:
+    flat = np.ravel(components)
+    if len(flat) > _MOST_SHOWN:
+        return f"{flat.min():.4g} to {flat.max():.4g} over {len(flat):,} components"
+    return " ".join(f"{number:10.4g}" for number in flat)
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN and no infinity."""
+    return None if isinstance(value, float) and not np.isfinite(value) else value

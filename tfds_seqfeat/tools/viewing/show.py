@@ -17,7 +17,7 @@ from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.compile import compile_pipeline
-from tfds_seqfeat.pipeline.options import NumpyOptions
+from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.tools.viewing.overlay import overlaid
 
 
@@ -41,11 +41,9 @@ def show(
         split: As in `sf.load`.
         batch_size: As in `sf.load`.
         fields: The paths to draw. By default all images or, if there is none, all sequences.
-        **arguments: The others of `sf.load_numpy`, such as `data_dir`, `transform` or `seed`.
+        **arguments: The others of `sf.load`, such as `data_dir`, `transform` or `seed`.
     """
-    pipeline = compile_pipeline(
-        NumpyOptions(source, split=split, batch_size=batch_size, **arguments)
-    )
+    pipeline = compile_pipeline(Options(source, split=split, batch_size=batch_size, **arguments))
     if not isinstance(pipeline.plan, BatchPlan) or pipeline.supervised_keys:
         raise ValueError(
             "show draws padded batches: it takes neither sf.Packing nor as_supervised."
@@ -73,7 +71,8 @@ def show(
 
 def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
     if isinstance(leaf, Padded):
-        return leaf
+        window = [np.full(len(leaf.values), n.length) for n in field.levels if not n.is_sequence]
+        return leaf._replace(lengths=(*window, *leaf.lengths))
     depth = len(field.levels)
     lengths = tuple(np.full(leaf.shape[: i + 1], leaf.shape[i + 1]) for i in range(depth))
     size = leaf.shape[depth + 1 :][: 2 * bool(field.pixel_axes)]

@@ -1,0 +1,71 @@
+"""Makes samples of whole examples in a graph, a pool of examples at a time.
+
+A pool holds each frame once. A sample is only two numbers until its turn comes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays.backend import Number, Tree
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.engines.tfdata import rows
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE
+
+# Gives the sort keys of samples, from the numbers of their examples and their places in those.
+Ranks = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+def pooled(
+    one: Input,
+    first_key: tf.Tensor,
+    wanted: tuple[Number, Number],
+    ranks: Ranks | None,
+    size: int,
+    examples: Dataset,
+) -> Dataset:
+    """Gives a pool with the names of some of its samples, again and again. `select` reads those.
+
+    Args:
+        one: The source.
+        first_key: The key of the source's example 0.
+        wanted: The first sample number to give, and the first not to give.
+        ranks: Shuffles the samples of a pool.
+        size: How many examples a pool holds.
+        examples: The label and the row of each example, after the stages before its windows.
+    """
+    windows = one.windows
+    assert windows
+    schema = windows.before[-1].schema if windows.before else one.stored
+
+    def name_samples(_: tf.Tensor, members: rows.Rows) -> Tree:
+        pool = rows.from_rows(schema, members)
+        owners, nths = windows.stage.every_sample(tf_ops, pool)
+        numbers = tf.gather(pool.keys - first_key, owners)
+        samples = windows.numbers(tf_ops, numbers, nths)
+        chosen = tf_ops.flatnonzero((samples >= wanted[0]) & (samples < wanted[1]))
+        if ranks:
+            chosen = tf.gather(chosen, tf_ops.order(tf.gather(ranks(numbers, nths), chosen)))
+        return (
+            (pool.keys, tuple(map(tuple, pool.columns))),
+            tf.gather(owners, chosen),
+            tf.gather(nths, chosen),
+        )
+
+    def in_turns(pool: Tree, owners: tf.Tensor, nths: tf.Tensor) -> Dataset:
+        names = Dataset.from_tensor_slices((owners, nths)).batch(SAMPLES_AT_ONCE)
+        return Dataset.zip(names, Dataset.from_tensors(pool).repeat())
+
+    return examples.batch(size).map(graph(name_samples)).prefetch(1).flat_map(graph(in_turns))
+
+
+def select(one: Input, names: tuple[tf.Tensor, tf.Tensor], pool: Tree) -> Block:
+    assert one.windows
+    keys, columns = pool
+    return one.windows.stage.select(tf_ops, Block(tuple(Column(*x) for x in columns), keys), *names)

@@ -1,0 +1,168 @@
+"""Opens a reader's sources, and binds their own steps and then the shared ones to them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import tensorflow_datasets as tfds
+import tree
+
+from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.paths import select
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.features.leaves import Leaf, walk
+from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
+from tfds_seqfeat.pipeline.conform import Conform
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.reader import Runner
+from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
+from tfds_seqfeat.pipeline.source import Source
+from tfds_seqfeat.pipeline.step_list import Placed
+from tfds_seqfeat.steps.step import Expansion
+from tfds_seqfeat.storage.record_layout import TFDS_ID
+from tfds_seqfeat.storage.records import Records
+from tfds_seqfeat.storage.splits import StoredSplit, open_split
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass
+class Binder:
+    """Binds steps one after another to sources that share a schema. It is each step's `Context`.
+
+    Attributes:
+        steps: Describes all that has been bound, alike in every process.
+    """
+
+    inputs: list[Input]
+    options: Options
+    runner: Runner
+    roles: Mapping[str, str]
+    steps: str
+
+    @property
+    def schema(self) -> Schema:
+        return self.inputs[0].schema
+
+    @property
+    def is_random(self) -> bool:
+        return any(one.random for one in self.inputs)
+
+    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        results = self.runner.trial(self.inputs, self.schema, call)
+        if not results and not self.inputs[0].counted:
+            raise nothing_stays(self.inputs, self.runner)
+        return results
+
+    def add(self, placed: Placed) -> None:
+        stage = placed.step.bind(self)
+        stage = dataclasses.replace(
+            stage, place=placed.place, schema=with_roles(stage.schema, self.roles)
+        )
+        self.steps += repr((placed.step.identity(), placed.place))
+        self.inputs = [
+            windowing.with_windows(one, stage, self.options, self.runner, self.steps)
+            if isinstance(stage, Expansion)
+            else dataclasses.replace(one, stages=(*one.stages, stage))
+            for one in self.inputs
+        ]
+
+    def check_roles(self, roles: Mapping[str, str]) -> None:
+        """Refuses a path that no schema on the way has had."""
+        schemas = [
+            x for one in self.inputs for x in (one.stored, *(s.schema for s in one.all_stages))
+        ]
+        for path in roles:
+            select(sorted({known for schema in schemas for known in schema.paths}), path, "roles")
+
+
+def bind_sources(options: Options, runner: Runner) -> Binder:
+    """Gives the binder for the shared steps, with every source brought to one schema."""
+    sources, roles = options.sources(), checked_roles(options.roles)
+    splits = [_open(source, options) for source in sources]
+    # A path in `decoders` may be one that only some sources have.
+    everywhere = sorted({leaf.path for split in splits for leaf in walk(split.features)})
+    binders = []
+    for number, ((source, weight), split) in enumerate(zip(sources.items(), splits, strict=True)):
+        leaves = _leaves(split, source, options, everywhere)
+        own_roles = checked_roles(source.roles)
+        both = {**roles, **own_roles}
+        stored = with_roles(stored_schema.schema_of(leaves), both)
+        with_ids = bool(options.read_config and options.read_config.add_tfds_id)
+        one = Input(number, split, weight, tuple(leaves), with_ids, stored)
+        binders.append(Binder([one], options, runner, both, repr(both)))
+        for placed in step_list.transform_steps(source.transform, "source"):
+            binders[-1].add(placed)
+        binders[-1].check_roles(own_roles)
+    inputs = [binder.inputs[0] for binder in binders]
+    if len(inputs) > 1:
+        names, schemas = [split.name for split in splits], [one.schema for one in inputs]
+        schema = mixing.merged(names, schemas, options.missing == "empty")
+        inputs = [
+            dataclasses.replace(
+                one, stages=(*one.stages, Conform(one.schema, schema=schema, positional=True))
+            )
+            for one in inputs
+        ]
+    return Binder(inputs, options, runner, roles, repr([binder.steps for binder in binders]))
+
+
+def nothing_stays(inputs: Sequence[Input], runner: Runner, *options: str) -> ValueError:
+    """Gives the error for sources of which no sample stays, naming what is at fault."""
+    names = ", ".join(one.split.name for one in inputs)
+    if inputs[0].windows and (reason := windowing.why_no_sample(inputs[0], runner)):
+        return ValueError(f"{names}: {reason}")
+    return ValueError(
+        f"{' or '.join([*inputs[0].drops, *options])} drops every example that would be read of "
+        f"{names}. Loosen it, or leave that source out."
+    )
+
+
+def _open(source: Source, options: Options) -> StoredSplit:
+    config = options.read_config
+    name = options.split if source.split is None else source.split
+    split = open_split(source.source, name, source.data_dir or options.data_dir, config)
+    if split.file_format == "parquet":
+        Records(split).check_counts()
+    if config and config.enable_ordering_guard and split.ordered:
+        cycle = config.interleave_cycle_length  # TFDS marks it as unset with a string.
+        if options.shuffle or not (isinstance(cycle, str) or cycle == 1):
+            raise ValueError(
+                f"{split.name} is an ordered dataset (disable_shuffling=True), which shuffle or "
+                f"interleave_cycle_length would read out of order. If you mean that, give the "
+                f"ReadConfig enable_ordering_guard=False."
+            )
+    return split
+
+
+def _leaves(
+    split: StoredSplit, source: Source, options: Options, everywhere: Sequence[str]
+) -> list[Leaf]:
+    leaves = stored_schema.leaves_of(split, options.decoders, everywhere)
+    if options.as_supervised:
+        has_steps = options.transform is not None or source.transform is not None
+        leaves = _supervised(
+            options, split, leaves, has_steps or bool(options.roles or source.roles)
+        )
+    with_ids = options.read_config and options.read_config.add_tfds_id
+    return [*leaves, Leaf(TFDS_ID, tfds.features.Text())] if with_ids else leaves
+
+
+def _supervised(
+    options: Options, split: StoredSplit, leaves: list[Leaf], needs_all: bool
+) -> list[Leaf]:
+    """Leaves out what is not delivered, unless a step or the packing may need it."""
+    if not split.supervised_keys:
+        raise ValueError(f"as_supervised=True, but {split.name} declares no supervised_keys.")
+    needed, known = set(tree.flatten(split.supervised_keys)), {leaf.keys[0] for leaf in leaves}
+    if missing := needed - known:
+        raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
+    named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
+    needed |= {path.partition("/")[0] for path in named if path}
+    return (
+        leaves if needs_all or not needed <= known else [x for x in leaves if x.keys[0] in needed]
+    )

@@ -1,0 +1,134 @@
+"""One source of a pipeline, with the stages that its samples pass."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.steps.step import Expansion, Stage
+from tfds_seqfeat.storage.index import IndexedFiles
+from tfds_seqfeat.storage.splits import StoredSplit
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Windowing:
+    """How a source's examples become samples.
+
+    Samples are numbered through the split, example after example. Where a function hides how many
+    an example has, `starts` is an estimate, and the example's last number stands for all the rest.
+
+    Attributes:
+        before: The stages that see whole examples.
+        stage: The stage that makes samples of them.
+        starts: The number of each example's first sample, and last the number of all samples.
+        pool: How many examples are held to shuffle their samples, where there is no index.
+    """
+
+    before: tuple[Stage, ...]
+    stage: Expansion
+    starts: np.ndarray
+    pool: int
+
+    @property
+    def exact(self) -> bool:
+        """Whether `starts` counts the samples."""
+        return not any(stage.calls_function or stage.random_sizes for stage in self.before)
+
+    def numbers(self, xp: Backend, examples: Array, nths: Array) -> Array:
+        """Gives the numbers of samples, from those of their examples and their places in them."""
+        last = xp.take(self.starts, examples + 1) - 1
+        return xp.minimum(xp.take(self.starts, examples) + xp.int64(nths), last)
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """One source, and all that happens to its samples before they are mixed and batched.
+
+    Attributes:
+        number: Its position in the mixture.
+        split: Its files.
+        weight: Its share of the samples of an endless mixture.
+        leaves: What is parsed from each record.
+        with_ids: Whether the last leaf is the examples' `tfds_id`, which records do not hold.
+        stored: The schema of what is parsed.
+        windows: How examples become samples, unless each is one.
+        stages: The stages that see samples.
+        index: The index by which single elements are fetched, if the reader uses one.
+    """
+
+    number: int
+    split: StoredSplit
+    weight: float
+    leaves: tuple[Leaf, ...]
+    with_ids: bool
+    stored: Schema
+    windows: Windowing | None = None
+    stages: tuple[Stage, ...] = ()
+    index: IndexedFiles | None = None
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        return (
+            (*self.windows.before, self.windows.stage, *self.stages)
+            if self.windows
+            else self.stages
+        )
+
+    @property
+    def schema(self) -> Schema:
+        """The schema after all stages."""
+        return self.all_stages[-1].schema if self.all_stages else self.stored
+
+    @property
+    def calls_function(self) -> bool:
+        return any(stage.calls_function for stage in self.all_stages)
+
+    @property
+    def random(self) -> bool:
+        return any(stage.random for stage in self.all_stages)
+
+    @property
+    def drops(self) -> list[str]:
+        """The names of the steps that can drop examples or samples."""
+        return list(dict.fromkeys(stage.drops for stage in self.all_stages if stage.drops))
+
+    @property
+    def counted(self) -> bool:
+        """Whether `size` is the number of samples that come."""
+        return not self.drops and (not self.windows or self.windows.exact)
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether each sample has the same bucket in every epoch, which headers alone tell."""
+        varies = any(stage.calls_function or stage.random_sizes for stage in self.all_stages)
+        return not varies and not any(field.drawn_size for field in self.schema.fields)
+
+    @property
+    def sorted_by_bound(self) -> bool:
+        """Whether a random clip is all that varies, so that a sample's bucket must fit any draw."""
+        return self.repeatable and any(stage.random and stage.shortens for stage in self.stages)
+
+    @property
+    def size(self) -> int:
+        """How many sample numbers it has."""
+        return int(self.windows.starts[-1]) if self.windows else self.split.size
+
+    def shard(self, index: int, count: int) -> range:
+        """Gives one of `count` runs of sample numbers, which differ by at most one in length."""
+        return range(self.size * index // count, self.size * (index + 1) // count)
+
+    def examples_of(self, samples: range) -> range:
+        """Gives the numbers of the examples that a run of samples comes from."""
+        if not self.windows or not samples:
+            return samples
+        first, last = self.windows.starts.searchsorted([samples[0], samples[-1]], "right") - 1
+        return range(first, last + 1)
+
+
+def leading(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """Gives the stages before the first function, which act on many samples at once."""
+    return stages[: next((n for n, stage in enumerate(stages) if stage.calls_function), None)]

@@ -1,0 +1,138 @@
+"""Counts the samples that a source's examples give, and sizes the pool that shuffles them."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+
+import numpy as np
+import tqdm
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.batching.axes import Axes
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.column import lengths_of
+from tfds_seqfeat.data.contents import Arrays
+from tfds_seqfeat.data.padding import measure
+from tfds_seqfeat.data.sizing import Sizing
+from tfds_seqfeat.pipeline.inputs import Input, Windowing
+from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.reader import Reader, Runner, run_stages
+from tfds_seqfeat.steps.step import Expansion
+from tfds_seqfeat.storage.cache import cached
+from tfds_seqfeat.storage.index import index_of
+
+# The pools of all sources together hold about this many bytes of examples.
+POOL_BYTES = 192 << 20
+_EXAMPLES_TO_WEIGH = 4
+
+
+def with_windows(
+    one: Input, stage: Expansion, options: Options, runner: Runner, steps: str
+) -> Input:
+    """Adds the stage that makes samples of a source's examples.
+
+    Args:
+        one: The source, whose stages so far see whole examples.
+        stage: The new stage.
+        options: The reader's options.
+        runner: Runs the earlier stages, if they call a function.
+        steps: Describes the earlier stages and this one, so that lengths can be kept.
+    """
+    if one.windows:
+        raise ValueError(f"{one.split.name} has sf.Windows twice. Give each source at most one.")
+    windows = Windowing(one.stages, stage, np.arange(one.split.size + 1), pool=one.split.block)
+    if options.uses_index and all(earlier.positional for earlier in one.stages):
+        one = dataclasses.replace(one, index=index_of(one.split, range(one.split.size), one.leaves))
+    if windows.exact:
+        lengths = _lengths(one, stage, steps)
+        counts = stage.counts(numpy_ops, lengths)
+        if len(lengths) and not counts.any():
+            raise ValueError(f"{one.split.name}: {stage.why_empty(int(lengths.max()))}")
+    elif options.shard or not isinstance(options.shuffle, bool):
+        counts = np.maximum(stage.counts(numpy_ops, _stored_lengths(one)), 1)
+    else:
+        counts = np.ones(one.split.size, np.int64)
+    pool = windows.pool
+    if options.shuffle is True:
+        pool = int(POOL_BYTES * one.weight / _example_bytes(one, runner))
+    elif options.shuffle:
+        pool = -(-options.shuffle * len(counts) // max(int(counts.sum()), 1))
+    starts = np.append(0, np.cumsum(counts, dtype=np.int64))
+    windows = dataclasses.replace(windows, starts=starts, pool=max(pool, 1))
+    return dataclasses.replace(one, windows=windows, stages=())
+
+
+def why_no_sample(one: Input, runner: Runner) -> str | None:
+    """Explains that windows after a function give nothing, unless no example reaches them."""
+    assert one.windows
+    examples = dataclasses.replace(one, windows=None, stages=one.windows.before)
+    found = runner.numbers(examples, range(examples.size), one.windows.stage.lengths, None)
+    longest = [int(lengths.max()) for lengths in found if len(lengths)]
+    if not longest or one.windows.stage.counts(numpy_ops, np.array(longest)).any():
+        return None
+    return one.windows.stage.why_empty(max(longest))
+
+
+def _lengths(one: Input, stage: Expansion, steps: str) -> np.ndarray:
+    """Gives each example's length as the stage sees it. This reads all the data, once."""
+
+    def compute() -> np.ndarray:
+        reader, found = Reader(one), [np.zeros(0, np.int32)]
+        with tqdm.tqdm(
+            total=one.size,
+            desc=f"Counting steps of {one.split.name}",
+            unit=" examples",
+            delay=1,
+            file=sys.stderr,
+        ) as bar:
+            for stored in reader.unprepared(range(one.size)):
+                found += [
+                    stage.lengths(numpy_ops, block) for _, block in run_stages(one.stages, stored)
+                ]
+                bar.update(len(stored.keys))
+        return np.concatenate(found)
+
+    return cached(repr(("lengths", steps, one.stored.paths, one.split.fingerprint())), compute)
+
+
+def _stored_lengths(one: Input) -> np.ndarray:
+    """Estimates the lengths after a function by those of the longest stored outermost sequences."""
+    firsts = {leaf.levels[0].path: leaf for leaf in one.leaves if len(leaf.levels) > leaf.own_axes}
+    leaves = tuple(firsts.values())
+    reader = Reader(dataclasses.replace(one, leaves=leaves, with_ids=False, stages=()))
+
+    def compute() -> np.ndarray:
+        found = [
+            np.max([lengths_of(column.splits[0]) for column in block.columns], 0)
+            for block in reader.unprepared(range(one.size))
+        ]
+        return np.concatenate([np.zeros(0, np.int32), *found])
+
+    if not leaves:
+        return np.ones(one.size, np.int32)
+    return cached(repr(("stored lengths", list(firsts), one.split.fingerprint())), compute)
+
+
+def _example_bytes(one: Input, runner: Runner) -> float:
+    """An example in the pool takes what its record does, unless a function has decoded it."""
+    fields = one.schema.fields
+    decoded = [
+        isinstance(field.content, Arrays)
+        or (isinstance(field.content, Images) and field.content.spec.raw)
+        for field in fields
+    ]
+    if not (one.calls_function and any(decoded)):
+        return one.split.record_bytes
+    found = runner.numbers(
+        one, range(one.size), lambda xp, block: measure(xp, fields, block), _EXAMPLES_TO_WEIGH
+    )
+    # Images that are still encoded count as nothing here, since their record is counted too.
+    weighed = [
+        f if flag else dataclasses.replace(f, dtype=np.dtype("V0"))
+        for f, flag in zip(fields, decoded, strict=True)
+    ]
+    sizes = [
+        size for extents in found for size in Axes(weighed, [Sizing()] * len(fields)).bytes(extents)
+    ]
+    return one.split.record_bytes + float(np.mean(sizes or [0]))

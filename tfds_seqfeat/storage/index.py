@@ -1,0 +1,198 @@
+"""Fetches single elements of examples from local tfrecord files, through their index."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import pathlib
+from collections.abc import Sequence
+
+import google_crc32c
+import numpy as np
+import tree
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.data.column import Column, Parts, locate
+from tfds_seqfeat.data.deferred import Deferred
+from tfds_seqfeat.features.leaves import Leaf, walk
+from tfds_seqfeat.storage import index_file, record_layout, wire
+from tfds_seqfeat.storage.index_file import MISSING, OFFSET_WORDS, SPAN_WORDS, WORD
+from tfds_seqfeat.storage.record_layout import Wanted
+from tfds_seqfeat.storage.splits import StoredSplit
+
+# A span of numbers holds whole elements, and at least about this many bytes.
+_SPAN_BYTES = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class IndexedFiles:
+    """Says where a built index is, in a form that can be sent to worker processes.
+
+    Attributes:
+        path: The index.
+        files: The positions of the files that it covers among those of the split.
+        per_span: For each list of a record, the values in one span.
+    """
+
+    path: pathlib.Path
+    files: range
+    per_span: dict[str, int]
+
+
+def index_of(split: StoredSplit, examples: range, leaves: Sequence[Leaf]) -> IndexedFiles | None:
+    """Finds or builds the index of the files that hold these examples, if they can have one."""
+    if (
+        split.file_format != "tfrecord"
+        or not examples
+        or "://" in os.fspath(split.files[0].filename)
+    ):
+        return None
+    # It covers every field, so that it serves any choice of them.
+    lists = record_layout.wanted([leaf.with_own_levels() for leaf in walk(split.features)])
+    per_span = {wanted.key: _values_in_a_span(wanted) for wanted in lists}
+    first, last = np.searchsorted(split.starts, [examples[0], examples[-1]], "right") - 1
+    path = index_file.find_or_build(split.files[first : last + 1], per_span, split.name)
+    if path is None:
+        return None
+    stored = [leaf for leaf in leaves if leaf.keys != record_layout.TFDS_ID]
+    found = IndexedFiles(path, range(first, last + 1), per_span)
+    return found if Index(split, found).has_all(record_layout.wanted(stored)) else None
+
+
+def _values_in_a_span(wanted: Wanted) -> int:
+    if wanted.wire_dtype.kind == "O":
+        return 1
+    least = _SPAN_BYTES // 4 if wanted.wire_dtype.kind == "f" else _SPAN_BYTES
+    return -(-least // wanted.element) * wanted.element
+
+
+class Index:
+    """Threads may share it. It keeps no data file open, and the spans stay on disk."""
+
+    def __init__(self, split: StoredSplit, indexed: IndexedFiles) -> None:
+        self._split, self._indexed = split, indexed
+        files = [split.files[n] for n in indexed.files]
+        rows = np.cumsum([0, *(file.examples_in_shard for file in files)])
+        records = index_file.read_records(indexed.path, rows[-1], len(indexed.per_span))
+        if records is None:
+            raise OSError(f"The index {indexed.path} is gone or damaged. Call load_numpy again.")
+        # An example's number plus its file's shift is its row among the records.
+        self._shifts = rows[:-1] + [file.skip for file in files] - split.starts[indexed.files]
+        self._offsets = records[:, 0].astype(np.int64) << 32 | records[:, 1]
+        self._counts = records[:, OFFSET_WORDS:]
+        self._columns = {key: n for n, key in enumerate(indexed.per_span)}
+        self._per_span = np.array(list(indexed.per_span.values()))
+        self._first_spans = np.cumsum(np.append(0, self._spans_in(self._counts).sum(1)))
+        spans = np.memmap(indexed.path, WORD, "r")[: self._first_spans[-1] * SPAN_WORDS]
+        self._spans = np.asarray(spans).reshape(-1, SPAN_WORDS)
+
+    def has_all(self, lists: Sequence[Wanted]) -> bool:
+        columns = [self._columns[wanted.key] for wanted in lists]
+        return not (self._counts[:, columns] == MISSING).any()
+
+    def columns(self, leaves: Sequence[Leaf], examples: Sequence[int]) -> list[Column]:
+        """Gives the examples' columns, of which only the lengths have been read."""
+        files = self._split.starts.searchsorted(examples, "right") - 1
+        rows = examples + self._shifts[files - self._indexed.files.start]
+        counts = self._counts[rows].astype(np.int64)
+        spans = self._spans_in(counts)
+        where = _Where(
+            files,
+            self._offsets[rows],
+            counts,
+            self._first_spans[rows, None] + spans.cumsum(1) - spans,
+        )
+        return [self._column(leaf, where) for leaf in leaves]
+
+    def _spans_in(self, counts: np.ndarray) -> np.ndarray:
+        return -(-np.where(counts == MISSING, 0, counts).astype(np.int64) // self._per_span)
+
+    def _column(self, leaf: Leaf, where: _Where) -> Column:
+        lists, parsed = record_layout.wanted([leaf]), {}
+        parts, lengths = (
+            lists[: len(tree.flatten(leaf.stored))],
+            lists[len(tree.flatten(leaf.stored)) :],
+        )
+        for wanted in lists:
+            starts = numpy_ops.splits_from(where.counts[:, self._columns[wanted.key]])
+            is_read = wanted in lengths
+            parsed[wanted.key] = (
+                self._fetch(wanted, where, *locate(numpy_ops, starts))[:, 0] if is_read else None,
+                starts,
+            )
+        starts = parsed[parts[0].key][1] // parts[0].element
+
+        def load(indices: np.ndarray) -> Parts:
+            owners = starts.searchsorted(indices, "right") - 1
+            found = [
+                self._fetch(wanted, where, owners, indices - starts[owners]) for wanted in parts
+            ]
+            shapes = [tuple(info.shape)[leaf.own_axes :] for info in tree.flatten(leaf.stored)]
+            shaped = [
+                values.reshape(len(indices), *shape)
+                for values, shape in zip(found, shapes, strict=True)
+            ]
+            return tree.unflatten_as(leaf.stored, shaped)
+
+        return Column(
+            Deferred(int(starts[-1]), load), record_layout.splits_of(numpy_ops, leaf, parsed)
+        )
+
+    def _fetch(
+        self, wanted: Wanted, where: _Where, owners: np.ndarray, positions: np.ndarray
+    ) -> np.ndarray:
+        """Gives a row of values for each element, by its example and its position in the list."""
+        column, size = self._columns[wanted.key], wanted.element
+        per_span = int(self._per_span[column])
+        values = positions.astype(np.int64)[:, None] * size + np.arange(0, size, per_span)
+        spans, first, inverse = np.unique(
+            where.first_spans[owners, column, None] + values // per_span,
+            return_index=True,
+            return_inverse=True,
+        )
+        owners, inverse = owners[first // values.shape[1]], inverse.reshape(values.shape)
+        payloads = self._read(spans, where.files[owners], where.offsets[owners])
+        if wanted.wire_dtype.kind == "O":
+            return np.array(payloads, object)[inverse]
+        numbers = wire.decode_numbers(b"".join(payloads), wanted.wire_dtype).astype(wanted.dtype)
+        if size == per_span:
+            return numbers.reshape(-1, size)[inverse[:, 0]]
+        before = (spans - where.first_spans[owners, column]) * per_span
+        held = np.minimum(where.counts[owners, column] - before, per_span)
+        starts = (held.cumsum() - held)[inverse] + values % per_span
+        return numbers[starts + np.arange(size)]
+
+    def _read(self, spans: np.ndarray, files: np.ndarray, records: np.ndarray) -> list[bytes]:
+        """Reads sorted spans, and checks each against its checksum."""
+        starts, lengths, checks = self._spans[spans].T
+        each = zip(
+            files.tolist(),
+            (records + starts).tolist(),
+            lengths.tolist(),
+            checks.tolist(),
+            strict=True,
+        )
+        payloads = []
+        for number, members in itertools.groupby(each, lambda span: span[0]):
+            name = self._split.files[number].filename
+            with open(name, "rb", buffering=0) as stream:
+                for _, start, length, check in members:
+                    stream.seek(start)
+                    payloads.append(stream.read(length))
+                    if google_crc32c.value(payloads[-1]) != check:
+                        raise OSError(
+                            f"{name} is damaged, or has changed since it was indexed. Copy or "
+                            f"build the dataset again. If it is whole, delete {self._indexed.path}."
+                        )
+        return payloads
+
+
+@dataclasses.dataclass(frozen=True)
+class _Where:
+    """For some examples: each one's file and offset, and its lists' counts and first spans."""
+
+    files: np.ndarray
+    offsets: np.ndarray
+    counts: np.ndarray
+    first_spans: np.ndarray

@@ -1,0 +1,115 @@
+"""Builds and keeps the index of some tfrecord files.
+
+A tfrecord file is not compressed, so each value lies at a fixed offset. The index cuts every list
+into spans: a string, or a few hundred bytes of numbers. Its file holds little-endian uint32:
+
+    for each span:    its offset in the record, its length, and its CRC-32C
+    for each record:  its offset in its file in two words, and each list's number of values
+    last:             the CRC-32C of the rows for records
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pathlib
+import sys
+from collections.abc import Mapping, Sequence
+from typing import IO
+
+import filelock
+import google_crc32c
+import numpy as np
+import tqdm
+
+from tfds_seqfeat.features.tfds_private import FileInstruction
+from tfds_seqfeat.storage import cache, wire
+from tfds_seqfeat.storage.record_files import TfRecordFile
+from tfds_seqfeat.storage.records import reading
+from tfds_seqfeat.storage.splits import file_state
+
+WORD = np.dtype("<u4")
+SPAN_WORDS, OFFSET_WORDS = 3, 2
+# The number of values of a list that a record does not have.
+MISSING = 2**32 - 1
+
+
+def find_or_build(
+    files: Sequence[FileInstruction], per_span: Mapping[str, int], name: str
+) -> pathlib.Path | None:
+    """Gives the path of the index, or None if it cannot be made.
+
+    Its name follows from the files' sizes and times, so it is never stale. One process builds it
+    while the others wait, and it gets that name only once it is whole.
+    """
+    states = [file_state(os.fspath(file.filename)) for file in files]
+    stem = os.fspath(cache.path_for(repr(("index", [state[0] for state in states])), ""))
+    if "://" in stem:
+        return None
+    version = hashlib.sha256(repr((states, per_span)).encode()).hexdigest()[:16]
+    path, draft = pathlib.Path(f"{stem}.{version}.index"), pathlib.Path(f"{stem}.draft")
+    shape = (sum(file.examples_in_shard for file in files), len(per_span))
+    if read_records(path, *shape) is not None:
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{stem}.lock"):
+            if read_records(path, *shape) is None:
+                for stale in path.parent.glob(f"{draft.stem}.*.index"):
+                    stale.unlink()
+                try:
+                    with draft.open("wb") as stream:
+                        _write(stream, files, per_span, name)
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)
+    except wire.UnusualRecordError:
+        return None
+    except OSError as error:
+        if not error.errno:  # The data is damaged.
+            raise
+        return None
+    return path
+
+
+def read_records(path: pathlib.Path, records: int, lists: int) -> np.ndarray | None:
+    """Gives the rows for records, or None if the index is missing or damaged."""
+    size = records * (OFFSET_WORDS + lists) * WORD.itemsize
+    try:
+        with path.open("rb") as stream:
+            stream.seek(-size - WORD.itemsize, os.SEEK_END)
+            rows, check = stream.read(size), int.from_bytes(stream.read(), "little")
+    except OSError:
+        return None
+    if google_crc32c.value(rows) != check:
+        return None
+    return np.frombuffer(rows, WORD).reshape(records, OFFSET_WORDS + lists)
+
+
+def _write(
+    stream: IO[bytes], files: Sequence[FileInstruction], per_span: Mapping[str, int], name: str
+) -> None:
+    rows = bytearray()
+    total = sum(os.path.getsize(file.filename) for file in files)
+    with tqdm.tqdm(
+        total=total, desc=f"Indexing {name}", unit="B", unit_scale=True, delay=1, file=sys.stderr
+    ) as bar:
+        for file in files:
+            reader = TfRecordFile(file)
+            for row in range(file.examples_in_shard):
+                with reading(file.filename):
+                    (record,) = reader.read([row])
+                    found = wire.find_lists(record, per_span)
+                lists = [found.get(key, (MISSING, [])) for key in per_span]
+                spans = [
+                    (start, stop - start, google_crc32c.value(record[start:stop]))
+                    for _, each in lists
+                    for start, stop in each
+                ]
+                stream.write(np.array(spans, WORD).tobytes())
+                offset = divmod(reader.offset_of(row), 2**32)
+                rows += np.array([*offset, *(count for count, _ in lists)], WORD).tobytes()
+                bar.update(len(record))
+    stream.write(rows + google_crc32c.value(bytes(rows)).to_bytes(WORD.itemsize, "little"))
+    stream.flush()
+    os.fsync(stream.fileno())
