@@ -5,6 +5,7 @@ import io
 import numpy as np
 import PIL.Image
 import pytest
+import tensorflow_datasets as tfds
 from helpers import CLIPS, Reader, image
 
 import tfds_seqfeat as sf
@@ -62,6 +63,39 @@ def test_show_draws_pixels_labels_and_padding(build):
     masks = colours(sf.show(builder, fields=["m"]))
     assert len({colour for colour in masks if max(colour) - min(colour) > 150}) == 2
     assert (200, 0, 0) not in masks
+
+
+def test_show_paints_masks_and_boxes_where_the_steps_put_them(build):
+    grey, mask = np.full((360, 360, 3), 100, np.uint8), np.zeros((360, 360, 1), np.uint8)
+    mask[40:100, 20:120] = 1
+    box = tfds.features.BBoxFeature(bbox_format="XYWH")
+    features = {"photo": sf.Image(), "objects": sf.Sequence({"mask": sf.Mask(), "box": box})}
+    objects = [{"mask": mask, "box": np.float32([10, 30, 150, 200])}]
+    builder = build(features, [{"photo": grey, "objects": x} for x in (objects, [])])
+
+    def painted(**arguments):
+        """The top, left, bottom and right of each colour on the first photo drawn at full size."""
+        picture = np.asarray(sf.show(builder, **arguments))
+        is_grey = (picture == 100).all(-1)
+        top, left = (np.argmax(is_grey.sum(axis) > 200) for axis in (1, 0))
+        tile = picture[top : top + 360, left : left + 360]
+        found = {}
+        for colour in colours(PIL.Image.fromarray(tile)) - {(100, 100, 100)}:
+            places = np.argwhere((tile == colour).all(-1))
+            found[(*places.min(0), *places.max(0) + 1)] = np.array(colour)
+        return found
+
+    for steps, expected in [
+        ([], [(30, 10, 230, 160), (40, 20, 100, 120)]),
+        ([sf.RandomFlip(p=1)], [(30, 200, 230, 350), (40, 240, 100, 340)]),
+    ]:
+        found = painted(transform=steps)
+        outline, fill = sorted(found)
+        np.testing.assert_allclose(outline, expected[0], atol=1)
+        assert fill == expected[1]
+        # The mask has the colour of its box, and the photo shows through it.
+        np.testing.assert_allclose(found[fill], (found[outline] + 100) / 2, atol=1)
+    assert colours(sf.show(builder, fields=["photo"])).isdisjoint(map(tuple, found.values()))
 
 
 def test_padded_in_a_notebook(clips, reader):
