@@ -1,6 +1,8 @@
 """Random schemas, data and options: each example comes out once and unchanged, within bounds."""
 
 import collections
+import itertools
+import json
 import random
 
 import hypothesis
@@ -9,8 +11,9 @@ import hypothesis.strategies as st
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 import tree
-from helpers import Reader, assert_same, image, rows_of, unbatched
+from helpers import Reader, assert_same, ids, image, rows_of, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.codecs import format as stored_format
@@ -134,6 +137,165 @@ def test_packing(build, reader, seed):
             for number, images, words in zip(*row, strict=True):
                 assert found.setdefault(number, (images, words))[0] is images
     assert_same([found[n] for n in sorted(found)], [(x["x"], x["t"]["b"]) for x in written])
+
+
+SCENES = 23
+
+
+@pytest.fixture(scope="module")
+def scenes(build):
+    """Photos of 0 to 39 pixels a side, with 0 to 3 objects and 1 to 8 times."""
+    rng = random.Random(0)
+
+    def scene(number):
+        size = (rng.randrange(1, 40), rng.randrange(1, 40)) if number != 5 else (0, 0)
+        objects = [
+            {
+                "mask": image(*size, 1, seed=2 * n + 1),
+                "box": np.float32(sorted(rng.random() for _ in range(4))),
+            }
+            for n in range(rng.randrange(4))
+        ]
+        times = list(range(rng.randint(1, 8)))
+        return {"id": number, "photo": image(*size), "objects": objects, "times": times}
+
+    features = {
+        "id": np.int64,
+        "photo": sf.Image(encoding_format="zstd"),
+        "objects": sf.Sequence({"mask": sf.Mask(), "box": tfds.features.BBoxFeature()}),
+        "times": sf.Sequence(np.int32),
+    }
+    return build(features, [scene(number) for number in range(SCENES)], shards=3)
+
+
+def cut_times(example, draw):
+    values, (old,), sizes = example["times"]
+    length = draw % old + 1
+    return {**example, "times": sf.Padded(values[:length], (length,), sizes[:length])}
+
+
+def globally_random(example):
+    if tf.is_tensor(example["id"]):
+        return cut_times(example, tf.random.uniform([], 0, 840, tf.int32))
+    return cut_times(example, np.random.randint(840, dtype=np.int32))
+
+
+def seeded_random(example, rng):
+    if tf.is_tensor(rng):
+        return cut_times(example, tf.random.stateless_uniform([], rng, 0, 840, tf.int32))
+    return cut_times(example, rng.integers(840, dtype=np.int32))
+
+
+GLOBALLY_RANDOM = sf.Map(globally_random, decode=False)
+FILTER = sf.Filter(lambda example: example["id"] % 3 > 0)
+
+
+def random_steps(rng, turn):
+    """Turns 0 and 1 use every kind of step between them, and later ones draw a few."""
+    size = (rng.randint(4, 30), rng.randint(4, 30))
+    start, short = (
+        rng.choice([0, 1, -2, "center", "random"]),
+        rng.choice(["keep", "repeat", "loop"]),
+    )
+    resize = rng.choice([{"size": size}, {"size": (None, 9)}, {"max_side": 20}, {"min_side": size}])
+    every = [
+        sf.ScaleJitter(size, (0.3, 2.0)),
+        sf.RandomResizedCrop(size),
+        sf.Resize(**resize, interpolation=rng.choice(["bilinear", "linear", "nearest"])),
+        sf.CenterCrop(size[::-1]),
+        sf.RandomCrop(size),
+        sf.Clip(2, rng.randint(1, 2), start, short=short, fields="objects"),
+        sf.RandomFlip(),
+        sf.Spread(rng.randint(1, 3), random=rng.random() < 0.5, fields=["objects", "times"]),
+        sf.SanitizeBoxes(rng.choice([1, 3]), fields="objects"),
+        FILTER,
+        sf.Map(lambda example: example),
+        sf.Map(seeded_random, decode=False, random=True),
+        GLOBALLY_RANDOM,
+    ]
+    steps = every[turn::2] if turn < 2 else rng.choices(every, k=rng.randint(2, 6))
+    rng.shuffle(steps)
+    return steps
+
+
+def random_reading(rng, turn):
+    np.random.seed(turn)
+    batching = rng.choice(
+        [None, sf.Batching(buckets=3), sf.Batching(bucket_width=2), sf.Batching(max_pixels=4000)]
+    )
+    return {
+        "transform": random_steps(rng, turn),
+        "batch_size": rng.choice([2, 5]),
+        "batching": batching,
+        "shuffle": rng.random() < 0.7,
+        "seed": turn,
+    }
+
+
+def interrupted(dataset, count, path):
+    """Reads `count` batches, and the rest with an iterator that resumes from there."""
+    first, second = iter(dataset), iter(dataset)
+    head = list(itertools.islice(first, count))
+    if isinstance(dataset, tf.data.Dataset):
+        saved = tf.train.Checkpoint(iterator=first).save(path)
+        tf.train.Checkpoint(iterator=second).restore(saved)
+    else:
+        second.set_state(json.loads(json.dumps(first.get_state())))
+    return list(map(to_numpy, [*head, *second]))
+
+
+def check_against_a_plain_reading(scenes, batches, arguments):
+    """Functions draw differently in each reader, so the times that they cut are not compared."""
+    steps = arguments["transform"]
+    assert sorted(ids(batches)) == [n for n in range(SCENES) if n % 3 or FILTER not in steps], steps
+    plain = Reader("numpy")(scenes, batch_size=SCENES, transform=steps, seed=arguments["seed"])
+    found = sorted(unbatched(batches), key=lambda example: example["id"])
+    for ours, theirs in zip(found, unbatched(plain), strict=True):
+        assert ours["photo"].shape == theirs["photo"].shape, steps
+        assert_same(list(ours["objects"]["mask"]), list(theirs["objects"]["mask"]))
+        np.testing.assert_allclose(ours["objects"]["box"], theirs["objects"]["box"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "turn"), [("tf", 0), ("tf", 1), *(("numpy", n) for n in range(14))]
+)
+def test_steps_over_shards_and_a_resume(scenes, tmp_path, name, turn):
+    rng = random.Random(200 + turn)
+    arguments = random_reading(rng, turn)
+    shards, batches = rng.randint(1, 3) if name == "numpy" else 2, []
+    for index in range(shards):
+        # Tracing is slow, so the graph reads one shard and NumPy the others.
+        reader = Reader("numpy" if index else name)
+        dataset = reader.load(scenes, shard=(index, shards), **arguments)
+        if reader.name == "tf" and GLOBALLY_RANDOM in arguments["transform"]:
+            batches += map(to_numpy, dataset)  # TensorFlow saves no iterator with a stateful op.
+        else:
+            batches += interrupted(dataset, rng.randrange(5), tmp_path / "state")
+    check_against_a_plain_reading(scenes, batches, arguments)
+
+
+def test_a_filtered_reading_resumes_after_any_batch(build, reader, tmp_path):
+    features = {"id": np.int64, "times": sf.Sequence(np.int32)}
+    builder = build(features, [{"id": n, "times": [1, 2]} for n in range(24)])
+    dataset = reader.load(builder, batch_size=2, transform=[FILTER])
+    for count in range(9):
+        assert ids(interrupted(dataset, count, tmp_path / "state")) == [
+            n for n in range(24) if n % 3
+        ]
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize("turn", range(3))
+def test_steps_in_worker_processes(scenes, turn):
+    torch = pytest.importorskip("torch")
+    rng = random.Random(300 + turn)
+    arguments, shards, batches = random_reading(rng, turn), rng.randint(1, 2), []
+    for index in range(shards):
+        dataset = Reader("numpy").load(scenes, shard=(index, shards), **arguments)
+        batches += torch.utils.data.DataLoader(
+            dataset, None, num_workers=rng.randint(2, 3), multiprocessing_context="fork"
+        )
+    check_against_a_plain_reading(scenes, list(map(to_numpy, batches)), arguments)
 
 
 @hypothesis.settings(QUICK, max_examples=60)
