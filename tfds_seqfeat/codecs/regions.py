@@ -14,9 +14,11 @@ from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.views import Interpolation, View
 
 # Up to this shrinking, plain bilinear interpolation is close enough to an antialiased one.
-UNFILTERED_STEP = 1.15
+UNFILTERED_STEP = 1.125
 # An image is reduced by a whole factor only if this much shrinking is left to do after it.
-LEAST_STEP_AFTER_REDUCING = 1.25
+LEAST_STEP_AFTER_REDUCING = 2
+# Three taps can hold a blur of up to this variance.
+MOST_OF_THREE_TAPS = 0.6
 # A result of up to this many pixels gets the exact filter, since its edges are much of it.
 EXACT_PIXELS = 1024
 _ROUNDING = 1e-6
@@ -36,7 +38,7 @@ class Region(NamedTuple):
         offset: Where the result's corner lies, from `start`.
         step: The decoded pixels for each of the result's.
         size: The size of the result.
-        blur: The outer weights of a three-tap filter that antialiases that step, or 0.
+        blur: The variance of the blur that antialiases that step, or 0.
     """
 
     reduction: Array
@@ -96,11 +98,14 @@ def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolatio
 
 
 def blur_for(xp: Backend, step: Array) -> Array:
-    """Gives the weight that, with interpolation, spreads a pixel as a triangle filter does.
+    """Gives the variance that, with interpolation, spreads a pixel as a triangle filter does.
 
-    The triangle's variance is step² / 6, of which interpolation gives 1 / 6 on average.
+    The triangle's variance is step² / 6, of which interpolation gives 1 / 6 on average. A slight
+    blur comes closer to the triangle on photos if it is a little stronger than that.
     """
-    return xp.float64(step > UNFILTERED_STEP) * xp.minimum((step * step - 1) / 12, 1 / 3)
+    excess = step * step - 1
+    variance = xp.maximum(excess / 6, xp.minimum(excess * 0.24, 0.5))
+    return xp.float64(step > UNFILTERED_STEP) * variance
 
 
 _IS_JPEG = np.array([method in fmt.JPEG_METHODS for method in fmt.METHODS])

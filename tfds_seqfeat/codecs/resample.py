@@ -111,9 +111,9 @@ def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarr
         pixels = cv2.resize(pixels, blocks, interpolation=cv2.INTER_AREA)
         offset, step = offset / factors, step / factors
         # The blocks have already given a variance of 1 / 12, or nearly.
-        blur = np.maximum(regions.blur_for(numpy_ops, step) - (1 - factors**-2.0) / 24, 0)
+        blur = np.maximum(regions.blur_for(numpy_ops, step) - (1 - factors**-2.0) / 12, 0)
     if max(blur):
-        down, across = (np.array([w, 1 - 2 * w, w] if w else [1], np.float32) for w in blur)
+        down, across = map(_kernel, blur)
         pixels = cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE)
     left, slope = (
         (offset[1] + step[1] * region.size[1], -step[1]) if mirrored else (offset[1], step[1])
@@ -125,6 +125,15 @@ def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarr
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     cv2.warpAffine(pixels, matrix, out.shape[1::-1], out, flags, cv2.BORDER_REPLICATE)
     return out
+
+
+def _kernel(variance: float) -> np.ndarray:
+    if variance > regions.MOST_OF_THREE_TAPS:
+        # The kernel is wider by as much as cutting its tails off takes from it.
+        return cv2.getGaussianKernel(
+            2 * round(2.2 * variance**0.5) + 1, variance**0.5 * 1.07, cv2.CV_32F
+        )
+    return np.array([variance / 2, 1 - variance, variance / 2] if variance else [1], np.float32)
 
 
 def _by_pillow(pixels: np.ndarray, region: Region) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -69,6 +69,15 @@ class Padded(NamedTuple):
             return [cut(values[i], [n[i] for n in lengths], sizes[i]) for i in range(count)]
 
         return cut(values[()], lengths, sizes)
+
+    def __mul__(self, other: object) -> NoReturn:
+        """A tuple would repeat itself, or be joined to another, without a word."""
+        raise TypeError(
+            "sf.Padded holds values, lengths and sizes. Compute on its .values, as in "
+            "padded._replace(values=padded.values / 255)."
+        )
+
+    __rmul__ = __add__ = __sub__ = __truediv__ = __mul__
 
     def __repr__(self) -> str:
         nested = self.lengths if isinstance(self.lengths, tuple | list) else [self.lengths]

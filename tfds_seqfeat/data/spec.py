@@ -28,7 +28,7 @@ class Role(enum.Enum):
     IMAGE = "image"
     MASK = "mask"
     BOX = "box"
-    # A function made it. It has the shape of an image, but nobody has said whether it is one.
+    # A function made it. It has the shape of an image or a box, but nobody has said what it is.
     UNKNOWN = "unknown"
 
 
@@ -174,9 +174,8 @@ def bare_field(
     pixel_axes: tuple[int, ...] = (0, 1) if sized == 2 else ()
     if dtype.kind != "O" and sized is None and (len(dims) > 2 or dims == (None, None)):
         # Pixels are counted along every axis but the channels, which come last or third from last.
-        channels = next(
-            (len(dims) - n for n in (1, 3) if len(dims) > 2 and is_channels(dims[-n])), -1
-        )
+        candidates = [len(dims) - n for n in (1, 3) if len(dims) > 2 and is_channels(dims[-n])]
+        channels = min(candidates, key=lambda axis: dims[axis] or 0, default=-1)
         pixel_axes = tuple(axis - depth for axis in range(depth, len(dims)) if axis != channels)
     sized = sized_axes(shape) if sized is None else sized
     return FieldSpec(

@@ -139,4 +139,10 @@ class Pipeline:
     def deliver(self, batch: Tree) -> Tree:
         if not self.supervised_keys:
             return batch
+        needed = tree.flatten(self.supervised_keys)
+        if not isinstance(batch, dict) or not batch.keys() >= set(needed):
+            raise ValueError(
+                f"as_supervised=True makes its tuple after all steps, so a function must return a "
+                f"dict that has {needed}. Or leave as_supervised out, and return the tuple."
+            )
         return tree.map_structure(batch.__getitem__, self.supervised_keys)

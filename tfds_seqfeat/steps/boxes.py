@@ -13,6 +13,9 @@ from tfds_seqfeat.data.column import Column, for_each_item
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec
 
+# A relative box may stick out of its image, but not by this much.
+_MOST_RELATIVE = 4
+
 
 def is_relative(field: FieldSpec) -> bool:
     return str(field.box_format).startswith("REL_")
@@ -36,6 +39,13 @@ def corners(
     per_element = int(np.prod([dim or 0 for dim in field.shape[:-1]]))
     numbers = xp.reshape(xp.float64(xp.view(values, field.dtype)), [-1, per_element, 4])
     low, high = numbers[:, :, :2], numbers[:, :, 2:]
+    if is_relative(field):
+        problem = (
+            f"{field.path}: its format is {field.box_format}, but its numbers are far above 1. If "
+            f"they are pixels, say so with roles={{{field.path!r}: FORMAT}}.",
+        )
+        far = xp.flatnonzero(xp.reshape(numbers, [-1]) > _MOST_RELATIVE)
+        low = xp.checked(low, xp.count(far) < 1, problem)
     if field.box_format == "XYWH":
         high = low + high
     if _x_first(field):

@@ -139,7 +139,10 @@ class _Filtered(Stage):
     step: Filter
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        def rows(answer: object) -> Array:
+        return block.take(xp, xp.flatnonzero(xp.reshape(self.keeps(xp, block), [1])))
+
+    def keeps(self, xp: Backend, sample: Block) -> Array:
+        def checked(answer: object) -> Array:
             flag = None if answer is None else xp.as_array(answer)
             shape, dtype = ((0,), None) if flag is None else xp.describe(flag)
             if shape or dtype != np.bool_:
@@ -147,10 +150,10 @@ class _Filtered(Stage):
                     f"The function of sf.Filter must return one bool, but returned {answer!r}. "
                     f"Compare a number with something, and reduce an array with any or all."
                 )
-            return xp.flatnonzero(xp.reshape(flag, [1]))
+            return xp.reshape(flag, [])
 
-        example = example_of(xp, self.schema, block, decode=False)
-        return block.take(xp, xp.call(functools.partial(self.step.fn, example), rows))
+        example = example_of(xp, self.schema, sample, decode=False)
+        return xp.call(functools.partial(self.step.fn, example), checked)
 
 
 def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:

@@ -103,6 +103,16 @@ def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
         else:
             raise _changed_kind(path)
         fields.append(field)
+    if any(old.role is Role.BOX and old.path not in first.leaves for old in before.fields):
+        # Boxes that a function has renamed must not be left behind by a later step.
+        fields = [
+            dataclasses.replace(field, role=Role.UNKNOWN)
+            if field.shape[-1:] == (4,)
+            and field.role is Role.DATA
+            and field.path not in before.paths
+            else field
+            for field in fields
+        ]
     return Schema(tuple(fields), first.structure)
 
 
@@ -214,6 +224,8 @@ def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> Fiel
         lost_channels = len(field.shape) == 2 and len(field.levels) == len(like.levels)
         if is_image or (lost_channels and field.dtype.kind in "biuf"):
             return dataclasses.replace(field, role=like.role)
+    if like and like.role is Role.UNKNOWN:
+        return dataclasses.replace(field, role=Role.UNKNOWN)
     if like and like.role is Role.DATA and len(like.dims) == len(field.dims):
         return dataclasses.replace(field, pixel_axes=like.pixel_axes)
     return dataclasses.replace(field, role=Role.UNKNOWN if field.pixel_axes else Role.DATA)
@@ -303,7 +315,8 @@ def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:
     if len(dims or ()) != len(field.dims) or any(known not in (None, dim) for known, dim in pairs):
         raise ValueError(
             f"{field.path}: the transform gave the shape {dims}, after {TRIAL_EXAMPLES} examples "
-            f"of {field.dims}. Return an sf.Padded for an array whose shape varies."
+            f"of {field.dims}. Return an sf.Padded for an array whose shape varies, or "
+            f"make it vary among the first examples."
         )
 
 

@@ -75,6 +75,10 @@ class Stage(abc.ABC):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives the block after the step."""
 
+    def keeps(self, xp: Backend, sample: Block) -> Array:
+        """Says whether a block's one sample stays. A stage that drops does nothing else."""
+        return xp.cast(True, bool)
+
     def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives a block whose extents are at least those that `apply` gives under any draw."""
         return self.apply(xp, block, draws)

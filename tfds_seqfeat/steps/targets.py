@@ -62,8 +62,9 @@ def check_usable(field: FieldSpec, step: str) -> None:
     path, shape = field.path, field.shape
     if field.role is Role.UNKNOWN:
         raise ValueError(
-            f"{step}: a function made {path}, which looks like an image but may be a mask. Say "
-            f"which with roles={{{path!r}: 'image'}}, 'mask' or 'data', or leave it out of fields=."
+            f"{step}: a function made {path}, which looks like an image, a mask or a box. Say "
+            f"which with roles={{{path!r}: ROLE}}: 'image', 'mask', 'data' or a box format such "
+            f"as 'XYXY'. Or leave it out of fields=."
         )
     if field.role is Role.BOX:
         if field.box_format is None:

@@ -68,7 +68,7 @@ def plan(region: Region, antialias: bool) -> tuple[Region, tf.Tensor, tf.Tensor,
     )
     fast = tf.reduce_all(fits_before & fits_after, 1)
     if antialias:
-        fast &= tf.reduce_all(region.step < 2 * regions.LEAST_STEP_AFTER_REDUCING, 1)
+        fast &= tf.reduce_all(region.blur <= regions.MOST_OF_THREE_TAPS, 1)
         fast &= tf.reduce_prod(region.size, 1) > regions.EXACT_PIXELS
     way = tf.where(tf.reduce_any(region.blur > 0, 1), _BLUR_AND_INTERPOLATE, _INTERPOLATE)
     is_copy = tf.reduce_all(
@@ -197,14 +197,14 @@ def _jpeg_region(
     return _cut(tf.expand_dims(image, 0), region.start - start, region.extent, spec)
 
 
-def _blurred(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def _blurred(values: tf.Tensor, variances: tf.Tensor) -> tf.Tensor:
     """Applies the three-tap filter along each axis that needs it. Edge pixels are repeated."""
     shape = tf.shape(values)
     channels = values.shape[3]
     rows = tf.reshape(values, [shape[0], shape[1], shape[2] * channels])
 
     def along(rows: tf.Tensor, axis: int, width: int) -> tf.Tensor:
-        weight = tf.cast(weights[axis - 1], tf.float32)
+        weight = tf.cast(variances[axis - 1], tf.float32) / 2
 
         def blurred() -> tf.Tensor:
             first, rest = tf.split(rows, [width, -1], axis)

@@ -31,8 +31,8 @@ class NumpyDataset(grain.IterDataset):
     def __init__(self, pipeline: Pipeline, threads: int | None) -> None:
         super().__init__()
         self._pipeline, self._threads = pipeline, threads
-        self._seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
-        self._epochs = EpochCounter(pipeline.first_epoch)
+        seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
+        self._epochs = EpochCounter(seed, pipeline.first_epoch)
         self._loader: Loader | None = None
         self._process, self._iterations = os.getpid(), 0
         self._grain_share: tuple[int, int] | None = None
@@ -80,7 +80,7 @@ class NumpyDataset(grain.IterDataset):
         threads = self._threads
         if threads is None:
             threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
-        state = State.first(self._pipeline, self._seed, ticket.epoch)
+        state = State.first(self._pipeline, ticket.seed, ticket.epoch)
         return _Iterator(
             self._loader, state, threads, share, self._epochs, ticket if uses_up else None
         )
@@ -148,7 +148,7 @@ class _Iterator(grain.DatasetIterator):
             )
         self._stop()
         self._state, self._ticket = State.from_json(state), None
-        self._epochs.set(self._state.end)
+        self._epochs.set(self._state.end, self._state.seed)
 
     def close(self) -> None:
         self._stop()

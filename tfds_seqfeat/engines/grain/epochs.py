@@ -22,17 +22,21 @@ from tfds_seqfeat.arrays.backend import Tree
 
 
 class Ticket(NamedTuple):
-    """The first epoch of an iteration, and how often the count had been set when it began."""
+    """An iteration's seed and first epoch, and how often the count had been set when it began."""
 
+    seed: int
     epoch: int
     generation: int
 
 
 class EpochCounter:
-    """Knows the first epoch of the next iteration."""
+    """Knows the seed and the first epoch of the next iteration."""
 
-    def __init__(self, epoch: int) -> None:
-        self._folder, self._pickled_at = tempfile.mkdtemp(prefix="tfds_seqfeat_"), Ticket(epoch, 0)
+    def __init__(self, seed: int, epoch: int) -> None:
+        self._folder, self._pickled_at = (
+            tempfile.mkdtemp(prefix="tfds_seqfeat_"),
+            Ticket(seed, epoch, 0),
+        )
         weakref.finalize(self, _remove, self._folder, os.getpid())
 
     def __getstate__(self) -> tuple[str, Ticket, int]:
@@ -41,21 +45,24 @@ class EpochCounter:
     def __setstate__(self, state: tuple[str, Ticket, int]) -> None:
         self._folder, self._pickled_at, process = state
         if process == os.getpid() or not os.path.isdir(self._folder):
-            EpochCounter.__init__(self, self._pickled_at.epoch)  # A copy, not a worker.
+            EpochCounter.__init__(self, *self._pickled_at[:2])  # A copy, not a worker.
 
     def peek(self) -> Ticket:
         with self._ledger() as ledger:
             return Ticket(*ledger["next"])
 
-    def set(self, epoch: int) -> None:
+    def set(self, epoch: int, seed: int | None = None) -> None:
         with self._ledger() as ledger:
-            ledger.update(next=[epoch, ledger["next"][1] + 1], passes={})
+            old = Ticket(*ledger["next"])
+            new = Ticket(old.seed if seed is None else seed, epoch, old.generation + 1)
+            ledger.update(next=new, passes={})
 
     def use_up(self, ticket: Ticket, end: int) -> None:
         """Has the next iteration start at `end`, unless the count was set since the ticket."""
         with self._ledger() as ledger:
-            if ledger["next"][1] == ticket.generation:
-                ledger["next"][0] = max(ledger["next"][0], end)
+            now = Ticket(*ledger["next"])
+            if now.generation == ticket.generation:
+                ledger["next"] = now._replace(epoch=max(now.epoch, end))
 
     def join(self, name: str, index: int, count: int) -> Ticket:
         """Gives all the workers of a named iteration the ticket that the first of them got."""

@@ -17,6 +17,9 @@ from tfds_seqfeat.pipeline.pipeline import Pipeline
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
+# So few numbers are shuffled as a list. Grain's shuffle needs no memory, but is slow on them.
+_MOST_LISTED = 1 << 18
+
 
 def parquet_groups_at_once(pipeline: Pipeline, one: Input) -> int:
     """Says how many Parquet row groups a shuffle mixes at a time. Those stay in memory."""
@@ -34,6 +37,7 @@ class Order:
         self._pipeline, self._input, self._seed = pipeline, one, seed
         samples = pipeline.samples_of(one)
         self._numbers = samples if one.index else one.examples_of(samples)
+        self._anywhere = bool(one.index) or one.split.file_format == "array_record"
         self.size = len(self._numbers)
         self._rounds = functools.lru_cache(2)(self._choose_rounds)
         self._round = functools.lru_cache(2)(self._shuffle_round)
@@ -44,7 +48,7 @@ class Order:
             return self._unshuffled[positions.start : positions.stop : positions.step]
         purpose = ("order", self._input.number, pipeline.shard)
         seed = int(draws.derive(numpy_ops, self._seed, epoch * pipeline.reshuffle, *purpose)[0])
-        if self._input.index or self._input.split.file_format == "array_record":
+        if self._anywhere and self.size > _MOST_LISTED:
             from grain.experimental import index_shuffle
 
             start, last = self._numbers.start, self.size - 1
@@ -62,6 +66,8 @@ class Order:
         It also gives the position at which each round starts.
         A run is a tfrecord file, which is indexed as it is read, or a Parquet row group.
         """
+        if self._anywhere:
+            return [[self._numbers]], [0, self.size]
         split = self._input.split
         runs, at_once = split.file_ranges(self._numbers), FILES_AT_ONCE
         if split.file_format == "parquet":

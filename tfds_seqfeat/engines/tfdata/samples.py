@@ -88,17 +88,23 @@ def _run(
         return tf_ops.int64(labels), rows.to_rows(block)
 
     def run_on_one(
-        schema: Schema, part: Sequence[Stage], _: tf.Tensor, row: rows.Rows
+        schema: Schema, part: Sequence[Stage], is_last: bool, _: tf.Tensor, row: rows.Rows
     ) -> tuple[tf.Tensor, rows.Rows]:
-        return run(part, part is others[-1], rows.from_row(schema, row))
+        return run(part, is_last, rows.from_row(schema, row))
+
+    def keeps(stage: Stage, _: tf.Tensor, row: rows.Rows) -> tf.Tensor:
+        return stage.keeps(tf_ops, rows.from_row(stage.schema, row))
 
     samples = elements.map(graph(lambda *x: run(leading, not others, to_block(*x))), threads[0])
     samples, schema = shuffle(samples.unbatch()), leading[-1].schema if leading else schema
-    for part in others:
-        samples = samples.map(
-            graph(functools.partial(run_on_one, schema, part)), threads[1]
-        ).unbatch()
-        schema = part[-1].schema
+    for number, part in enumerate(others, 1):
+        is_last, after = number == len(others), part[-1].schema
+        if part[0].drops:  # A checkpoint could not restore a block that is left with no sample.
+            samples, part = samples.filter(graph(functools.partial(keeps, part[0]))), part[1:]
+        if part or (label and is_last):
+            on_one = functools.partial(run_on_one, schema, part, is_last)
+            samples = samples.map(graph(on_one), threads[1]).unbatch()
+        schema = after
     return samples
 
 
