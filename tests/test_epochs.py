@@ -267,3 +267,11 @@ def test_ctrl_c_ends_a_process_that_waits_for_a_batch(build):
     )
     assert result.returncode != 0
     assert "KeyboardInterrupt" in result.stderr
+
+
+def test_an_unseeded_run_goes_on_alike_after_the_restored_epoch(clips):
+    first, second = (sf.load_numpy(clips, split="train", batch_size=20, shuffle=True) for _ in "ab")
+    original, resumed = iter(first), iter(second)
+    next(original)
+    resumed.set_state(original.get_state())
+    assert ids(resumed) + ids(second) == ids(original) + ids(first)

@@ -61,6 +61,19 @@ def test_every_flipped_or_missing_byte(pixels):
                 assert_same(decode(data), pixels)
 
 
+def test_damage_among_small_images_that_are_decoded_together():
+    feature = sf.Sequence(sf.Image(), padded=True)
+    whole = sf.Image().encode_example(SMALL)
+    damaged = [whole[:at] for at in range(len(whole))] + [whole + whole[23:]]
+    damaged += [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
+    (leaf,) = feature.flat_leaves()
+    assert_same(leaf.decode_batch_example_np([whole] * 2).values, np.stack([SMALL] * 2))
+    for data in damaged:
+        for pair in ([data, whole], [whole, data]):
+            with pytest.raises(ValueError, match="damaged"):
+                leaf.decode_batch_example_np(pair)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_datasets as tfds
 from helpers import CLIPS, assert_same, ids, image, unbatched
 
 import tfds_seqfeat as sf
@@ -292,3 +293,37 @@ def test_an_error_in_the_graph_reaches_the_caller(numbers):
 
     with pytest.raises(tf.errors.InvalidArgumentError, match="raised by the user"):
         list(sf.load(numbers, split="train", batch_size=4, transform=fail_late))
+
+
+def test_renamed_boxes_and_boxes_in_another_unit_are_not_left_to_slip(build):
+    features = {"photo": sf.Image(), "box": tfds.features.BBoxFeature()}
+    builder = build(features, [{"photo": image(9, 20), "box": np.float32([0, 0.1, 1, 0.5])}])
+
+    def flipped(function, **options):
+        steps = [function, sf.RandomFlip(p=1)]
+        return next(iter(sf.load_numpy(builder, split="train", transform=steps, **options)))
+
+    def renamed(example):
+        return {"photo": example["photo"], "boxes": example["box"]}
+
+    with pytest.raises(ValueError, match=r"a function made boxes.*roles="):
+        flipped(renamed)
+    found = flipped(renamed, roles={"boxes": "REL_YXYX"})["boxes"]
+    np.testing.assert_allclose(found, [0, 0.5, 1, 0.9])
+    with pytest.raises(ValueError, match=r"box: its format is REL_YXYX.*far above 1"):
+        flipped(lambda example: {**example, "box": example["box"] * 20})
+
+
+def test_habits_from_tfds_get_errors_that_name_the_remedy(clips, reader):
+    with pytest.raises(TypeError, match=r"Compute on its \.values"):
+        reader(clips, batch_size=2, transform=lambda example: example["frames"]["time"] * 2)
+    with pytest.raises(ValueError, match="makes its tuple after all steps"):
+        reader(clips, batch_size=2, as_supervised=True, transform=lambda example: example["id"])
+
+
+def test_small_square_images_with_channels_first_keep_the_budget(clips):
+    options = sf.Batching(max_pixels=4 * 32 * 32)
+    batches = sf.load_numpy(
+        clips, split="train", batching=options, transform=lambda _: np.zeros((3, 32, 32))
+    )
+    assert next(iter(batches)).shape == (4, 3, 32, 32)

@@ -21,6 +21,9 @@ _CODECS: dict[int, Codec] = {
     **dict.fromkeys(fmt.JPEG_METHODS, jpeg),
     fmt.OTHER_FILE: png,
 }
+_DAMAGE = (zstandard.ZstdError, RuntimeError, OSError, ValueError)
+# Images of up to this many bytes are decoded this many at a time.
+_SMALL_BYTES, _SMALL_AT_ONCE = 16 << 10, 128
 
 
 def read_header(data: bytes, spec: ImageSpec) -> Header:
@@ -58,6 +61,12 @@ def paint(
     interpolation: Interpolation,
 ) -> np.ndarray:
     canvas = np.zeros((*canvas_size, spec.channels or 0), spec.dtype)
+    if views is None and _are_small_and_plain(headers):
+        try:
+            _paint_small(canvas, images, headers, tops)
+        except _DAMAGE as error:
+            raise ValueError(spec.damaged) from error
+        return canvas
     each = zip(images, map(Header._make, headers.tolist()), tops.tolist(), strict=True)
     if views is None:
         for data, header, top in each:
@@ -85,6 +94,29 @@ def paint(
     return canvas
 
 
+def _are_small_and_plain(headers: np.ndarray) -> bool:
+    height, _, _, method, _, pitch = headers.T
+    return (
+        len(method) > 1 and (method == fmt.PLAIN).all() and (height * pitch).max() <= _SMALL_BYTES
+    )
+
+
+def _paint_small(
+    canvas: np.ndarray, images: np.ndarray, headers: np.ndarray, tops: np.ndarray
+) -> None:
+    rows = canvas.reshape(len(canvas), canvas.shape[1] * canvas.shape[2])
+    for first in range(0, len(images), _SMALL_AT_ONCE):
+        some = slice(first, first + _SMALL_AT_ONCE)
+        heights, widths = headers[some, 0], headers[some, 1] * canvas.shape[2]
+        starts = numpy_ops.splits_from(heights * widths).tolist()
+        values = zstd.decode_joined(images[some].tolist(), starts[-1], canvas.dtype)
+        each = zip(
+            tops[some].tolist(), heights.tolist(), widths.tolist(), starts, starts[1:], strict=False
+        )
+        for top, height, width, start, stop in each:
+            rows[top : top + height, :width] = values[start:stop].reshape(height, width)
+
+
 def _decode(
     data: bytes | np.ndarray,
     header: Header,
@@ -96,5 +128,5 @@ def _decode(
         return data if region is None else region.cut(data)
     try:
         return _CODECS[header.method].decode(data, header, spec, region, out)
-    except (zstandard.ZstdError, RuntimeError, OSError, ValueError) as error:
+    except _DAMAGE as error:
         raise ValueError(spec.damaged) from error

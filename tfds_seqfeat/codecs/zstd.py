@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import zstandard
@@ -16,10 +16,13 @@ from tfds_seqfeat.codecs.regions import Region
 
 class _Decompressor(threading.local):
     def __init__(self) -> None:
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        self.context = zstandard.ZstdDecompressor()
 
 
 _zstd = _Decompressor()
+# A stream that stops short is no error to zstd. This frame shows that all before it were whole.
+_LAST_CONTENT = b"the last frame"
+_LAST_FRAME = zstandard.compress(_LAST_CONTENT)
 
 
 def probe(data: bytes, spec: ImageSpec) -> Header:
@@ -39,7 +42,7 @@ def decode(
 
 def _whole(data: bytes, header: Header, dtype: np.dtype, out: np.ndarray | None) -> np.ndarray:
     shape = header[:3]
-    content = _zstd.decompress(memoryview(data)[fmt.HEADER.size :])
+    content = _zstd.context.decompress(memoryview(data)[fmt.HEADER.size :])
     if header.method == fmt.PLAIN or not content:
         return np.ndarray(shape, dtype, content)
     words = np.ndarray((header.height, header.pitch // fmt.WORD), "<u8", content)
@@ -49,6 +52,19 @@ def _whole(data: bytes, header: Header, dtype: np.dtype, out: np.ndarray | None)
         return out
     strides = (header.pitch, header.channels * dtype.itemsize, dtype.itemsize)
     return np.ndarray(shape, dtype, np.add.accumulate(words), strides=strides)
+
+
+def decode_joined(images: Sequence[bytes], values: int, dtype: np.dtype) -> np.ndarray:
+    """Gives all the values of some images of the plain method, one image after another.
+
+    One call frees the GIL once. A call for each small image would mostly wait to get it back.
+    """
+    frames, size = b"".join([data[fmt.HEADER.size :] for data in images]), values * dtype.itemsize
+    reader = _zstd.context.stream_reader(frames + _LAST_FRAME, read_across_frames=True)
+    content = reader.read(size + len(_LAST_CONTENT) + 1)
+    if content[size:] != _LAST_CONTENT:
+        raise ValueError("the frames do not hold what their headers say")
+    return np.frombuffer(content, dtype, values)
 
 
 @functools.lru_cache(256)

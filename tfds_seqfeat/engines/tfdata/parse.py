@@ -16,8 +16,9 @@ from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.storage import record_layout
 
 
-def parse(one: Input, stored: Mapping[str, tf.Tensor]) -> Block:
+def parse(one: Input, stored: tf.Tensor | Mapping[str, tf.Tensor]) -> Block:
     """`stored` is a batch of what `records.read_files` gives."""
+    stored = stored if isinstance(stored, Mapping) else {"record": stored}
     columns = _columns(one.leaves[:-1] if one.with_ids else one.leaves, stored["record"])
     ids = [Column(stored["id"], ())] if one.with_ids else []
     keys = (

@@ -37,7 +37,7 @@ def read_files(
     at_once: int = 1,
     visible: bool = False,
 ) -> Dataset:
-    """Gives a dict for each example: its "record", and its "key" and "id" if those are needed.
+    """Gives each example's record or, if more is needed, a dict of its "record", "key" and "id".
 
     Args:
         one: The source.
@@ -51,6 +51,7 @@ def read_files(
     paths = [os.fspath(file.filename) for file in split.files]
     # An example's number plus its file's offset is its row in that file.
     offsets = np.array([file.skip for file in split.files], np.int64) - split.starts[:-1]
+    lengths = np.array([file.examples_in_shard for file in split.files], np.int64)
     parquet = Records(split, 2 * FILES_AT_ONCE) if split.file_format == "parquet" else None
 
     def read_file(file: tf.Tensor, first: tf.Tensor, count: tf.Tensor) -> Dataset:
@@ -60,24 +61,27 @@ def read_files(
             path = tf.gather(tf.constant(paths, tf.string), file)
             return tfds_private.read_file(split.file_format, path, settings.override_buffer_size)
 
+        def part() -> Dataset:
+            return tfrecords().skip(row).take(count)
+
         if parquet:
             records = _read_by_number(parquet, first, count)
         elif visible:
-            records = tfrecords().skip(row).take(count)
-        else:
-            records = tf.cond(count > 0, tfrecords, _no_records).skip(row).take(count)
-        members = {"record": records}
+            records = part()
+        else:  # A strategy does not look into a condition.
+            records = tf.cond(tf.equal(count, tf.gather(lengths, file)), tfrecords, part)
+        members = {
+            "record": with_cardinality(records, count if settings.assert_cardinality else None)
+        }
         if first_key is not None:
             members["key"] = Dataset.range(first_key + first, first_key + first + count)
         if one.with_ids:
             prefixes = tf.constant(
                 [f"{split.id_prefixes[f.filename]}__" for f in split.files], tf.string
             )
-            prefix = tf.gather(prefixes, file)
-            rows = Dataset.range(row, row + count)
+            prefix, rows = tf.gather(prefixes, file), Dataset.range(row, row + count)
             members["id"] = rows.map(graph(lambda n: prefix + tf.strings.as_string(n)))
-        checked = with_cardinality(records, count if settings.assert_cardinality else None)
-        return Dataset.zip({**members, "record": checked})
+        return Dataset.zip(members) if len(members) > 1 else members["record"]
 
     cycle, run = settings.interleave_cycle_length, settings.interleave_block_length or 1
     if isinstance(cycle, str):  # TFDS's mark for "not set".
@@ -89,10 +93,6 @@ def read_files(
     return files.interleave(
         graph(read_file), cycle, run, threads if ahead < _READ_AHEAD_BYTES else None
     )
-
-
-def _no_records() -> Dataset:
-    return Dataset.from_tensor_slices(tf.zeros([0], tf.string))
 
 
 def _read_by_number(records: Records, first: tf.Tensor, count: tf.Tensor) -> Dataset:
