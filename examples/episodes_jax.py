@@ -1,4 +1,4 @@
-"""Robot episodes into JAX, for behaviour cloning: python episodes_jax.py [RLDS_DIRECTORY]
+"""Robot timesteps into JAX, for behaviour cloning: python episodes_jax.py [RLDS_DIRECTORY]
 
 The steps need `action` and `observation/image_0`, as in Bridge. With no dataset, this makes one up.
 """
@@ -18,7 +18,7 @@ class MadeUp(tfds.core.GeneratorBasedBuilder, skip_registration=True):
 
     def _info(self):
         step = {
-            "observation": {"image_0": sf.Image()},
+            "observation": {"image_0": sf.Image(shape=(16, 16, 3))},
             "action": tfds.features.Tensor(shape=(3,), dtype=np.float32),
         }
         features = tfds.features.FeaturesDict({"steps": tfds.features.Dataset(step)})
@@ -36,23 +36,29 @@ class MadeUp(tfds.core.GeneratorBasedBuilder, skip_registration=True):
 
 
 @jax.jit
-def train_step(weights, images, actions):
+def train_step(weights, images, actions, real):
+    """Predicts the actions of a window from the mean colour of each of its images."""
+
     def loss(weights):
-        colours = images.values.sum((2, 3)) / (255 * images.sizes.prod(-1, keepdims=True).clip(1))
-        errors = ((colours @ weights - actions.values) ** 2).sum(-1)
-        return (errors * actions.mask()).sum() / actions.mask().sum()
+        colours = images.mean((2, 3)) / 255 - 0.5
+        errors = ((colours @ weights - actions) ** 2).mean(-1)
+        return (errors * real).sum() / real.sum()
 
     value, gradient = jax.value_and_grad(loss)(weights)
-    return weights - 0.2 * gradient, value
+    return weights - 3 * gradient, value
 
 
 def main(source):
+    found = sf.statistics(source, split="train", fields="steps/action")["steps/action"]
     batches = sf.load_numpy(
         source,
         split="train",
-        batch_size=8,
-        batching=sf.Batching(buckets=2, static_shapes=True),  # JAX compiles at most twice.
-        clip={"steps": sf.Clip(8, start="random")},
+        batch_size=32,
+        batching=sf.Batching(remainder="drop"),  # JAX then compiles once.
+        transform=[
+            sf.Windows("steps", [-1, 0]),
+            sf.RandomResizedCrop(16, scale=(0.8, 1.0), ratio=(0.9, 1.1)),
+        ],
         decoders=tfds.decode.PartialDecoding(
             {"steps": {"action": True, "observation": {"image_0"}}}
         ),
@@ -60,11 +66,11 @@ def main(source):
         seed=0,
         epochs=10,
     )
-    weights, losses = None, []
+    weights, losses = np.zeros((3, len(found["mean"]))), []
     for batch in batches:
-        images, actions = batch["steps"]["observation"]["image_0"], batch["steps"]["action"]
-        weights = np.zeros((3, actions.values.shape[-1])) if weights is None else weights
-        weights, loss = train_step(weights, images, actions)
+        images = batch["steps"]["observation"]["image_0"]
+        actions = (batch["steps"]["action"] - found["mean"]) / (found["std"] + 1e-6)
+        weights, loss = train_step(weights, images, actions, batch["window_mask"])
         losses.append(loss)
     print(f"loss: {losses[0]:.4f} -> {losses[-1]:.4f}")
 

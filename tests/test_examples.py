@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import image, write_tree
+from helpers import file_bytes, image, run_python, write_tree
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.tools.cli.main import main
@@ -62,18 +62,24 @@ def test_feature_test():
     assert result.wasSuccessful() and result.testsRun
 
 
-@pytest.mark.parametrize("name", sf.__all__)
-def test_docstring(build, tmp_path, name):
+@pytest.fixture(scope="module")
+def docstring_data(build):
     frames = [[image(6 + n % 3, 8, seed=i) for i in range(n and 2 + n % 4)] for n in range(12)]
     features = {"frames": sf.Sequence(sf.Image()), "label": np.int32}
-    write_tree(tmp_path / "in", {"a/1.png": image(2, 2)})
-    names = {"sf": sf, "np": np, "tf": tf, "folder": tmp_path / "in", "data_dir": tmp_path / "out"}
-    names["clips"] = build(features, [{"frames": clip, "label": 0} for clip in frames])
+    names = {"clips": build(features, [{"frames": clip, "label": 0} for clip in frames])}
     objects = {"box": np.float32([[0, 0, 0.2, 0.2], [0.4, 0.4, 0.6, 0.6]])}
     objects["name"] = ["in a corner", "in the middle"]
     element = {"box": tfds.features.BBoxFeature(), "name": np.str_}
     scene = {"photo": sf.Image(), "objects": sf.Sequence(element)}
     names["scenes"] = build(scene, [{"photo": image(10, 10), "objects": objects}])
+    return names
+
+
+@pytest.mark.parametrize("name", sf.__all__)
+def test_docstring(docstring_data, tmp_path, name):
+    write_tree(tmp_path / "in", {"a/1.png": image(2, 2)})
+    names = {"sf": sf, "np": np, "tf": tf, "folder": tmp_path / "in", "data_dir": tmp_path / "out"}
+    names.update(docstring_data)
     test = doctest.DocTestParser().get_doctest(getattr(sf, name).__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
@@ -83,8 +89,10 @@ def blocks(page):
     return re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def build_recipe_data(build, data_dir):
-    """The datasets that the manual's recipes name."""
+@pytest.fixture(scope="module")
+def recipe_data(build, tmp_path_factory):
+    """A data_dir with the datasets that the manual's recipes name."""
+    data_dir = tmp_path_factory.mktemp("recipes")
     one = {"mask": np.ones((48, 64), bool), "box": np.float32([0, 0, 1, 1]), "label": 1}
     element = {"mask": sf.Mask(), "box": tfds.features.BBoxFeature(), "label": np.int32}
     photos = [{"photo": image(48, 64), "objects": [one] * (n % 3)} for n in range(8)]
@@ -93,17 +101,27 @@ def build_recipe_data(build, data_dir):
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
+    for name, cameras in {"arm": ["image_0"], "kitchen": ["rgb", "hand"]}.items():
+        camera = tfds.features.Image(shape=(16, 16, 3), encoding_format="png")
+        action = tfds.features.Tensor(shape=(7,), dtype=np.float32)
+        steps = tfds.features.Dataset(
+            {"observation": dict.fromkeys(cameras, camera), "action": action}
+        )
+        frames = dict.fromkeys(cameras, file_bytes(image(16, 16), "PNG"))
+        episode = [{"observation": frames, "action": np.full(7, n, np.float32)} for n in range(9)]
+        builders[name] = build({"steps": steps}, [{"steps": episode}] * 3)
     for name, builder in builders.items():
         shutil.copytree(builder.data_dir, data_dir / name / "1.0.0")
+    return data_dir
 
 
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
-def test_code_blocks(page, build, tmp_path, monkeypatch):
+def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     """A page's blocks run in order, after the README's builder, beside a few folders of images."""
     for package in re.findall(r"^import (torch|jax|apache_beam)", page.read_text(), re.MULTILINE):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
-    build_recipe_data(build, tmp_path / "data")
+    shutil.copytree(recipe_data, tmp_path / "data")
     trees = ("videos", "davis/frames", "davis/masks", "actions/run", "actions/walk")
     write_tree(
         tmp_path,
@@ -121,6 +139,21 @@ def test_code_blocks(page, build, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), names)
         for line in re.findall(r"^\$ tfds-seqfeat (.*)", code, re.MULTILINE):
             assert main(shlex.split(line, comments=True)) == 0
+
+
+def test_the_robot_recipe_never_imports_tensorflow(recipe_data, tmp_path):
+    pytest.importorskip("torch")
+    shutil.copytree(recipe_data, tmp_path / "data")
+    ((_, code),) = blocks(ROOT / "docs/robots.md")
+    report = """
+import sys
+has_wrist, wrist = batch["field_mask"]["images/wrist"], batch["images"]["wrist"].values
+print("tensorflow" in sys.modules, int(has_wrist.sum()) in (10, 11))
+print(bool(wrist[has_wrist].all()), bool(wrist[~has_wrist].any()), float(batch["action"].max()))
+"""
+    *flags, largest = run_python(code + report, cwd=tmp_path).split()
+    assert flags == ["False", "True", "True", "False"]
+    assert float(largest) == pytest.approx(4 / np.arange(9).std(), rel=1e-4)
 
 
 def test_links_lead_somewhere():
