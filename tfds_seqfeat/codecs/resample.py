@@ -67,33 +67,25 @@ def smooth(
 ) -> None:
     """Fills `place` from the decoded pixels of a region, whose members are Python numbers here."""
     (height, width), channels = region.size, pixels.shape[2]
-    turned = orientation > 1
-    usable = pixels.dtype in _OPENCV_DTYPES and channels <= _OPENCV_MOST_CHANNELS
-    if (
-        pixels.shape[:2] == (height, width)
-        and max(*region.offset, *region.step) < 1 + 1e-9
-        and min(region.step) > 1 - 1e-9
-    ):
-        if usable and region.mirrored and not turned:
-            cv2.flip(pixels, 1, place)
-            return
+    suits_opencv = pixels.dtype in _OPENCV_DTYPES and channels <= _OPENCV_MOST_CHANNELS
+    in_place = suits_opencv and orientation <= 1
+    is_copy = pixels.shape[:2] == (height, width) and all(abs(n - 1) < 1e-9 for n in region.step)
+    is_huge = max(*pixels.shape, height, width) > _OPENCV_MOST_PIXELS_A_SIDE
+    if is_copy and in_place and region.mirrored:
+        cv2.flip(pixels, 1, place)
+        return
+    if is_copy:
         result = pixels
-    elif max(*pixels.shape, height, width) > _OPENCV_MOST_PIXELS_A_SIDE or (
-        antialias and height * width <= regions.EXACT_PIXELS
-    ):
+    elif is_huge or (antialias and height * width <= regions.EXACT_PIXELS):
         result = _by_pillow(pixels, region)
-    elif usable and not turned:
+    elif in_place:
         _by_opencv(pixels, region, bool(region.mirrored), place)
         return
-    elif usable:
-        result = _by_opencv(
-            pixels, region, False, np.empty((height, width, channels), pixels.dtype)
-        )
     else:
-        planes = np.moveaxis(pixels, 2, 0).astype(np.float32, order="C")
-        blank = np.empty((channels, height, width), np.float32)
+        parts = [pixels] if suits_opencv else np.dsplit(pixels.astype(np.float32), channels)
+        blanks = [np.empty((height, width, part.shape[2]), part.dtype) for part in parts]
         result = np.dstack(
-            [_by_opencv(x, region, False, out) for x, out in zip(planes, blank, strict=True)]
+            [_by_opencv(x, region, False, out) for x, out in zip(parts, blanks, strict=True)]
         )
     if result.dtype.kind == "f" and place.dtype.kind != "f":
         result = np.rint(result)

@@ -77,7 +77,14 @@ class Padded(NamedTuple):
             "padded._replace(values=padded.values / 255)."
         )
 
-    __rmul__ = __add__ = __sub__ = __truediv__ = __mul__
+    def __rmul__(self, other: object) -> NoReturn:
+        self.__mul__(other)
+
+    def __add__(self, other: object) -> NoReturn:
+        self.__mul__(other)
+
+    def __truediv__(self, other: object) -> NoReturn:
+        self.__mul__(other)
 
     def __repr__(self) -> str:
         nested = self.lengths if isinstance(self.lengths, tuple | list) else [self.lengths]

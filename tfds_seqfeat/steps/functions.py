@@ -20,6 +20,8 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps import results
+from tfds_seqfeat.steps.result_columns import columns_of
+from tfds_seqfeat.steps.result_schema import schema_of
 from tfds_seqfeat.steps.step import Context, Stage, Step
 
 T = TypeVar("T")
@@ -72,7 +74,7 @@ class Map(Step):
             )
             return seen[-1]
 
-        after = results.schema_of(before, context.trial(observe))
+        after = schema_of(before, context.trial(observe))
         return _Mapped(self, before, schema=after, random=self.random, calls_function=True)
 
     def call(
@@ -130,7 +132,7 @@ class _Mapped(Stage):
     before: Schema
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        to_columns = functools.partial(results.columns_of, xp, self.schema)
+        to_columns = functools.partial(columns_of, xp, self.schema)
         return block.with_columns(self.step.call(xp, self.before, block, draws, to_columns))
 
 

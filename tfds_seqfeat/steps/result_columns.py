@@ -1,0 +1,73 @@
+"""Turns the result of a user's function into columns, after checking it against its schema."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data import decoded, paths
+from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.data.contents import Arrays
+from tfds_seqfeat.data.encoded import Encoded
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.steps.results import (
+    TRIAL_EXAMPLES,
+    changed_kind,
+    check_paths,
+    see_lists,
+)
+
+
+def columns_of(xp: Backend, schema: Schema, result: Tree) -> list[Column]:
+    leaves = paths.flatten(result)
+    check_paths(schema.paths, list(leaves))
+    return [_column(xp, field, leaves[field.path]) for field in schema.fields]
+
+
+def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
+    if isinstance(leaf, Encoded):
+        if leaf.field.content != field.content or leaf.field.dims != field.dims:
+            raise changed_kind(field.path)
+        return leaf.column
+    depth = len(field.levels)
+    if isinstance(leaf, list) and xp.NAME == "numpy":
+        seen = see_lists(xp, field.path, leaf)
+        _check_fits(field, seen.dims if seen.dtype else field.dims, seen.dtype or field.dtype)
+        empty = xp.zeros([0, *(dim or 0 for dim in field.shape)], field.dtype)
+        found = decoded.from_lists(leaf, depth, empty)
+    elif hasattr(leaf, "nested_row_splits"):
+        found = decoded.from_ragged(xp, leaf)
+    else:
+        values = xp.as_array(leaf.values if isinstance(leaf, Padded) else leaf)
+        _check_fits(field, *xp.describe(values))
+        if isinstance(leaf, Padded) and len(leaf.sizes.shape) - 1 != depth:
+            raise changed_kind(field.path)
+        is_padded = isinstance(leaf, Padded)
+        found = (
+            decoded.from_padded(xp, leaf) if is_padded else decoded.from_array(xp, values, depth)
+        )
+    values = xp.cast(found.values, field.dtype)
+    if isinstance(field.content, Arrays) or (
+        isinstance(field.content, Images) and field.content.spec.raw
+    ):
+        return Column(field.content.hold(xp, values, found.shapes), found.splits)
+    if isinstance(field.content, Images):
+        raise changed_kind(field.path)
+    return Column(values, found.splits)
+
+
+def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:
+    if dtype != field.dtype and not np.can_cast(dtype, field.dtype):
+        raise ValueError(
+            f"{field.path}: the transform gave {dtype}, after {TRIAL_EXAMPLES} examples of "
+            f"{field.dtype}. Cast it to one dtype."
+        )
+    pairs = zip(field.dims, dims or (), strict=False)
+    if len(dims or ()) != len(field.dims) or any(known not in (None, dim) for known, dim in pairs):
+        raise ValueError(
+            f"{field.path}: the transform gave the shape {dims}, after {TRIAL_EXAMPLES} examples "
+            f"of {field.dims}. Return an sf.Padded for an array whose shape varies, or "
+            f"make it vary among the first examples."
+        )

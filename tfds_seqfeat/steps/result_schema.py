@@ -1,0 +1,154 @@
+"""Finds the schema of what a user's function returns.
+
+A graph tells which axes vary. In NumPy, that is learnt from the results for the first examples.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Shape
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.spec import FieldSpec, Role, Schema, bare_field, is_channels
+from tfds_seqfeat.steps.results import (
+    Observed,
+    Seen,
+    changed_kind,
+    check_paths,
+    merged,
+)
+
+
+def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
+    if not observed:
+        raise ValueError(
+            "No example reaches the transform, so the fields that it gives are unknown."
+        )
+    first = observed[0]
+    if not first.leaves:
+        raise ValueError(
+            "transform: the function returned no field. To drop an example, use sf.Filter."
+        )
+    fields = []
+    for other in observed:
+        check_paths(list(first.leaves), list(other.leaves))
+    for path, leaf in first.leaves.items():
+        each = [one.leaves[path] for one in observed]
+        seen = [one for one in each if isinstance(one, Seen)]
+        if seen and len(seen) == len(each):
+            field = _decoded_field(before, path, seen)
+        elif isinstance(leaf, FieldSpec) and not seen:
+            field = (
+                leaf
+                if leaf.path == path
+                else _in_place(before, dataclasses.replace(leaf, path=path))
+            )
+        else:
+            raise changed_kind(path)
+        fields.append(field)
+    if any(old.role is Role.BOX and old.path not in first.leaves for old in before.fields):
+        # Boxes that a function has renamed must not be left behind by a later step.
+        fields = [
+            dataclasses.replace(field, role=Role.UNKNOWN)
+            if field.shape[-1:] == (4,)
+            and field.role is Role.DATA
+            and field.path not in before.paths
+            else field
+            for field in fields
+        ]
+    return Schema(tuple(fields), first.structure)
+
+
+def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec:
+    """Gives the spec of a decoded leaf. The input at the same path, if any, is its model."""
+    like = next((field for field in before.fields if field.path == path), None)
+    if any(one.dtype is not None for one in each):
+        seen = merged(path, each)
+    elif like:
+        seen = Seen((*[None] * len(like.levels), *like.shape), like.dtype, len(like.levels))
+    else:
+        raise ValueError(
+            f"{path}: the transform gave only empty lists for the first examples. Return an "
+            f"sf.Padded or an array, which says what an element is."
+        )
+    # Only a `Padded` tells which of its axes is a window's. Anything else keeps its model's.
+    had_window = like is not None and like.levels != like.sequences
+    if seen.sized is None and had_window and seen.dims[:1] != (None,):
+        seen = seen._replace(windows=1)
+    dims, dtype, depth = _declared_dims(seen, like), np.dtype(seen.dtype), seen.depth
+    is_image = _is_image(dims, dtype, depth, seen.sized, like)
+    if is_image:
+        depth = len(dims) - 3
+    elif depth is None and like:
+        # An image may have lost the axis of its channels, and is still in its sequences.
+        ranks = (len(like.dims), len(like.dims) - bool(like.pixel_axes))
+        depth = len(like.levels) if len(dims) in ranks else None
+    field = bare_field(path, dims, dtype, depth, seen.sized)
+    levels = (level._replace(is_sequence=level.depth >= seen.windows) for level in field.levels)
+    field = _in_place(before, field.with_levels(levels))
+    if is_image:
+        content = Images.raw(path, field.shape, field.dtype)
+        field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
+    return _with_role(field, like, is_image)
+
+
+def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:
+    """A leaf keeps the role of the input at its path, if it still has the shape for it."""
+    if like and like.role is Role.BOX and field.shape[-1:] == (4,):
+        return dataclasses.replace(
+            field, role=Role.BOX, box_format=like.box_format, lies_in=like.lies_in
+        )
+    if like and like.role in (Role.IMAGE, Role.MASK):
+        lost_channels = len(field.shape) == 2 and len(field.levels) == len(like.levels)
+        if is_image or (lost_channels and field.dtype.kind in "biuf"):
+            return dataclasses.replace(field, role=like.role)
+    if like and like.role is Role.UNKNOWN:
+        return dataclasses.replace(field, role=Role.UNKNOWN)
+    if like and like.role is Role.DATA and len(like.dims) == len(field.dims):
+        return dataclasses.replace(field, pixel_axes=like.pixel_axes)
+    return dataclasses.replace(field, role=Role.UNKNOWN if field.pixel_axes else Role.DATA)
+
+
+def _declared_dims(seen: Seen, like: FieldSpec | None) -> Shape:
+    """An axis that lengths or sizes describe can vary, unless the input had that very length."""
+    declared = like.dims if like and len(like.dims) == len(seen.dims) else None
+    if seen.depth is None or (declared is None and seen.sized is None):
+        return seen.dims
+    described = range(seen.windows, seen.depth + (seen.sized or 0))
+    return tuple(
+        None if axis in described and not (declared and declared[axis] == dim) else dim
+        for axis, dim in enumerate(seen.dims)
+    )
+
+
+def _is_image(
+    dims: Shape, dtype: np.dtype, depth: int | None, sized: int | None, like: FieldSpec | None
+) -> bool:
+    """Says whether a leaf's elements are `[height, width, channels]`."""
+    if len(dims) < 3 or dtype.kind not in "biuf" or not dims[-1]:
+        return False
+    if depth not in (None, len(dims) - 3) or sized not in (None, 2):
+        return False
+    if sized == 2:
+        return True
+    if like is None or like.role not in (Role.IMAGE, Role.MASK):
+        return (
+            dims[-3:-1] == (None, None) and dims[-1] in (1, 3, 4) and (depth or 0) == len(dims) - 3
+        )
+    channels = like.shape[-1:]
+    lost_channels = channels == (1,) and len(dims) < len(like.dims)
+    return dims[-1:] == channels or (is_channels(dims[-1]) and dims[-1] <= 4 and not lost_channels)
+
+
+def _in_place(before: Schema, field: FieldSpec) -> FieldSpec:
+    """Makes a field's levels those of the input's sequences that lie around its path."""
+    known = {level for other in before.fields for level in other.levels}
+    levels = []
+    for depth, level in enumerate(field.levels):
+        around = [n.path for n in known if n.depth == depth and paths.is_within(field.path, n.path)]
+        levels.append(level._replace(path=max(around, key=len, default=field.path), aligned=False))
+    return field.with_levels(levels)
