@@ -17,7 +17,7 @@ from tfds_seqfeat.data.column import Column, Parts, locate
 from tfds_seqfeat.data.deferred import Deferred
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.storage import index_file, record_layout, wire
-from tfds_seqfeat.storage.index_file import MISSING, OFFSET_WORDS, SPAN_WORDS, WORD
+from tfds_seqfeat.storage.index_file import MISSING, OFFSET_WORDS, SPAN_WORDS, WORD, spans_in
 from tfds_seqfeat.storage.record_layout import Wanted
 from tfds_seqfeat.storage.splits import StoredSplit
 
@@ -74,7 +74,7 @@ class Index:
         self._split, self._indexed = split, indexed
         files = [split.files[n] for n in indexed.files]
         rows = np.cumsum([0, *(file.examples_in_shard for file in files)])
-        records = index_file.read_records(indexed.path, rows[-1], len(indexed.per_span))
+        records = index_file.read_records(indexed.path, rows[-1], indexed.per_span)
         if records is None:
             raise OSError(f"The index {indexed.path} is gone or damaged. Call load_numpy again.")
         # An example's number plus its file's shift is its row among the records.
@@ -83,7 +83,7 @@ class Index:
         self._counts = records[:, OFFSET_WORDS:]
         self._columns = {key: n for n, key in enumerate(indexed.per_span)}
         self._per_span = np.array(list(indexed.per_span.values()))
-        self._first_spans = np.cumsum(np.append(0, self._spans_in(self._counts).sum(1)))
+        self._first_spans = np.cumsum(np.append(0, spans_in(self._counts, self._per_span).sum(1)))
         spans = np.memmap(indexed.path, WORD, "r")[: self._first_spans[-1] * SPAN_WORDS]
         self._spans = np.asarray(spans).reshape(-1, SPAN_WORDS)
 
@@ -96,7 +96,7 @@ class Index:
         files = self._split.starts.searchsorted(examples, "right") - 1
         rows = examples + self._shifts[files - self._indexed.files.start]
         counts = self._counts[rows].astype(np.int64)
-        spans = self._spans_in(counts)
+        spans = spans_in(counts, self._per_span)
         where = _Where(
             files,
             self._offsets[rows],
@@ -104,9 +104,6 @@ class Index:
             self._first_spans[rows, None] + spans.cumsum(1) - spans,
         )
         return [self._column(leaf, where) for leaf in leaves]
-
-    def _spans_in(self, counts: np.ndarray) -> np.ndarray:
-        return -(-np.where(counts == MISSING, 0, counts).astype(np.int64) // self._per_span)
 
     def _column(self, leaf: Leaf, where: _Where) -> Column:
         lists, parsed = record_layout.wanted([leaf]), {}
@@ -170,7 +167,7 @@ class Index:
             files.tolist(),
             (records + starts).tolist(),
             lengths.tolist(),
-            checks.tolist(),
+            (checks ^ spans.astype(WORD)).tolist(),
             strict=True,
         )
         payloads = []

@@ -3,9 +3,11 @@
 A tfrecord file is not compressed, so each value lies at a fixed offset. The index cuts every list
 into spans: a string, or a few hundred bytes of numbers. Its file holds little-endian uint32:
 
-    for each span:    its offset in the record, its length, and its CRC-32C
+    for each span:    its offset in the record, its length, and its CRC-32C xor its number
     for each record:  its offset in its file in two words, and each list's number of values
     last:             the CRC-32C of the rows for records
+
+The number makes a span's row fail its check anywhere but in its own place.
 """
 
 from __future__ import annotations
@@ -32,6 +34,8 @@ WORD = np.dtype("<u4")
 SPAN_WORDS, OFFSET_WORDS = 3, 2
 # The number of values of a list that a record does not have.
 MISSING = 2**32 - 1
+# Part of an index's name. Raise it when the layout of the file changes.
+_FORMAT = 2
 
 
 def find_or_build(
@@ -46,15 +50,15 @@ def find_or_build(
     stem = os.fspath(cache.path_for(repr(("index", [state[0] for state in states])), ""))
     if "://" in stem:
         return None
-    version = hashlib.sha256(repr((states, per_span)).encode()).hexdigest()[:16]
+    version = hashlib.sha256(repr((_FORMAT, states, per_span)).encode()).hexdigest()[:16]
     path, draft = pathlib.Path(f"{stem}.{version}.index"), pathlib.Path(f"{stem}.draft")
-    shape = (sum(file.examples_in_shard for file in files), len(per_span))
-    if read_records(path, *shape) is not None:
+    records = sum(file.examples_in_shard for file in files)
+    if read_records(path, records, per_span) is not None:
         return path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{stem}.lock"):
-            if read_records(path, *shape) is None:
+            if read_records(path, records, per_span) is None:
                 for stale in path.parent.glob(f"{draft.stem}.*.index"):
                     stale.unlink()
                 try:
@@ -72,24 +76,37 @@ def find_or_build(
     return path
 
 
-def read_records(path: pathlib.Path, records: int, lists: int) -> np.ndarray | None:
-    """Gives the rows for records, or None if the index is missing or damaged."""
-    size = records * (OFFSET_WORDS + lists) * WORD.itemsize
+def read_records(
+    path: pathlib.Path, records: int, per_span: Mapping[str, int]
+) -> np.ndarray | None:
+    """Gives the rows for records, or None if the index is missing or damaged.
+
+    Spans are found by counting, so the file must hold exactly as many as the rows say.
+    """
+    width = OFFSET_WORDS + len(per_span)
+    size = records * width * WORD.itemsize
     try:
         with path.open("rb") as stream:
-            stream.seek(-size - WORD.itemsize, os.SEEK_END)
+            span_bytes = stream.seek(-size - WORD.itemsize, os.SEEK_END)
             rows, check = stream.read(size), int.from_bytes(stream.read(), "little")
     except OSError:
         return None
     if google_crc32c.value(rows) != check:
         return None
-    return np.frombuffer(rows, WORD).reshape(records, OFFSET_WORDS + lists)
+    found = np.frombuffer(rows, WORD).reshape(records, width)
+    spans = spans_in(found[:, OFFSET_WORDS:], np.array(list(per_span.values()))).sum()
+    return found if span_bytes == spans * SPAN_WORDS * WORD.itemsize else None
+
+
+def spans_in(counts: np.ndarray, per_span: np.ndarray) -> np.ndarray:
+    """Gives the number of spans of each list, from its number of values."""
+    return -(-np.where(counts == MISSING, 0, counts).astype(np.int64) // per_span)
 
 
 def _write(
     stream: IO[bytes], files: Sequence[FileInstruction], per_span: Mapping[str, int], name: str
 ) -> None:
-    rows = bytearray()
+    rows, written = bytearray(), 0
     total = sum(os.path.getsize(file.filename) for file in files)
     with tqdm.tqdm(
         total=total, desc=f"Indexing {name}", unit="B", unit_scale=True, delay=1, file=sys.stderr
@@ -106,7 +123,10 @@ def _write(
                     for _, each in lists
                     for start, stop in each
                 ]
-                stream.write(np.array(spans, WORD).tobytes())
+                table = np.array(spans, WORD).reshape(-1, SPAN_WORDS)
+                table[:, -1] ^= np.arange(written, written + len(table)).astype(WORD)
+                stream.write(table.tobytes())
+                written += len(table)
                 offset = divmod(reader.offset_of(row), 2**32)
                 rows += np.array([*offset, *(count for count, _ in lists)], WORD).tobytes()
                 bar.update(len(record))
