@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow as tf
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number, Tree
 from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.decoded import window_axes
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field
@@ -22,6 +24,10 @@ def leaves_of(example: Tree) -> list[Tree]:
 
 def schema_of(spec: Tree, batched: bool = False) -> Schema:
     fields = []
+    # A sample with a window axis looks like a batch, but no batch holds a scalar.
+    allows_windows = batched or any(
+        isinstance(leaf, tf.TensorSpec) and leaf.shape.rank == 0 for leaf in leaves_of(spec)
+    )
     for path, leaf in sorted(paths.flatten(spec).items()):
         values = leaf.values if isinstance(leaf, Padded) else leaf
         if not isinstance(values, tf.TensorSpec):
@@ -34,16 +40,21 @@ def schema_of(spec: Tree, batched: bool = False) -> Schema:
                 f"{path or 'The element'} has the shape {values.shape}. It needs a known rank"
                 f"{' and a batch axis' if batched else ''}: set it with tf.ensure_shape."
             )
-        if isinstance(leaf, Padded) and leaf.sizes.shape.rank != len(leaf.lengths) + 1 + batched:
+        dims = tuple(values.shape)[batched:]
+        windows = window_axes(leaf) - batched if isinstance(leaf, Padded) else 0
+        if windows and not (windows == 1 and allows_windows and dims[0] is not None):
             kind = (
                 ("a batch", "use sf.rebatch")
                 if not batched
                 else ("no batch", "use sf.padded_batch")
             )
             raise ValueError(f"{path or 'The element'} is {leaf}, which is {kind[0]}: {kind[1]}.")
-        dims = tuple(values.shape)[batched:]
-        layout = (len(leaf.lengths), leaf.sizes.shape[-1]) if isinstance(leaf, Padded) else ()
-        fields.append(bare_field(path, dims, np.dtype(values.dtype.as_numpy_dtype), *layout))
+        layout = (
+            (windows + len(leaf.lengths), leaf.sizes.shape[-1]) if isinstance(leaf, Padded) else ()
+        )
+        field = bare_field(path, dims, np.dtype(values.dtype.as_numpy_dtype), *layout)
+        levels = tuple(level._replace(is_sequence=level.depth >= windows) for level in field.levels)
+        fields.append(dataclasses.replace(field, levels=levels))
     return Schema(tuple(fields), paths.skeleton(spec))
 
 
@@ -52,8 +63,22 @@ def measure(fields: Sequence[FieldSpec], leaves: Sequence[Tree]) -> tf.Tensor:
     extents: list[Number] = []
     for field, leaf in zip(fields, leaves, strict=True):
         values, lengths, sizes = leaf if isinstance(leaf, Padded) else (leaf, (), None)
-        extents += extents_of(tf_ops, field, lengths, sizes, tf_ops.shape(values)).values()
+        extents += extents_of(
+            tf_ops, field, lengths_by_level(field, lengths), sizes, tf_ops.shape(values)
+        ).values()
     return tf_ops.int32(extents)
+
+
+def lengths_by_level(field: FieldSpec, lengths: Sequence[tf.Tensor]) -> list[Tree]:
+    """Puts None before a `Padded`'s lengths if it has a window axis, which has none."""
+    return [None for level in field.levels if not level.is_sequence] + list(lengths)
+
+
+def member_shapes(field: FieldSpec, dims: list[Number]) -> list[list[Number]]:
+    """Gives the shapes of a batch's values and, if it is `Padded`, of its lengths and sizes."""
+    lengths = [dims[: level.depth + 1] for level in field.levels if level.is_sequence]
+    sizes = [*dims[: len(field.levels) + 1], field.sized]
+    return [dims, *lengths, sizes] if field.padded else [dims]
 
 
 def from_shapes(field: FieldSpec, values: tf.Tensor, shapes: tf.Tensor) -> Padded:
@@ -75,12 +100,14 @@ def refit(field: FieldSpec, batch: Padded, rows: Number, sizing: Sizing) -> Tree
     """Trims or pads all members of a batch to what the plan asks."""
     real, *shape = tf_ops.shape(batch.values)
     dims = sizing.dims(
-        tf_ops, field, extents_of(tf_ops, field, batch.lengths, batch.sizes, shape), rows
+        tf_ops,
+        field,
+        extents_of(tf_ops, field, lengths_by_level(field, batch.lengths), batch.sizes, shape),
+        rows,
     )
-    lengths = tuple(tf_ops.fit(level, dims[: i + 1]) for i, level in enumerate(batch.lengths))
-    sizes = (
-        tf_ops.fit(batch.sizes, [*dims[: len(lengths) + 1], field.sized]) if field.padded else None
-    )
+    shapes = member_shapes(field, dims)
+    lengths = tuple(map(tf_ops.fit, batch.lengths, shapes[1:]))
+    sizes = tf_ops.fit(batch.sizes, shapes[-1]) if field.padded else None
     return sizing.finish(
         tf_ops, field, Padded(tf_ops.fit(batch.values, dims), lengths, sizes), real
     )

@@ -11,7 +11,13 @@ from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.tfdata import stages
-from tfds_seqfeat.engines.tfdata.leaves import from_shapes, leaves_of, schema_of
+from tfds_seqfeat.engines.tfdata.leaves import (
+    from_shapes,
+    leaves_of,
+    lengths_by_level,
+    member_shapes,
+    schema_of,
+)
 from tfds_seqfeat.engines.tfdata.raw_stages import light_map
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 
@@ -72,7 +78,7 @@ def rebatch(dataset: Dataset, size: int, padding_values: Tree) -> Dataset:
         shapes = [
             shape
             for field, full in zip(fields, dims, strict=True)
-            for shape in _member_shapes(field, full)
+            for shape in member_shapes(field, full)
         ]
         parts = tf.nest.pack_sequence_as(parts_spec, _join(lists, specs, shapes, starts, low, high))
         leaves = [
@@ -106,7 +112,7 @@ def _measured(fields: list[FieldSpec], leaves: list[Tree]) -> tuple[tf.Tensor, t
         for axis in field.unknown_axes:
             if axis < depth + field.sized:
                 found = (
-                    leaf.lengths[axis]
+                    lengths_by_level(field, leaf.lengths)[axis]
                     if axis < depth
                     else tf.gather(leaf.sizes, axis - depth, axis=-1)
                 )
@@ -116,12 +122,6 @@ def _measured(fields: list[FieldSpec], leaves: list[Tree]) -> tuple[tf.Tensor, t
             extents.append(tf.maximum(found, 0)[:, None])
         parts.append(leaf)
     return tf.concat(extents, 1), tuple(parts)
-
-
-def _member_shapes(field: FieldSpec, dims: list[Number]) -> list[list[Number]]:
-    depth = len(field.levels)
-    lengths = [dims[: i + 1] for i in range(depth)]
-    return [dims, *lengths, [*dims[: depth + 1], field.sized]] if field.padded else [dims]
 
 
 def _join(
