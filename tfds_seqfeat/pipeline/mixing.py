@@ -75,6 +75,12 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
             f"{problem}: {one.path!r} is {_described(one)} in one, and {_described(other)} in the "
             f"other. Declare them alike, or make them so in the transform of an sf.Source{padding}."
         )
+    kernels = {f.content.interpolation for f in (one, other) if isinstance(f.content, Images)}
+    if len(kernels - {"linear"}) > 1:  # A batch is resampled in one way, and crops suit any.
+        raise ValueError(
+            f"{problem}: their own steps resize {one.path!r} with the interpolations "
+            f"{sorted(kernels)}. Give them the same one."
+        )
     levels = [
         a._replace(
             length=a.length if a.length == b.length else None,
