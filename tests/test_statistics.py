@@ -1,0 +1,136 @@
+"""`sf.statistics` against NumPy, and what `inspect` shows of them."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from helpers import image
+
+import tfds_seqfeat as sf
+
+RNG = np.random.default_rng(0)
+ACTIONS = [RNG.normal([1e4, 0, -3], 2, (n % 7 * 9, 3)).astype(np.float32) for n in range(30)]
+ALL = np.concatenate(ACTIONS)
+MODULE = sys.modules[sf.statistics.__module__]
+
+
+class Undecodable(sf.Image):
+    def encode_example(self, pixels):
+        return super().encode_example(pixels)[:-9]
+
+
+@pytest.fixture(scope="module")
+def robot(build):
+    step = {
+        "action": tfds.features.Tensor(shape=(3,), dtype=np.float32),
+        "points": tfds.features.Tensor(shape=(None, 3), dtype=np.float32),
+        "up": np.bool_,
+        "text": tfds.features.Text(),
+    }
+    features = {
+        "id": np.int64,
+        "photo": Undecodable(),
+        "none": sf.Sequence(np.float32),
+        "odd": np.float32,
+        "steps": sf.Sequence(step),
+    }
+    examples = [
+        {
+            "id": n,
+            "photo": image(6, 6),
+            "none": [],
+            "odd": np.inf if n == 3 else 0.0,
+            "steps": [
+                {"action": x, "points": np.tile(x, (t % 3, 1)), "up": x[1] > 0, "text": "go"}
+                for t, x in enumerate(actions)
+            ],
+        }
+        for n, actions in enumerate(ACTIONS)
+    ]
+    return build(features, examples, shards=3)
+
+
+def check(found, values):
+    values = np.asarray(values, np.float64)
+    low, high = np.quantile(values, [0.01, 0.99], 0)
+    expected = {name: getattr(values, name)(0) for name in ("mean", "std", "min", "max")}
+    expected.update(count=len(values), q01=low, q99=high)
+    assert found.keys() == expected.keys()
+    for name, wanted in expected.items():
+        assert np.shape(found[name]) == np.shape(wanted)
+        np.testing.assert_allclose(found[name], wanted, rtol=1e-9, err_msg=name)
+
+
+def test_numeric_leaves_equal_numpy_and_no_image_is_decoded(robot):
+    found = sf.statistics(robot, split="train", fields=["steps", "id", "none"])
+    assert sorted(found) == ["id", "none", "steps/action", "steps/points", "steps/up"]
+    check(found["id"], range(30))
+    check(found["steps/action"], ALL)
+    check(found["steps/up"], ALL[:, 1] > 0)
+    check(
+        found["steps/points"], [x for a in ACTIONS for t, x in enumerate(a) for _ in range(t % 3)]
+    )
+    assert found["none"]["count"] == 0 and np.isnan(found["none"]["mean"])
+
+
+def scaled(factor):
+    def scale(example):
+        action = example["steps"]["action"]
+        return {**example, "steps": {"action": action._replace(values=action.values * factor)}}
+
+    return sf.Map(scale, decode=False)
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([], np.concatenate(ACTIONS[5:20])),
+        ([sf.Clip(2, fields="steps")], np.concatenate([x[:2] for x in ACTIONS[5:20]])),
+        ([sf.Windows("steps", stride=4)], np.concatenate([x[::4] for x in ACTIONS[5:20]])),
+        ([scaled(2)], np.concatenate(ACTIONS[5:20]) * 2),
+        ([scaled(4)], np.concatenate(ACTIONS[5:20]) * 4),
+    ],
+    ids=["no step", "clip", "windows", "function", "function of the same name"],
+)
+def test_a_source_has_its_split_and_steps(robot, steps, expected):
+    source = sf.Source(robot, split="train[5:20]", transform=steps)
+    check(sf.statistics(source, fields="steps/action")["steps/action"], expected)
+
+
+def test_results_are_kept_for_each_split(robot, monkeypatch):
+    check(sf.statistics(robot, split="train[:9]", fields="id")["id"], range(9))
+    check(sf.statistics(robot, split="train[9:18]", fields="id")["id"], range(9, 18))
+    monkeypatch.setattr(MODULE, "Reader", None)
+    check(sf.statistics(robot, split="train[:9]", fields="id")["id"], range(9))
+
+
+def test_quantiles_of_many_elements_come_from_a_fair_seeded_sample(build, monkeypatch, tmp_path):
+    rising = [{"x": np.arange(n, n + 1000)} for n in range(0, 20_000, 1000)]
+    builder = build({"x": sf.Sequence(np.int64)}, rising)
+    monkeypatch.setattr(MODULE, "_SAMPLE_ELEMENTS", 1000)
+    results = []
+    for folder in "ab":
+        monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path / folder))
+        results.append(sf.statistics(builder, split="train", fields="x")["x"])
+    found, again = results
+    assert found == again
+    assert (found["count"], found["mean"], found["max"]) == (20_000, 9999.5, 19_999)
+    assert 0.1 < abs(found["q01"] - 199.99) < 200 and abs(found["q99"] - 19_799) < 200
+
+
+@pytest.mark.parametrize("path", ["photo", "steps/text", "nothing"])
+def test_a_path_without_numbers_is_refused(robot, path):
+    with pytest.raises(ValueError, match=f"'{path}'.*steps/action"):
+        sf.statistics(robot, split="train", fields=path)
+
+
+def test_inspect_shows_them_as_text_and_as_strict_json(robot):
+    report = sf.inspect(robot, progress=False)
+    fields = json.loads(report.to_json(), parse_constant=pytest.fail)["fields"]
+    check(fields["steps/action"]["statistics"], ALL)
+    assert fields["odd"]["statistics"]["max"] is None
+    assert not any(fields[path]["statistics"] for path in ("photo", "steps/text", "none"))
+    lines = [line.split() for line in str(report).splitlines()]
+    assert ["mean", "14.5"] in lines and ["max", *(f"{x:.4g}" for x in ALL.max(0))] in lines
