@@ -144,7 +144,7 @@ SCENES = 23
 
 @pytest.fixture(scope="module")
 def scenes(build):
-    """Photos of 0 to 39 pixels a side, with 0 to 3 objects and 1 to 8 times."""
+    """Photos of 0 to 39 pixels a side, with 0 to 3 objects, 1 to 8 times and 0 to 4 views."""
     rng = random.Random(0)
 
     def scene(number):
@@ -157,13 +157,15 @@ def scenes(build):
             for n in range(rng.randrange(4))
         ]
         times = list(range(rng.randint(1, 8)))
-        return {"id": number, "photo": image(*size), "objects": objects, "times": times}
+        sequences = {"objects": objects, "times": times, "views": list(range(number % 5))}
+        return {"id": number, "photo": image(*size), **sequences}
 
     features = {
         "id": np.int64,
         "photo": sf.Image(encoding_format="zstd"),
         "objects": sf.Sequence({"mask": sf.Mask(), "box": tfds.features.BBoxFeature()}),
         "times": sf.Sequence(np.int32),
+        "views": sf.Sequence(np.int32),
     }
     return build(features, [scene(number) for number in range(SCENES)], shards=3)
 
@@ -191,7 +193,10 @@ FILTER = sf.Filter(lambda example: example["id"] % 3 > 0)
 
 
 def random_steps(rng, turn):
-    """Turns 0 and 1 use every kind of step between them, and later ones draw a few."""
+    """Turns 0 and 1 use every kind of step between them, and later ones draw a few.
+
+    Every third turn also has windows, at any place.
+    """
     size = (rng.randint(4, 30), rng.randint(4, 30))
     start, short = (
         rng.choice([0, 1, -2, "center", "random"]),
@@ -215,6 +220,10 @@ def random_steps(rng, turn):
     ]
     steps = every[turn::2] if turn < 2 else rng.choices(every, k=rng.randint(2, 6))
     rng.shuffle(steps)
+    if turn % 3 == 1:
+        offsets, edge = rng.choice([None, [-1, 0], [0, 2]]), rng.choice(["repeat", "drop"])
+        windows = sf.Windows("views", offsets, stride=rng.randint(1, 2), edge=edge, limit=2)
+        steps.insert(rng.randint(0, len(steps)), windows)
     return steps
 
 
@@ -244,13 +253,29 @@ def interrupted(dataset, count, path):
     return list(map(to_numpy, [*head, *second]))
 
 
+def samples_of(number, steps):
+    """Counts the samples that a scene gives."""
+    count, length = int(number % 3 > 0 or FILTER not in steps), number % 5
+    for step in (step for step in steps if isinstance(step, sf.Windows)):
+        reach = step.offsets if step.offsets and step.edge == "drop" else [0]
+        fitting = [all(0 <= t + n < length for n in reach) for t in range(0, length, step.stride)]
+        count *= min(sum(fitting), step.limit)
+    return count
+
+
 def check_against_a_plain_reading(scenes, batches, arguments):
     """Functions draw differently in each reader, so the times that they cut are not compared."""
     steps = arguments["transform"]
-    assert sorted(ids(batches)) == [n for n in range(SCENES) if n % 3 or FILTER not in steps], steps
+    assert sorted(ids(batches)) == [
+        n for n in range(SCENES) for _ in range(samples_of(n, steps))
+    ], steps
     plain = Reader("numpy")(scenes, batch_size=SCENES, transform=steps, seed=arguments["seed"])
-    found = sorted(unbatched(batches), key=lambda example: example["id"])
-    for ours, theirs in zip(found, unbatched(plain), strict=True):
+    found, expected = (
+        sorted(unbatched(each), key=lambda x: (x["id"], x.get("window_index")))
+        for each in (batches, plain)
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_same(ours["views"], theirs["views"])
         assert ours["photo"].shape == theirs["photo"].shape, steps
         assert_same(list(ours["objects"]["mask"]), list(theirs["objects"]["mask"]))
         np.testing.assert_allclose(ours["objects"]["box"], theirs["objects"]["box"], atol=1e-6)
