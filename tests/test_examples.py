@@ -144,7 +144,7 @@ def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
 def test_the_robot_recipe_never_imports_tensorflow(recipe_data, tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(recipe_data, tmp_path / "data")
-    ((_, code),) = blocks(ROOT / "docs/robots.md")
+    _, code = blocks(ROOT / "docs/robots.md")[0]
     report = """
 import sys
 has_wrist, wrist = batch["field_mask"]["images/wrist"], batch["images"]["wrist"].values

@@ -160,8 +160,8 @@ def test_differing_fields_are_refused(one_arm, two_arms, reader):
 
 
 def test_sources_that_interpolate_differently_are_refused(one_arm):
-    steps = [sf.Resize((7, 9), interpolation=name) for name in ("nearest", "bilinear")]
-    with pytest.raises(ValueError, match=r"'steps/top' with .*\['bilinear', 'nearest'\]"):
+    steps = [sf.Resize((7, 9), interpolation=name) for name in ("linear", "bilinear")]
+    with pytest.raises(ValueError, match=r"'steps/top' with .*\['bilinear', 'linear'\]"):
         mixed(NUMPY, *(sf.Source(one_arm, transform=step) for step in steps))
 
 

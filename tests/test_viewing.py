@@ -105,5 +105,6 @@ def test_padded_in_a_notebook(clips, reader):
         repr(frames["time"]) == "Padded(values=int32[2,7], lengths=(int32[2]), sizes=int32[2,7,0])"
     )
     example = sf.Padded(image(3, 3, 1, np.float32), (), np.int32([2, 2]))
-    for padded in (*frames.values(), example):
+    windows = reader.load(clips, batch_size=2, transform=[sf.Windows("frames", [-1, 0])])
+    for padded in (*frames.values(), example, next(iter(windows))["frames"]["image"]):
         assert PIL.Image.open(io.BytesIO(padded._repr_png_())).width > 100

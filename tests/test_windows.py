@@ -456,3 +456,59 @@ def test_the_index_shuffles_uniformly_and_a_pool_only_within_itself(stored):
     assert abs(gap(places) - 44 / 3) < 1.5
     assert np.abs(places.mean(0) - 21).max() < 7
     assert 2 < gap(positions(stored["parquet"], 10)) < 10
+
+
+@pytest.fixture(scope="module")
+def counted(build):
+    """Builds episodes of given lengths. Step n of episode e has the number 100 e + n."""
+
+    def episodes(lengths):
+        steps = sf.Sequence({"image": sf.Image(), "number": np.int32})
+        written = [
+            {
+                "steps": {
+                    "image": [image(1, n + 1) for n in range(length)],
+                    "number": [100 * e + n for n in range(length)],
+                }
+            }
+            for e, length in enumerate(lengths)
+        ]
+        return build({"steps": steps}, written)
+
+    return episodes
+
+
+@pytest.mark.parametrize("before", [[], [sf.Clip(9, start="random")]])
+def test_hosts_with_different_seeds_share_no_drawn_sample(counted, before):
+    builder = counted([5, 1, 0, 19, 12, 3, 17, 2, 20, 4, 30, 1, 1, 16])
+    steps = [*before, sf.Windows("steps", limit=None if before else 9)]
+    for hosts in range(2, 17):
+        shards = [
+            [
+                int(x["steps"]["number"])
+                for x in sf.load_numpy(
+                    builder, split="train", transform=steps, shard=(n, hosts), seed=n
+                )
+            ]
+            for n in range(hosts)
+        ]
+        found = [number for shard in shards for number in shard]
+        assert len(found) == len(set(found)) == 71
+        assert np.ptp(list(map(len, shards))) <= 9
+
+
+def test_relabelling_episodes_of_one_length_windows_every_leaf(counted, reader):
+    def relabel(episode):
+        steps = episode["steps"]
+        return {"steps": {"image": steps["image"][1:], "previous": steps["number"].values[:-1]}}
+
+    steps = [sf.Map(relabel, decode=False), sf.Windows("steps", [0, 1])]
+    (batch,) = reader(counted([3, 3]), batch_size=8, transform=steps)
+    assert batch["steps"]["previous"].tolist() == [[0, 1], [1, 1], [100, 101], [101, 101]]
+    assert batch["steps"]["image"].sizes[..., 1].tolist() == [[2, 3], [3, 3]] * 2
+
+
+def test_a_renamed_sequence_of_one_length_is_still_summarised_by_element(counted):
+    source = sf.Source(counted([3, 3]), transform=lambda e: {"n": e["steps"]["number"].values * 2})
+    found = sf.statistics(source, split="train", fields="n")["n"]
+    assert (found["count"], found["mean"].tolist()) == (6, 102)

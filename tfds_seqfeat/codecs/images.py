@@ -31,14 +31,14 @@ class Images:
     Attributes:
         spec: What is declared of the images before their views.
         viewed: Whether each image has a view pending.
-        interpolation: How the views are resampled.
+        interpolation: How the views are resampled, or None if they only crop and flip.
         shortest: The least that a side can be after the views, in an image that has pixels.
         flat: Whether the images are `[height, width]`, with no axis for their one channel.
     """
 
     spec: fmt.ImageSpec
     viewed: bool = False
-    interpolation: Interpolation = "linear"
+    interpolation: Interpolation | None = None
     shortest: int = 1
     flat: bool = False
 
@@ -84,7 +84,9 @@ class Images:
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
         data, headers, views = probed["data"], probed["headers"], probed.get("views")
-        return canvas_of(xp).paint(data, headers, self.spec, tops, size, views, self.interpolation)
+        return canvas_of(xp).paint(
+            data, headers, self.spec, tops, size, views, self.interpolation or "linear"
+        )
 
     def open(self, xp: Backend, column: Column) -> Elements:
         probed = self.probed(xp, column.values)

@@ -73,12 +73,10 @@ def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolatio
     for factor in fmt.JPEG_REDUCTIONS[1:] if interpolation == "bilinear" else ():
         fits = is_jpeg & xp.every(step >= factor * LEAST_STEP_AFTER_REDUCING)
         reduction = xp.where(fits[:, None], np.float64(factor), reduction)
-    whole, low, high, step = (
-        -xp.floor(-whole / reduction),
-        low / reduction,
-        high / reduction,
-        step / reduction,
-    )
+    whole = -xp.floor(-whole / reduction)
+    low = low / reduction
+    high = high / reduction
+    step = step / reduction
 
     # A crop along pixel edges is resampled by itself. Any other needs its neighbours too.
     start, stop = xp.floor(low + _ROUNDING), -xp.floor(_ROUNDING - high)

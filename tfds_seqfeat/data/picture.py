@@ -56,7 +56,8 @@ def draw(
         large: The names of those to draw large.
     """
     fields = {
-        name: tree.map_structure(frameworks.to_numpy, padded) for name, padded in fields.items()
+        name: _with_all_lengths(tree.map_structure(frameworks.to_numpy, padded))
+        for name, padded in fields.items()
     }
     count = len(next(iter(fields.values())).values)
     blocks = [
@@ -83,6 +84,13 @@ def draw(
     if count > _MOST_ROWS:
         blocks.append(_text(f"and {count - _MOST_ROWS} more examples"))
     return _framed(_line(blocks, down=True), _PAPER)
+
+
+def _with_all_lengths(padded: Tree) -> Tree:
+    """An axis without lengths, such as a window's, is drawn as a sequence that is always full."""
+    shape, given = padded.sizes.shape[:-1], {level.ndim: level for level in padded.lengths}
+    lengths = (given.get(n, np.full(shape[:n], shape[n])) for n in range(1, len(shape)))
+    return padded._replace(lengths=tuple(lengths))
 
 
 def notebook_png(padded: Tree) -> bytes | None:

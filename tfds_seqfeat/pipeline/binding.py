@@ -111,14 +111,18 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
     return Binder(inputs, options, runner, roles, repr([binder.steps for binder in binders]))
 
 
-def nothing_stays(inputs: Sequence[Input], runner: Runner, *options: str) -> ValueError:
+def nothing_stays(
+    inputs: Sequence[Input], runner: Runner, *options: str, shard: tuple[int, int] = (0, 1)
+) -> ValueError:
     """Gives the error for sources of which no sample stays, naming what is at fault."""
     names = ", ".join(one.split.name for one in inputs)
     if inputs[0].windows and (reason := windowing.why_no_sample(inputs[0], runner)):
         return ValueError(f"{names}: {reason}")
+    if shard[1] > 1:
+        names += f" in shard {shard[0]} of {shard[1]}"
     return ValueError(
         f"{' or '.join([*inputs[0].drops, *options])} drops every example that would be read of "
-        f"{names}. Loosen it, or leave that source out."
+        f"{names}. Loosen it, or {'use fewer shards' if shard[1] > 1 else 'leave that source out'}."
     )
 
 

@@ -171,7 +171,7 @@ def _check_something_stays(
     for group in [[one] for one in inputs] if options.epochs is None else [inputs]:
         if group and not any(map(keeps_any, group)):
             lengths = [f"max_length={limited.options.max_length}"] if limited else []
-            raise nothing_stays(group, runner, *lengths)
+            raise nothing_stays(group, runner, *lengths, shard=shard)
 
 
 def _extents(fields: Sequence[FieldSpec], xp: Backend, block: Block) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.pipeline.shards import balanced_cuts
 from tfds_seqfeat.steps.step import Expansion, Stage
 from tfds_seqfeat.storage.index import IndexedFiles
 from tfds_seqfeat.storage.splits import StoredSplit
@@ -25,18 +26,28 @@ class Windowing:
         before: The stages that see whole examples.
         stage: The stage that makes samples of them.
         starts: The number of each example's first sample, and last the number of all samples.
+        by_chance: Whether a draw or a function has a say in which samples an example gives. Hosts
+            may not agree on those, so each example must then lie whole in one shard.
         pool: How many examples are held to shuffle their samples, where there is no index.
     """
 
     before: tuple[Stage, ...]
     stage: Expansion
     starts: np.ndarray
+    by_chance: bool
     pool: int
+    _cuts: dict[int, list[int]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @property
     def exact(self) -> bool:
         """Whether `starts` counts the samples."""
         return not any(stage.calls_function or stage.random_sizes for stage in self.before)
+
+    def cuts(self, shards: int) -> list[int]:
+        """Gives the sample numbers at which to cut, if each example must lie in one shard."""
+        if shards not in self._cuts:
+            self._cuts[shards] = balanced_cuts(self.starts, shards).tolist()
+        return self._cuts[shards]
 
     def numbers(self, xp: Backend, examples: Array, nths: Array) -> Array:
         """Gives the numbers of samples, from those of their examples and their places in them."""
@@ -118,7 +129,9 @@ class Input:
         return int(self.windows.starts[-1]) if self.windows else self.split.size
 
     def shard(self, index: int, count: int) -> range:
-        """Gives one of `count` runs of sample numbers, which differ by at most one in length."""
+        """Gives one of `count` runs of sample numbers, which are as equal as can be."""
+        if self.windows and self.windows.by_chance:
+            return range(*self.windows.cuts(count)[index : index + 2])
         return range(self.size * index // count, self.size * (index + 1) // count)
 
     def examples_of(self, samples: range) -> range:

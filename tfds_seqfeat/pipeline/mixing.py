@@ -75,8 +75,10 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
             f"{problem}: {one.path!r} is {_described(one)} in one, and {_described(other)} in the "
             f"other. Declare them alike, or make them so in the transform of an sf.Source{padding}."
         )
-    kernels = {f.content.interpolation for f in (one, other) if isinstance(f.content, Images)}
-    if len(kernels - {"linear"}) > 1:  # A batch is resampled in one way, and crops suit any.
+    kernels = {
+        kernel for f in (one, other) if (kernel := getattr(f.content, "interpolation", None))
+    }
+    if len(kernels) > 1:  # A batch is resampled in one way, and crops suit any.
         raise ValueError(
             f"{problem}: their own steps resize {one.path!r} with the interpolations "
             f"{sorted(kernels)}. Give them the same one."
@@ -134,8 +136,7 @@ def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
             files=ours.spec.files or theirs.spec.files,
             raw=ours.spec.raw or theirs.spec.raw,
         )
-        # A crop alone leaves the default, "linear", under which any of them copies pixels.
-        kernel = theirs.interpolation if ours.interpolation == "linear" else ours.interpolation
+        kernel = ours.interpolation or theirs.interpolation
         return Images(
             spec,
             ours.viewed or theirs.viewed,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
+import reprlib
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
@@ -101,7 +102,8 @@ class Options:
             isinstance(w, numbers.Real) and 0 < float(w) < math.inf for w in mixture.values()
         ):
             raise ValueError(
-                f"A mixture needs a positive weight for each source, but is {mixture!r}."
+                f"source must be a dataset, or {{source: weight}} with a positive weight for each, "
+                f"but is {reprlib.repr(mixture)}."
             )
         return {
             source if isinstance(source, Source) else Source(source): weight / sum(mixture.values())

@@ -95,10 +95,8 @@ class StoredSurvey:
     def _blocks(self, ranges: Iterable[range], bounded: bool) -> Iterator[np.ndarray]:
         yield self._nothing
         one = self._input
-        reader, run = (
-            Reader(dataclasses.replace(one, index=None)),
-            step.bound if bounded else step.run,
-        )
+        reader = Reader(dataclasses.replace(one, index=None))
+        run = step.bound if bounded else step.run
         for wanted in ranges:
             for samples in reader.unprepared(wanted, bounding=bounded and not self.repeatable):
                 yield self._measure(numpy_ops, run(numpy_ops, one.stages, samples))

@@ -41,7 +41,10 @@ def with_windows(
     """
     if one.windows:
         raise ValueError(f"{one.split.name} has sf.Windows twice. Give each source at most one.")
-    windows = Windowing(one.stages, stage, np.arange(one.split.size + 1), pool=one.split.block)
+    by_chance = stage.draws_samples or one.calls_function or one.random
+    windows = Windowing(
+        one.stages, stage, np.arange(one.split.size + 1), by_chance, one.split.block
+    )
     if options.uses_index and all(earlier.positional for earlier in one.stages):
         one = dataclasses.replace(one, index=index_of(one.split, range(one.split.size), one.leaves))
     if windows.exact:

@@ -37,6 +37,10 @@ class Anchors(Expansion):
     limit: int | None
     before: Schema
 
+    @property
+    def draws_samples(self) -> bool:
+        return self.limit is not None
+
     def lengths(self, xp: Backend, examples: Block) -> Array:
         first, *others = self.offsets
         fields, splits = self.before.fields, examples.columns[first].splits[0]
@@ -50,7 +54,8 @@ class Anchors(Expansion):
                         xp.take(lengths_of(splits), odd),
                     ),
                     *(f"elements and {fields[i].path} has", xp.take(lengths_of(theirs), odd)),
-                    "but all leaves of its sequence must be equally long. Cut or pad them alike.",
+                    "but all leaves of its sequence must be equally long. Cut or pad them alike;",
+                    "an sf.Encoded takes a slice.",
                 )
                 splits = xp.checked(splits, xp.count(odd) < 1, problem)
         return lengths_of(splits)

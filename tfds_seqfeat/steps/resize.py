@@ -93,18 +93,14 @@ class Resize(Geometric):
             new, of = longer * 0 + self.size[axis], old[:, axis : axis + 1]
         elif self._min_sides:
             choice = below(xp, uniform, len(self._min_sides))
-            new, of = (
-                xp.take(np.array(self._min_sides, np.int64), choice),
-                xp.minimum(old[:, :1], old[:, 1:]),
-            )
+            new = xp.take(np.array(self._min_sides, np.int64), choice)
+            of = xp.minimum(old[:, :1], old[:, 1:])
         else:
             new = of = longer
         if self.max_side:
             too_long = longer * new > of * self.max_side
-            new, of = (
-                xp.where(too_long, np.int64(self.max_side), new),
-                xp.where(too_long, longer, of),
-            )
+            new = xp.where(too_long, np.int64(self.max_side), new)
+            of = xp.where(too_long, longer, of)
         rounded = (2 * old * new + of) // xp.maximum(2 * of, 1)
         scaled = xp.float64(xp.maximum(rounded, xp.minimum(old, 1)))
         return Change.resize(
@@ -155,10 +151,8 @@ class ScaleJitter(Geometric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        size, scale = (
-            image_size("ScaleJitter size", self.size),
-            positive_range("ScaleJitter scale", self.scale),
-        )
+        size = image_size("ScaleJitter size", self.size)
+        scale = positive_range("ScaleJitter scale", self.scale)
         within_pixel_limit("ScaleJitter size times scale", size[0] * scale[1], size[1] * scale[1])
         settle(self, size=size, scale=scale)
 

@@ -87,6 +87,8 @@ def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec
         # An image may have lost the axis of its channels, and is still in its sequences.
         ranks = (len(like.dims), len(like.dims) - bool(like.pixel_axes))
         depth = len(like.levels) if len(dims) in ranks else None
+    elif depth is None and dims and _lies_in_a_sequence(before, path):
+        depth = 1
     field = bare_field(path, dims, dtype, depth, seen.sized)
     levels = (level._replace(is_sequence=level.depth >= seen.windows) for level in field.levels)
     field = _in_place(before, field.with_levels(levels))
@@ -94,6 +96,11 @@ def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec
         content = Images.raw(path, field.shape, field.dtype)
         field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
     return _with_role(field, like, is_image)
+
+
+def _lies_in_a_sequence(before: Schema, path: str) -> bool:
+    outermost = (field.levels[0] for field in before.fields if field.levels)
+    return any(level.is_sequence and paths.is_within(path, level.path) for level in outermost)
 
 
 def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:

@@ -57,13 +57,12 @@ def observe(xp: Backend, before: Schema, block: Block, result: Tree) -> Observed
             leaves[path] = leaf.field
             continue
         seen, extents_before = _see(xp, path, leaf), inputs.get(path)
-        if extents_before is None:  # A new leaf can follow the length of the sequence it is in.
-            around = [
-                inputs.get(field.path, {})
-                for field in before.fields
-                if field.levels and paths.is_within(path, field.levels[0].path)
-            ]
-            extents_before = {0: around[0].get(0, -1)} if around else {}
+        if extents_before is None:
+            # A new leaf can follow the length of any outermost sequence.
+            lengths = {inputs.get(field.path, {}).get(0) for field in before.fields if field.levels}
+            extents_before = dict(
+                enumerate(dim for dim in seen.dims[:1] if dim is not None and dim in lengths)
+            )
         follows = {a for a, dim in enumerate(seen.dims) if extents_before.get(a, -1) == dim}
         leaves[path] = seen._replace(follows=frozenset(follows))
     return Observed(paths.skeleton(result), leaves)

@@ -160,10 +160,8 @@ class _Sanitized(Stage):
         )
         low, high = boxes.corners(xp, box, column.values, frames)
         stays = xp.every((high - low)[:, 0] >= self.min_size * (1 - _ROUNDING))
-        splits, items = (
-            xp.take(xp.splits_from(xp.int32(stays)), column.splits[-1]),
-            xp.flatnonzero(stays),
-        )
+        splits = xp.take(xp.splits_from(xp.int32(stays)), column.splits[-1])
+        items = xp.flatnonzero(stays)
         for i in self.members:
             parallel = box.levels[-1].aligned and box.levels[-1] in fields[i].levels
             checked = items if parallel else self._check_lengths(xp, items, i, block.columns)

@@ -90,6 +90,11 @@ class Expansion(Stage):
     Engines count its samples, put them in an order, and only then have each one gathered.
     """
 
+    @property
+    @abc.abstractmethod
+    def draws_samples(self) -> bool:
+        """Whether a draw decides which samples an example gives."""
+
     @abc.abstractmethod
     def lengths(self, xp: Backend, examples: Block) -> Array:
         """Gives the length of the sequence that each example's samples come from."""

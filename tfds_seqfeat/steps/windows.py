@@ -15,7 +15,7 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.contents import Plain
-from tfds_seqfeat.data.spec import FieldSpec, Level, Schema, sequence_at
+from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
 from tfds_seqfeat.steps.anchors import Anchors, Offsets
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
@@ -129,14 +129,18 @@ class Windows(Step):
         """Gives the sequence's path and the indices of its leaves."""
         inside = paths.select(schema.paths, self.sequence, "Windows")
         root = self.sequence
-        if not all(schema.fields[i].levels for i in inside):
-            sequence_at(schema.fields, root, "Windows")  # Its error names the sequences.
-        elif not paths.is_within(schema.fields[inside[0]].levels[0].path, root):
+        if loose := [schema.paths[i] for i in inside if not schema.fields[i].levels]:
+            sequences = sorted({field.levels[0].path for field in schema.fields if field.levels})
+            raise ValueError(
+                f"Windows: {root!r} is not a sequence, or {loose} lie beside its elements. The "
+                f"sequences are {sequences}. Name one, and keep other fields outside it."
+            )
+        if not paths.is_within(schema.fields[inside[0]].levels[0].path, root):
             raise ValueError(
                 f"Windows takes an outermost sequence, but {root!r} lies inside "
                 f"{schema.fields[inside[0]].levels[0].path!r}. Name that one."
             )
-        return root, [i for i in inside if schema.fields[i].levels]
+        return root, inside
 
 
 def _checked_offsets(offsets: Tree) -> Tree:

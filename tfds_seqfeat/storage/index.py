@@ -107,10 +107,8 @@ class Index:
 
     def _column(self, leaf: Leaf, where: _Where) -> Column:
         lists, parsed = record_layout.wanted([leaf]), {}
-        parts, lengths = (
-            lists[: len(tree.flatten(leaf.stored))],
-            lists[len(tree.flatten(leaf.stored)) :],
-        )
+        parts = lists[: len(tree.flatten(leaf.stored))]
+        lengths = lists[len(tree.flatten(leaf.stored)) :]
         for wanted in lists:
             starts = numpy_ops.splits_from(where.counts[:, self._columns[wanted.key]])
             is_read = wanted in lengths

@@ -134,10 +134,8 @@ class Summary:
                 values
             ) / total
             self._mean += shift * len(values) / total
-        self._least, self._most = (
-            np.minimum(self._least, exact.min(0)),
-            np.maximum(self._most, exact.max(0)),
-        )
+        self._least = np.minimum(self._least, exact.min(0))
+        self._most = np.maximum(self._most, exact.max(0))
         self.count = total
 
     def result(self) -> dict[str, int | np.ndarray]:

@@ -33,10 +33,8 @@ class EpochCounter:
     """Knows the seed and the first epoch of the next iteration."""
 
     def __init__(self, seed: int, epoch: int) -> None:
-        self._folder, self._pickled_at = (
-            tempfile.mkdtemp(prefix="tfds_seqfeat_"),
-            Ticket(seed, epoch, 0),
-        )
+        self._folder = tempfile.mkdtemp(prefix="tfds_seqfeat_")
+        self._pickled_at = Ticket(seed, epoch, 0)
         weakref.finalize(self, _remove, self._folder, os.getpid())
 
     def __getstate__(self) -> tuple[str, Ticket, int]:

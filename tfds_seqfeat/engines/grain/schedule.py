@@ -83,12 +83,10 @@ class _Pass:
     """
 
     def __init__(self, loader: Loader, workers: Workers, state: State) -> None:
-        self.loader, self.workers, self.state, self.plan = (
-            loader,
-            workers,
-            state,
-            loader.pipeline.plan,
-        )
+        self.loader = loader
+        self.workers = workers
+        self.state = state
+        self.plan = loader.pipeline.plan
         self.cursors = list(state.cursors)
         self.backlog: collections.deque[Row] = collections.deque(self._restored())
         self.waiting: dict[int, list[Row]] = {}

@@ -95,6 +95,7 @@ def _groups(
     # Workers get whole batches where that keeps every batch full, and so its shape static.
     even = pipeline.length.all_full and not (endless or by_file or pipeline.sorts)
     even = even and not any(len(pipeline.samples_of(one)) % size for one in pipeline.inputs)
+    even = even and not any(one.windows and one.windows.by_chance for one in pipeline.inputs)
     all_full = endless or even or not plan or (isinstance(plan, BatchPlan) and plan.drops)
     readers = [
         SourceReader(pipeline, one, size if even else 1, by_file, threads)

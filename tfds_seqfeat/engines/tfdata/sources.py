@@ -88,6 +88,10 @@ class SourceReader:
             wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
             for worker in (current.worker, current.worker + 1)
         )
+        windows = self.input.windows
+        if windows and windows.by_chance:  # Each example then goes to one worker, whole.
+            examples = tf_ops.searchsorted(tf.constant(windows.starts), tf.stack([start, stop])) - 1
+            start, stop = tf.unstack(tf.gather(windows.starts, examples), 2)
         return start, stop
 
     def _first_key(self, current: Pass) -> tf.Tensor:
@@ -130,10 +134,8 @@ class SourceReader:
         if not pipeline.shuffle:
             return dataset
         size = max(len(self.input.split.files) if what == "files" else self._buffer_size, 1)
-        epoch, purpose = (
-            current.epoch * int(pipeline.reshuffle),
-            (what, self.input.number, pipeline.shard),
-        )
+        epoch = current.epoch * int(pipeline.reshuffle)
+        purpose = (what, self.input.number, pipeline.shard)
         if self._by_file:
             seed = int(draws.derive(numpy_ops, current.seed, epoch, *purpose)[0])
             return dataset.shuffle(size, seed, pipeline.reshuffle)
@@ -144,10 +146,8 @@ class SourceReader:
     @functools.cached_property
     def _buffer_size(self) -> int:
         pipeline, split = self.pipeline, self.input.split
-        wanted, budget = (
-            self.input.examples_of(pipeline.samples_of(self.input)),
-            SHUFFLE_BYTES // len(pipeline.inputs),
-        )
+        wanted = self.input.examples_of(pipeline.samples_of(self.input))
+        budget = SHUFFLE_BYTES // len(pipeline.inputs)
         if self.input.windows:  # This only varies which examples share a pool.
             return min(self.input.windows.pool // 2 + 1, len(wanted))
         if pipeline.shuffle is not True:

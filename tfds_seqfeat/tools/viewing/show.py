@@ -71,8 +71,7 @@ def show(
 
 def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
     if isinstance(leaf, Padded):
-        window = [np.full(len(leaf.values), n.length) for n in field.levels if not n.is_sequence]
-        return leaf._replace(lengths=(*window, *leaf.lengths))
+        return leaf
     depth = len(field.levels)
     lengths = tuple(np.full(leaf.shape[: i + 1], leaf.shape[i + 1]) for i in range(depth))
     size = leaf.shape[depth + 1 :][: 2 * bool(field.pixel_axes)]
