@@ -29,6 +29,7 @@ Measure = Callable[[Backend, Block], Array]
 
 # This many samples are gathered, or fetched through an index, at a time.
 SAMPLES_AT_ONCE = 64
+_PARSED_BYTES = 4 << 20
 
 
 class Runner(Protocol):
@@ -57,13 +58,13 @@ class Reader:
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> Iterator[Block]:
-        """Yields examples a megabyte or so at a time or, through an index, with values deferred.
+        """Yields examples a few megabytes at a time or, through an index, with values deferred.
 
         `epochs` has an entry for each example, or one for all.
         """
         first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
         keys = first_keys + numpy_ops.int64(examples)
-        size = SAMPLES_AT_ONCE if self._index else self.input.split.block
+        size = SAMPLES_AT_ONCE if self._index else self.input.split.records_in(_PARSED_BYTES)
         for start in range(0, len(examples), size):
             some = examples[start : start + size]
             if self._index:

@@ -62,7 +62,11 @@ class StoredSplit:
     @property
     def block(self) -> int:
         """How many records to read and parse at once."""
-        return min(_BLOCK_BYTES // self.record_bytes + 1, _BLOCK_EXAMPLES)
+        return self.records_in(_BLOCK_BYTES)
+
+    def records_in(self, size: int) -> int:
+        """Says how many records take about this many bytes, from one to a few hundred."""
+        return min(size // self.record_bytes + 1, _BLOCK_EXAMPLES)
 
     def file_ranges(self, wanted: range) -> list[range]:
         """Divides a run of examples by the files that they lie in."""
