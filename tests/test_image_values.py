@@ -290,7 +290,7 @@ def test_what_is_stored():
         (lambda: sf.Image(encoding_format="gif"), "must be one of"),
         (lambda: sf.Image(use_colormap=True), "Colormap"),
         (lambda: sf.Mask(shape=(4, 4, 3)), "Mask shape"),
-        (lambda: sf.Mask(dtype=np.float32), "Acceptable `dtype`"),
+        (lambda: sf.Mask(dtype=np.float64), "Acceptable `dtype`"),
     ],
 )
 def test_bad_declarations(declare, message):
