@@ -10,6 +10,8 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.patches import Patches
 from tfds_seqfeat.features.image import Image, Mask
 from tfds_seqfeat.features.sequence import Sequence
+from tfds_seqfeat.features.tensor import Tensor
+from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
@@ -19,6 +21,7 @@ from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
 from tfds_seqfeat.steps.windows import Windows
+from tfds_seqfeat.tools.conversion.convert import convert
 from tfds_seqfeat.tools.folders.builder import SequenceFolder
 from tfds_seqfeat.tools.statistics import statistics
 from tfds_seqfeat.tools.viewing.inspection import inspect
@@ -48,7 +51,10 @@ __all__ = [
     "SequenceFolder",
     "Source",
     "Spread",
+    "Tensor",
+    "Video",
     "Windows",
+    "convert",
     "inspect",
     "largest_batch",
     "load",

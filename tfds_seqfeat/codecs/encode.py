@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import struct
 import threading
@@ -14,6 +15,8 @@ import zstandard
 from tfds_seqfeat import limits
 from tfds_seqfeat.codecs import files, pixels
 from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.scaling import Scaling
+from tfds_seqfeat.codecs.value_files import open_values
 
 # Row differences save too little on a smaller image.
 _SMALL_BYTES = 2048
@@ -39,31 +42,67 @@ class Stored(bytes):
     """What `encode` gave for this very field, to be stored without a second look."""
 
 
-def encode(
-    value: object, spec: fmt.ImageSpec, encoding_format: str | None, apply_exif: bool
-) -> bytes:
+@dataclasses.dataclass(frozen=True)
+class Storing:
+    """How images are stored.
+
+    Attributes:
+        encoding_format: As in `sf.Image`.
+        apply_exif: As in `sf.Image`.
+        quality: The JPEG quality. If it is given, JPEG files are encoded again too.
+        scaling: How images are resized first.
+    """
+
+    encoding_format: str | None = None
+    apply_exif: bool = True
+    quality: int | None = None
+    scaling: Scaling | None = None
+
+    def keeps_jpeg(self, height: int, width: int) -> bool:
+        """Says whether a JPEG of this size may stay as it is."""
+        is_scaled = self.scaling and self.scaling.size_for(height, width) != (height, width)
+        return self.encoding_format in (None, "jpeg") and not self.quality and not is_scaled
+
+    def before_scaling(self, spec: fmt.ImageSpec) -> fmt.ImageSpec:
+        """A declared height and width are those after scaling, so the input may have any."""
+        if self.scaling is None:
+            return spec
+        return dataclasses.replace(spec, shape=(None, None, spec.channels))
+
+
+def encode(value: object, spec: fmt.ImageSpec, storing: Storing) -> bytes:
     """Encodes an array, path, file object, file's bytes or PIL image, or raises `ValueError`."""
     if isinstance(value, Stored):
         return bytes(value)
     if isinstance(value, PIL.Image.Image):
         value = files.unread_file(value) or value
+    unscaled = storing.before_scaling(spec)
     if isinstance(value, PIL.Image.Image):
-        with files.reading(b""):
-            array = pixels.from_pil(value, b"", spec, apply_exif)
-    elif isinstance(value, np.ndarray) or not files.is_file(value):
-        array = pixels.from_array(value, spec)
-    else:
-        with files.reading(value) as data:
-            if data.startswith(fmt.MAGIC):
-                raise ValueError(
-                    "these bytes are a stored image. Decode them, and yield the array."
-                )
+        with files.naming_errors(None):
+            array = pixels.from_pil(value, b"", unscaled, storing.apply_exif)
+        return _encode_array(array, spec, storing)
+    if isinstance(value, np.ndarray) or not files.is_file(value):
+        return _encode_array(pixels.from_array(value, unscaled), spec, storing)
+    with files.opened(value) as (stream, start):
+        if start.startswith(fmt.MAGIC):
+            raise ValueError("these bytes are a stored image. Decode them, and yield the array.")
+        if file := open_values(stream, start):
+            array = pixels.from_value_file(file, unscaled, storing.apply_exif)
+        else:
+            data = stream.read()
             image = files.open_image(io.BytesIO(data))
-            if kept := _keep_jpeg(image, data, spec, encoding_format, apply_exif):
+            if kept := _keep_jpeg(image, data, spec, storing):
                 return kept
-            array = pixels.from_pil(image, data, spec, apply_exif)
-    if encoding_format in ("png", "jpeg"):
-        return _plain_file(array, encoding_format)
+            array = pixels.from_pil(image, data, unscaled, storing.apply_exif)
+        return _encode_array(array, spec, storing)
+
+
+def _encode_array(array: np.ndarray, spec: fmt.ImageSpec, storing: Storing) -> bytes:
+    if storing.scaling:
+        array = storing.scaling.apply(array, spec.labels)
+        pixels.check_shape(array.shape, spec)
+    if storing.encoding_format in ("png", "jpeg"):
+        return _plain_file(array, storing.encoding_format, storing.quality or _JPEG_QUALITY)
     if not (spec.labels or array.nbytes <= _SMALL_BYTES or len(array) == 1 or _is_flat(array)):
         stored = _zstd(array, fmt.ROW_DIFFERENCES)
         if len(stored) < array.nbytes:  # Noise gains nothing that would pay for undoing them.
@@ -72,23 +111,21 @@ def encode(
 
 
 def _keep_jpeg(
-    image: PIL.Image.Image,
-    data: bytes,
-    spec: fmt.ImageSpec,
-    encoding_format: str | None,
-    apply_exif: bool,
+    image: PIL.Image.Image, data: bytes, spec: fmt.ImageSpec, storing: Storing
 ) -> bytes | None:
     """What to store if the file is a JPEG that needs no conversion."""
     channels = {"L": 1, "RGB": 3}.get(image.mode, 0)
-    if encoding_format == "png" or not spec.jpegs or not data.startswith(fmt.JPEG_MAGIC):
+    if not spec.jpegs or not data.startswith(fmt.JPEG_MAGIC):
         return None
     if not channels or spec.channels not in (channels, None) or not files.is_portable_jpeg(data):
         return None
-    orientation = files.orientation(image) if apply_exif else 1
-    if orientation != 1 and not spec.headers:
+    orientation = files.orientation(image) if storing.apply_exif else 1
+    if orientation != 1 and storing.encoding_format:
         return None
     width, height = image.size
     shape = (width, height, channels) if fmt.TURNS[orientation][0] else (height, width, channels)
+    if not storing.keeps_jpeg(*shape[:2]):
+        return None
     pixels.check_shape(shape, spec)
     image.draft(image.mode, (1, 1))  # An eighth of the size still reads every byte.
     image.load()
@@ -99,7 +136,7 @@ def _keep_jpeg(
     )
 
 
-def _plain_file(array: np.ndarray, encoding_format: str) -> bytes:
+def _plain_file(array: np.ndarray, encoding_format: str, quality: int) -> bytes:
     height, width, channels = array.shape
     if not array.size or (encoding_format == "jpeg" and max(height, width) > _JPEG_MAX_SIDE):
         raise ValueError(
@@ -112,7 +149,7 @@ def _plain_file(array: np.ndarray, encoding_format: str) -> bytes:
         return bytes(imagecodecs.png_encode(array.view(np.uint8) if array.dtype == "f4" else array))
     stream = io.BytesIO()
     image = PIL.Image.fromarray(array[..., 0] if channels == 1 else array)
-    image.save(stream, "JPEG", quality=_JPEG_QUALITY)
+    image.save(stream, "JPEG", quality=quality)
     return stream.getvalue()
 
 

@@ -11,16 +11,20 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import PIL.Image
-import PIL.ImageSequence
 from etils import epath
 
 from tfds_seqfeat import limits
+from tfds_seqfeat.codecs import signatures
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+MANY_FRAMES_REMEDY = (
+    "In a builder, yield it for sf.Video or sf.Sequence(sf.Image(...)). In a folder, such a file "
+    "is a sequence, so keep it apart from still images."
+)
 _ORIENTATION = 0x0112
 _START_OF_SCAN = 0xDA
 # TIFF tags.
-_BITS, _PHOTOMETRIC, _SAMPLES, _PLANAR, _SAMPLE_FORMAT = 258, 262, 277, 284, 339
+_BITS, _PHOTOMETRIC, _SAMPLES, _SAMPLE_FORMAT = 258, 262, 277, 339
 
 
 def is_file(value: Any) -> bool:
@@ -30,47 +34,64 @@ def is_file(value: Any) -> bool:
 
 
 @contextlib.contextmanager
-def reading(value: Any) -> Iterator[bytes]:
-    """Gives a file's bytes. Whatever then goes wrong is a `ValueError` that names the file."""
-    is_path = isinstance(value, str | os.PathLike)
-    name = os.fspath(value) if is_path else getattr(value, "name", None)
+def opened(value: Any) -> Iterator[tuple[IO[bytes], bytes]]:
+    """Gives a file as a stream, with its first bytes. Its errors are those of `naming_errors`."""
+    with naming_errors(value):
+        if not isinstance(value, str | os.PathLike):
+            file: Any = io.BytesIO(value.read() if hasattr(value, "read") else value)
+        elif "://" in os.fspath(value):
+            file = io.BytesIO(epath.Path(value).read_bytes())
+        else:
+            file = open(value, "rb")  # noqa: SIM115
+        with file as stream:
+            start = stream.read(signatures.START_BYTES)
+            stream.seek(0)
+            yield stream, start
+
+
+@contextlib.contextmanager
+def naming_errors(file: object) -> Iterator[None]:
+    """Whatever goes wrong in reading a file becomes a `ValueError` that names it."""
+    name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
     prefix = f"{name}: " if isinstance(name, str) else ""
     try:
-        if is_path:
-            yield epath.Path(value).read_bytes()
-        else:
-            yield bytes(value.read() if hasattr(value, "read") else value)
+        yield
     except ValueError as error:
         raise ValueError(f"{prefix}{error}") from None
-    except MemoryError:
+    except (MemoryError, ModuleNotFoundError):
         raise
-    except Exception as error:  # Pillow's decoders raise errors of many kinds on damaged files.
+    except Exception as error:  # Decoders raise errors of many kinds on damaged files.
         raise ValueError(
             f"{prefix}the file cannot be read ({error}). Replace it, or leave it out."
         ) from error
 
 
 def open_image(stream: IO[bytes]) -> PIL.Image.Image:
-    """Reads a file's header, going by its content and not its name."""
+    """Reads a file's header with Pillow, going by its content and not its name."""
     try:
         image = PIL.Image.open(stream, formats=FORMATS)
     except PIL.UnidentifiedImageError:
         stream.seek(0)
-        start = stream.read(16)
-        if start.startswith((b"II*", b"MM\0*")):
-            raise ValueError(
-                "a TIFF file that is damaged, or of a kind that Pillow does not read. Read it with "
-                "imagecodecs.imread, and yield that array or save it as PNG."
-            ) from None
-        cause = f"starts with {start!r}" if start else "is empty, or was not rewound"
-        raise ValueError(
-            f"not a readable image: the file {cause}. Replace it with a whole "
-            f"{', '.join(FORMATS[:-1])} or {FORMATS[-1]} file, or leave it out."
-        ) from None
+        raise ValueError(_why_unread(stream.read(signatures.START_BYTES))) from None
     except PIL.Image.DecompressionBombError as error:
         raise ValueError(f"too many pixels. {error} Scale it down or cut it into tiles.") from None
     check_size(image.height, image.width)
     return image
+
+
+def _why_unread(start: bytes) -> str:
+    kind = signatures.format_of(start)
+    if kind in signatures.VIDEOS:
+        return f"this is a video, not one image. {MANY_FRAMES_REMEDY}"
+    if kind in signatures.UNREAD:
+        return f"{kind} files are not read. {signatures.UNREAD[kind]}, or leave it out."
+    if kind == "TIFF":
+        return "a TIFF file that is damaged, or in colours that are not read. Save it as RGB."
+    cause = f"starts with {start[:16]!r}" if start else "is empty, or was not rewound"
+    return (
+        f"not a readable image: the file {cause}. Replace it with a whole {', '.join(FORMATS)}, "
+        f"PFM or .npy file, or leave it out."
+    )
 
 
 def check_size(height: int, width: int) -> None:
@@ -98,29 +119,6 @@ def unread_file(image: PIL.Image.Image) -> bytes | None:
     return data
 
 
-def frames(value: Any, labels: bool) -> Iterator[Any]:
-    """The frames of an animation, given as a file or PIL image, one at a time."""
-    if isinstance(value, PIL.Image.Image) and not is_animation(value):
-        yield value
-    elif is_file(value):
-        with reading(value) as data:
-            image = open_image(io.BytesIO(data))
-            yield from frames(image, labels) if is_animation(image) else [data]
-    else:
-        many = PIL.ImageSequence.Iterator(value) if isinstance(value, PIL.Image.Image) else value
-        start, modes = unread_file(many.im) or b"", set()
-        for frame in many:
-            check_size(frame.height, frame.width)
-            found = samples(frame, start)
-            modes.add(frame.mode)
-            if found.beyond_pillow or (labels and (found.stretch != 1 or len(modes) > 1)):
-                raise ValueError(
-                    "Pillow would change the values of this animation's frames. Yield them as "
-                    "arrays, or as a file each."
-                )
-            yield frame.copy()
-
-
 def orientation(image: PIL.Image.Image) -> int:
     value = image.getexif().get(_ORIENTATION)
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
@@ -134,14 +132,12 @@ class Samples(NamedTuple):
         channels: the fewest that lose nothing.
         stretch: the factor by which Pillow scales values up to fill its own range.
         beyond_pillow: Pillow drops low bits, the sign or a band.
-        planar: the file holds one whole channel after another.
     """
 
     dtype: str
     channels: int
     stretch: float
     beyond_pillow: bool
-    planar: bool
 
 
 def samples(image: PIL.Image.Image, start: bytes) -> Samples:
@@ -166,7 +162,6 @@ def samples(image: PIL.Image.Image, start: bytes) -> Samples:
         tags[_SAMPLES] if extra else channels,
         max((0xFFFF if wide else 0xFF) / top, 1) if stretched else 1,
         extra or (bands > 1 and size > 1) or (kind, size) in (("i", 1), ("u", 4)),
-        tags.get(_PLANAR) == 2 and tags.get(_SAMPLES, 1) > 1,
     )
 
 

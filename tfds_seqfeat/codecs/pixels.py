@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 
 import imagecodecs
@@ -10,6 +11,7 @@ import PIL.Image
 
 from tfds_seqfeat.codecs import files
 from tfds_seqfeat.codecs.format import ImageSpec, turn
+from tfds_seqfeat.codecs.value_files import ValueFile
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 # Pillow's weights for red, green and blue, out of 65,536.
@@ -65,10 +67,7 @@ def check_shape(shape: tuple[int, ...], spec: ImageSpec) -> None:
 def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: bool) -> np.ndarray:
     """The pixels of an opened image. `data` is its file, or empty if there is none."""
     if files.is_animation(image):
-        raise ValueError(
-            "this is an animation, not one image. Save its frames as a folder of files; or in a "
-            "builder, yield it for sf.Sequence(sf.Image(...)), or yield a .copy() of one frame."
-        )
+        raise ValueError(f"this is an animation, not one image. {files.MANY_FRAMES_REMEDY}")
     if image.format == "PNG" and data:
         PIL.Image.open(io.BytesIO(data)).verify()  # Decoding alone skips the chunks' checksums.
     found, orientation = files.samples(image, data), files.orientation(image)
@@ -76,9 +75,11 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
     # A uint8 image takes the top 8 bits of 16-bit colour, which is what Pillow gives.
     top_bits = spec.dtype == np.uint8 and found.dtype == "uint16" and not spec.labels
     if found.beyond_pillow and not top_bits:
-        array = _stored_values(image, data, found)
-        array = _one_label(array) if spec.labels else with_channels(array, spec.channels)
-        return from_array(turn(array, wanted), spec)
+        if image.format != "PNG":
+            raise ValueError(
+                f"this {image.mode} file is not read exactly from {image.format}. Save it as PNG."
+            )
+        return from_picture(turn(imagecodecs.png_decode(data), wanted), spec)
     array = _labels(image, spec) if spec.labels else _colours(image, found.channels, spec)
     if found.stretch != 1 and (spec.labels or found.dtype != "uint8"):
         array = np.rint(array / found.stretch).astype(array.dtype)
@@ -87,15 +88,36 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
     return from_array(turn(array, wanted), spec)
 
 
-def _stored_values(image: PIL.Image.Image, data: bytes, found: files.Samples) -> np.ndarray:
-    if image.format == "PNG":
-        return imagecodecs.png_decode(data)
-    if image.format != "TIFF" or image.mode == "CMYK":
+def from_picture(array: np.ndarray, spec: ImageSpec) -> np.ndarray:
+    """Converts grey or RGB values, with or without alpha, to the declared channels."""
+    return from_array(
+        _one_label(array) if spec.labels else with_channels(array, spec.channels), spec
+    )
+
+
+def from_value_file(file: ValueFile, spec: ImageSpec, apply_exif: bool) -> np.ndarray:
+    """Gives the one image of a file."""
+    if file.planes_are_channels and file.count == spec.channels:
+        planes = np.dstack(list(file.frames()))
+        return from_values(planes, dataclasses.replace(file, is_picture=False), spec, apply_exif)
+    if file.count != 1:
         raise ValueError(
-            f"16-bit {image.mode} is not read exactly from {image.format}. Save it as PNG."
+            f"this is a stack of {file.count} frames, not one image. {files.MANY_FRAMES_REMEDY}"
         )
-    array = imagecodecs.tiff_decode(data)
-    return np.moveaxis(array, 0, -1) if found.planar else array
+    return from_values(next(file.frames()), file, spec, apply_exif)
+
+
+def from_values(
+    array: np.ndarray, file: ValueFile, spec: ImageSpec, apply_exif: bool
+) -> np.ndarray:
+    """Converts one frame of a file. Bands that are no colours are never dropped or mixed."""
+    is_colour = file.is_picture and array.shape[2] > 1
+    if is_colour and (array.dtype, spec.dtype) == (np.uint16, np.uint8) and not spec.labels:
+        array = (array >> 8).astype(np.uint8)
+    if file.format != "NPY" and array.itemsize > 1:
+        _check_wide_enough(spec, floats=array.dtype.kind == "f")
+    array = turn(array, file.orientation if apply_exif else 1)
+    return from_picture(array, spec) if file.is_picture else from_array(array, spec)
 
 
 def with_channels(array: np.ndarray, channels: int | None) -> np.ndarray:
@@ -120,14 +142,19 @@ def _wide_grey(image: PIL.Image.Image, spec: ImageSpec) -> np.ndarray | None:
     """The values of a grey image with more than 8 bits; None for any other."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return None
-    if image.mode == "F" and spec.dtype.kind != "f":
+    _check_wide_enough(spec, floats=image.mode == "F")
+    return np.asarray(image)
+
+
+def _check_wide_enough(spec: ImageSpec, floats: bool) -> None:
+    """Refuses a file of more than 8 bits by its type, so that no build depends on its values."""
+    if floats and spec.dtype.kind != "f":
         raise ValueError("the file holds floats. Declare sf.Image(dtype=np.float32).")
     if spec.dtype.itemsize == 1:
         raise ValueError(
             f"the file holds more than 8 bits a pixel, which {spec.dtype} would cut. Declare "
             f"dtype=np.uint16."
         )
-    return np.asarray(image)
 
 
 def _colours(image: PIL.Image.Image, natural: int, spec: ImageSpec) -> np.ndarray:

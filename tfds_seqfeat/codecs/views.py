@@ -83,3 +83,8 @@ def pixels_under(
     """Along one axis, gives the stored pixel under the centre of each of the result's."""
     centres = origin + (xp.float64(xp.arange(size)) + 0.5) * step
     return xp.minimum(xp.int32(centres + _TIE), stored - 1)
+
+
+def unless_empty(xp: Backend, old: Array, new: Array) -> Array:
+    """Gives the new sizes, but 0x0 for an image that had no pixel."""
+    return xp.minimum(xp.minimum(old[:, :1], old[:, 1:]), 1.0) * new

@@ -36,3 +36,13 @@ def positive_range(name: str, value: object) -> tuple[float, float]:
     if not is_pair or not 0 < ends[0] <= ends[1] < math.inf:
         raise ValueError(f"{name} must be (low, high) with 0 < low <= high, but is {value!r}.")
     return float(ends[0]), float(ends[1])
+
+
+def frame_rate(name: str, value: object) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 < float(value) <= 1000
+    ):
+        raise ValueError(f"{name} must be a number above 0 and up to 1,000, but is {value!r}.")
+    return float(value)

@@ -6,25 +6,24 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from typing import Any
 
-import PIL.Image
-import PIL.ImageSequence
+import numpy as np
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.codecs import files
+from tfds_seqfeat.codecs.format import ImageSpec
+from tfds_seqfeat.codecs.frames import frames, holds_frames
 from tfds_seqfeat.data.paths import join
 
 _END = object()
 
 
 def elements(value: Any, element: Any = None) -> Iterator[Any]:
-    """Takes a list, array or generator, a dict of those, or an animation for image elements."""
+    """Takes a list, array or generator, a dict of those, or a file of frames for image elements."""
     if isinstance(value, Mapping):
         return _transposed(value)
-    is_file = files.is_file(value) or isinstance(
-        value, PIL.Image.Image | PIL.ImageSequence.Iterator
-    )
+    is_file = holds_frames(value)
     if is_file and isinstance(element, tfds.features.Image):
-        return files.frames(value, labels=element.use_colormap)
+        spec = ImageSpec(tuple(element.shape), np.dtype(element.np_dtype), element.use_colormap)
+        return frames(value, spec, getattr(element, "apply_exif", True))
     if not is_file and not isinstance(value, Set) and getattr(value, "ndim", None) != 0:
         try:
             return iter(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
@@ -17,7 +18,7 @@ from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad
 from tfds_seqfeat.data.spec import Level
-from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.features.tfds_private import lazy_tf as tf
 
@@ -112,6 +113,27 @@ class LeafHooks:
             return self.leaf
         levels = (*[Level("", 0, None)] * extra, *self.leaf.levels)
         return dataclasses.replace(self.leaf, levels=levels)
+
+
+class InAnySequence:
+    """Gives a connector our hooks even where a stock `Sequence` holds it."""
+
+    def decode_batch_example(self, example: Tree) -> Tree:
+        return self._in_sequence.decode_tf(example)
+
+    def decode_ragged_example(self, example: Tree) -> Tree:
+        return self._in_sequence.decode_tf(example)
+
+    def decode_batch_example_np(self, example: Tree) -> Tree:
+        return self._in_sequence.decode_batch_np(example)
+
+    def decode_ragged_example_np(self, example: Tree) -> Tree:
+        return self._in_sequence.decode_ragged_np(example)
+
+    @functools.cached_property
+    def _in_sequence(self) -> LeafHooks:
+        (leaf,) = walk(self, Leaf((), None, (Level("", 0, None),)))
+        return LeafHooks(leaf)
 
 
 class SequenceDecoder(tfds.decode.Decoder):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -12,13 +11,11 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs import canvas
-from tfds_seqfeat.codecs.encode import encode
+from tfds_seqfeat.codecs.encode import Storing, encode
 from tfds_seqfeat.codecs.format import DTYPES, ImageSpec
 from tfds_seqfeat.data import picture
-from tfds_seqfeat.data.spec import Level
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.features.hooks import LeafHooks
-from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.features.hooks import InAnySequence
 
 # For each plain file format, the channels that it holds in each dtype.
 _FILE_CHANNELS: dict[str, dict[str, tuple[int, ...]]] = {
@@ -27,7 +24,7 @@ _FILE_CHANNELS: dict[str, dict[str, tuple[int, ...]]] = {
 }
 
 
-class Image(tfds_private.ImageBase):
+class Image(InAnySequence, tfds_private.ImageBase):
     """An image of any size, which reads back the same in TensorFlow and NumPy.
 
     Yield an array, a path, a file's bytes, a file object or a PIL image. You read
@@ -90,7 +87,7 @@ class Image(tfds_private.ImageBase):
         )
 
     def encode_example(self, image: object) -> bytes:
-        return encode(image, self.spec, self.encoding_format, self.apply_exif)
+        return encode(image, self.spec, Storing(self.encoding_format, self.apply_exif))
 
     def decode_example(self, example: Tree) -> Tree:
         from tfds_seqfeat.codecs.graph import canvas as graph_canvas
@@ -99,22 +96,6 @@ class Image(tfds_private.ImageBase):
 
     def decode_example_np(self, example: bytes) -> np.ndarray:
         return canvas.decode(example, self.spec)
-
-    def decode_batch_example(self, example: Tree) -> Tree:
-        return self._in_sequence.decode_tf(example)
-
-    def decode_ragged_example(self, example: Tree) -> Tree:
-        return self._in_sequence.decode_tf(example)
-
-    def decode_batch_example_np(self, example: Tree) -> Tree:
-        return self._in_sequence.decode_batch_np(example)
-
-    def decode_ragged_example_np(self, example: Tree) -> Tree:
-        return self._in_sequence.decode_ragged_np(example)
-
-    @functools.cached_property
-    def _in_sequence(self) -> LeafHooks:
-        return LeafHooks(Leaf((), self, (Level("", 0, None),)))
 
     def repr_html(self, ex: Tree) -> str:
         return picture.thumbnails_html(ex, labels=self.use_colormap)
@@ -171,6 +152,11 @@ class Mask(Image):
         return {"shape": self.spec.shape, "dtype": self.spec.dtype.name}
 
 
+def file_holds(encoding_format: str, dtype: np.dtype, channels: int | None) -> bool:
+    """Says whether a plain `"png"` or `"jpeg"` file can hold such an image."""
+    return channels in _FILE_CHANNELS[encoding_format].get(dtype.name, ())
+
+
 def _check_format(encoding_format: str | None, dtype: np.dtype, channels: int | None) -> None:
     if encoding_format in (None, "zstd"):
         return
@@ -185,7 +171,7 @@ def _check_format(encoding_format: str | None, dtype: np.dtype, channels: int | 
         raise ValueError(
             f"Acceptable `dtype` for {encoding_format}: {list(held)} (was {dtype}). {remedy}"
         )
-    if channels not in held[dtype.name]:
+    if not file_holds(encoding_format, dtype, channels):
         raise ValueError(
             f"Acceptable `channels` for {dtype} {encoding_format}: {held[dtype.name]} (was "
             f"{channels}). {remedy}"

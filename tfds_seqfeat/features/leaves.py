@@ -171,7 +171,7 @@ def walk(feature: Feature, above: Leaf | None = None) -> Iterator[Leaf]:
         inside = dataclasses.replace(above, levels=(*above.levels, level), always_padded=padded)
         yield from walk(feature.stored if ours else feature.feature, inside)
     else:
-        yield dataclasses.replace(above, feature=feature)
+        yield dataclasses.replace(above, feature=getattr(feature, "stand_in", feature))
 
 
 def _decoding_class(feature: Feature) -> type:

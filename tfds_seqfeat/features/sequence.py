@@ -15,7 +15,7 @@ from tfds_seqfeat import limits
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.padded import Padded
-from tfds_seqfeat.features import tensors, tfds_private
+from tfds_seqfeat.features import stand_ins, tfds_private
 from tfds_seqfeat.features.elements import elements
 from tfds_seqfeat.features.hooks import LeafHooks, SequenceDecoder
 from tfds_seqfeat.features.leaves import Leaf, walk
@@ -58,7 +58,8 @@ class Sequence(tfds_private.SequenceBase):
         doc: str | tfds.features.Documentation | None = None,
     ) -> None:
         length = None if length is None else whole_number("Sequence length", length, 0)
-        super().__init__(feature, length, doc=doc)
+        # In `Video`, the next class in line is the stock one, whose constructor imports TensorFlow.
+        features.Sequence.__init__(self, feature, length, doc=doc)
         self.length, self.padded = length, bool(padded)
         self.stored = _as_stored(self.feature)
         depth = max((len(leaf.levels) for leaf in walk(self)), default=0)
@@ -78,7 +79,9 @@ class Sequence(tfds_private.SequenceBase):
         return self.nest([_tensor_spec(leaf) for leaf in walk(self)])
 
     def encode_example(self, example: Tree) -> Tree:
-        if isinstance(self.stored, tensors.ExactTensor) and isinstance(example, list | np.ndarray):
+        if isinstance(self.stored, stand_ins.ExactTensor) and isinstance(
+            example, list | np.ndarray
+        ):
             whole = self.stored.encode_all(example)
             if whole is not None and self.length in (None, len(whole)):
                 return whole
@@ -183,9 +186,11 @@ def _as_stored(feature: Feature) -> Feature:
     if isinstance(feature, features.FeaturesDict | features.Sequence):
         return tfds_private.map_children(feature, _as_stored)
     if type(feature) is features.Audio and None in feature.get_serialized_info().shape:
-        return tensors.PackedTensor(feature.shape, feature.np_dtype, prepare=feature.encode_example)
+        return stand_ins.PackedTensor(
+            feature.shape, feature.np_dtype, prepare=feature.encode_example
+        )
     is_tensor = type(feature) in (features.Tensor, features.Scalar)
-    return tensors.stand_in(feature) if is_tensor else feature
+    return stand_ins.stand_in(feature) if is_tensor else getattr(feature, "stand_in", feature)
 
 
 def _tensor_spec(leaf: Leaf) -> Tree:

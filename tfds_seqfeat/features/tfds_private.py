@@ -7,10 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core import file_adapters, read_only_builder, reader, registered, writer
+from tensorflow_datasets.core import (
+    file_adapters,
+    hashing,
+    read_only_builder,
+    reader,
+    registered,
+    writer,
+)
 from tensorflow_datasets.core.features.feature import dtype_from_str, dtype_to_str
 from tensorflow_datasets.core.utils.dtype_utils import cast_to_numpy
-from tensorflow_datasets.core.utils.file_utils import list_data_dirs
+from tensorflow_datasets.core.utils.file_utils import incomplete_dir, list_data_dirs
 from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as lazy_tf
 from tensorflow_datasets.core.utils.py_utils import flatten_nest_dict, pack_as_nest_dict, reraise
 from tensorflow_datasets.core.utils.shard_utils import FileInstruction
@@ -23,6 +30,7 @@ __all__ = [
     "dtype_from_str",
     "dtype_to_str",
     "flatten_nest_dict",
+    "incomplete_dir",
     "lazy_tf",
     "list_all_versions",
     "pack_as_nest_dict",
@@ -57,6 +65,10 @@ class ImageBase(_PublicName, tfds.features.Image):
         Feature.__init__(self, doc=doc)
         self._shape, self._dtype = shape, dtype
         self._encoding_format, self._use_colormap = encoding_format, use_colormap
+
+
+class TensorBase(_PublicName, tfds.features.Tensor):
+    """The stock `Tensor`, under our public name."""
 
 
 class SequenceBase(_PublicName, tfds.features.Sequence):
@@ -136,6 +148,17 @@ def read_file(file_format: str, path: Any, buffer_size: int | None) -> Any:
     return adapter.make_tf_data(path, buffer_size)
 
 
+def serialize(features: Feature, example: Any) -> bytes:
+    """As `serialize_example`, with the keys in one order, so that equal builds are equal files."""
+    proto = features._example_serializer.get_tf_example(features.encode_example(example))
+    return proto.SerializeToString(deterministic=True)
+
+
+def shuffle_key(split: str) -> Callable[[str], int]:
+    """Gives the function of an example's key by which TFDS orders the records of a split."""
+    return hashing.Hasher(split).hash_key
+
+
 class WholeShardWriter(writer.ExampleWriter):
     """Hands Parquet a list: given an iterator, TFDS's Parquet writer skips most of a long shard."""
 
@@ -152,6 +175,13 @@ class BuilderBase(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         self, config: tfds.download.DownloadConfig, write_splits: Callable[[], None]
     ) -> None:
         raise NotImplementedError
+
+    def download_and_prepare(
+        self, *, download_config: tfds.download.DownloadConfig | None = None, **options: Any
+    ) -> None:
+        """Never looks on Google Cloud Storage for a dataset that happens to have this name."""
+        config = (download_config or tfds.download.DownloadConfig()).replace(try_download_gcs=False)
+        super().download_and_prepare(download_config=config, **options)
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any) -> None:
         write = super()._download_and_prepare

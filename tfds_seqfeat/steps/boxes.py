@@ -14,7 +14,7 @@ from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec
 
 # A relative box may stick out of its image, but not by this much.
-_MOST_RELATIVE = 4
+MOST_RELATIVE = 4
 
 
 def is_relative(field: FieldSpec) -> bool:
@@ -44,7 +44,7 @@ def corners(
             f"{field.path}: its format is {field.box_format}, but its numbers are far above 1. If "
             f"they are pixels, say so with roles={{{field.path!r}: FORMAT}}.",
         )
-        far = xp.flatnonzero(xp.reshape(numbers, [-1]) > _MOST_RELATIVE)
+        far = xp.flatnonzero(xp.reshape(numbers, [-1]) > MOST_RELATIVE)
         low = xp.checked(low, xp.count(far) < 1, problem)
     if field.box_format == "XYWH":
         high = low + high

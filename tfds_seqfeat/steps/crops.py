@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change, Interpolation
+from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range
-from tfds_seqfeat.steps.geometry import Geometric, Size, unless_empty
+from tfds_seqfeat.steps.geometry import Geometric, Size
 from tfds_seqfeat.steps.step import Fields, settle
 
 # RandomResizedCrop tries this many boxes before it takes the centre, as torchvision does.

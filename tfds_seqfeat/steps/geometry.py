@@ -10,7 +10,7 @@ from typing import ClassVar, get_args
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import Change, Interpolation, View
+from tfds_seqfeat.codecs.views import Change, Interpolation, View, unless_empty
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row
 from tfds_seqfeat.data.draws import Draws
@@ -144,11 +144,6 @@ class _Changes(Stage):
             f"with fields=, or first bring them to one size with sf.Resize.",
         )
         return view._replace(size=xp.checked(view.size, xp.count(odd) < 1, problem))
-
-
-def unless_empty(xp: Backend, old: Array, new: Array) -> Array:
-    """Gives the new sizes, but 0x0 for an image that had no pixel."""
-    return xp.minimum(xp.minimum(old[:, :1], old[:, 1:]), 1.0) * new
 
 
 def _pixels(xp: Backend, sizes: Array) -> Array:

@@ -10,10 +10,11 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change, Interpolation
+from tfds_seqfeat.codecs.scaling import Scaling, scaled_sizes
+from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, whole_number, within_pixel_limit
 from tfds_seqfeat.data.draws import below
-from tfds_seqfeat.steps.geometry import Geometric, Size, unless_empty
+from tfds_seqfeat.steps.geometry import Geometric, Size
 from tfds_seqfeat.steps.step import Fields, settle
 
 
@@ -83,29 +84,21 @@ class Resize(Geometric):
         return self.is_random
 
     def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
-        if self.size and None not in self.size:
-            return Change.resize(sizes, unless_empty(xp, sizes, xp.float64(self.size)))
-        old = xp.int64(sizes)
-        longer = xp.maximum(old[:, :1], old[:, 1:])
-        # The scale is the fraction `new / of`, which keeps the rounding exact.
-        if self.size:
-            axis = int(self.size[0] is None)
-            new, of = longer * 0 + self.size[axis], old[:, axis : axis + 1]
-        elif self._min_sides:
+        min_sides = None
+        if self._min_sides:
             choice = below(xp, uniform, len(self._min_sides))
-            new = xp.take(np.array(self._min_sides, np.int64), choice)
-            of = xp.minimum(old[:, :1], old[:, 1:])
-        else:
-            new = of = longer
-        if self.max_side:
-            too_long = longer * new > of * self.max_side
-            new = xp.where(too_long, np.int64(self.max_side), new)
-            of = xp.where(too_long, longer, of)
-        rounded = (2 * old * new + of) // xp.maximum(2 * of, 1)
-        scaled = xp.float64(xp.maximum(rounded, xp.minimum(old, 1)))
-        return Change.resize(
-            sizes, unless_empty(xp, sizes, scaled) if self.size or self._min_sides else scaled
-        )
+            min_sides = xp.take(np.array(self._min_sides, np.int64), choice)
+        return Change.resize(sizes, scaled_sizes(xp, sizes, self.size, min_sides, self.max_side))
+
+    def for_storing(self) -> Scaling:
+        """Gives this step as it is applied at build, where nothing can be drawn."""
+        if self.is_random or self.fields:
+            raise ValueError(
+                f"Images are stored at one size, so Resize takes one min_side and no fields here. "
+                f"Give {self} to the reader's transform= instead."
+            )
+        min_side = self._min_sides[0] if self._min_sides else None
+        return Scaling(self.size, min_side, self.max_side, self.interpolation)
 
     def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
         if None not in size and not self.is_random:

@@ -58,9 +58,14 @@ class TfRecordFile:
 
     @staticmethod
     def _verify(data: bytes, masked: int) -> None:
-        crc = google_crc32c.value(data)
-        if ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF != masked:
+        if masked_checksum(data) != masked:
             raise ValueError("a record's checksum does not match")
+
+
+def masked_checksum(data: bytes) -> int:
+    """Gives the checksum that a TFRecord file keeps of each record and of its length."""
+    crc = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 class ArrayRecordFile:

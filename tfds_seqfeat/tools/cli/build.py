@@ -4,79 +4,97 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import Any
+import pathlib
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.tools.cli.output import prepare, printable
-from tfds_seqfeat.tools.folders.scan import has_images
+from tfds_seqfeat.tools.cli.output import how_to_load, prepare, say
+from tfds_seqfeat.tools.folders.pairing import PairedFolderError
+from tfds_seqfeat.tools.folders.records import SIZE_FLAGS
+from tfds_seqfeat.tools.writing import disk
 
 
 def run(arguments: argparse.Namespace) -> None:
     config = _beam_config(arguments.workers, arguments.beam_option)
-    builder = sf.SequenceFolder(
-        arguments.folder,
-        name=arguments.name,
-        data_dir=arguments.data_dir,
-        labels=arguments.labels,
-        fields=arguments.fields or arguments.fields is not None,
-        masks=arguments.mask,
-        skip_bad=arguments.skip_bad,
-        file_format=arguments.file_format,
-    )
-    verb = "Unchanged:" if builder.data_path.exists() else "Built"
+    builder = _builder(arguments)
+    is_built = builder.data_path.exists()
+    say(str(builder.info.features))
+    say(*(f"{name}: {len(part):,} examples" for name, part in builder.layout.splits.items()))
+    say(*builder.notes)
+    if arguments.dry_run:
+        say("The first examples:", *(f"  {line}" for line in builder.first_examples()))
+    if arguments.dry_run or not is_built:
+        say(f"Expected size: {disk.readable(builder.expected_bytes)}")
+    if arguments.dry_run:
+        disk.check_room(pathlib.Path(builder.data_dir), builder.expected_bytes, SIZE_FLAGS)
+        say("This was a dry run, so nothing was written.")
+        return
     prepare(builder, **config)
-    lines = [f"{verb} {builder.name} {builder.version} in {builder.data_dir}", *_report(builder)]
+    if builder.bad_files:
+        say(
+            f"Skipped {len(builder.bad_files):,} bad files:", *(f"  {x}" for x in builder.bad_files)
+        )
+    count, size = builder.info.splits.total_num_examples, disk.readable(builder.info.dataset_size)
+    say(
+        f"{'Unchanged:' if is_built else 'Built'} {builder.name} {builder.version} in "
+        f"{builder.data_dir} ({count:,} examples, {size})"
+    )
     for version in tfds_private.list_all_versions(os.fspath(builder.data_path.parent))[:-1]:
         if arguments.overwrite:
             (builder.data_path.parent / str(version)).rmtree()
         fate = "Deleted" if arguments.overwrite else "Kept (--overwrite deletes it):"
-        lines.append(f"{fate} the earlier version {version}")
-    reader = "load_numpy" if arguments.file_format == "array_record" else "load"
-    source, data_dir = f"{builder.name}:{builder.version}", os.fspath(builder.data_dir_root)
-    split = "train" if "train" in builder.info.splits else next(iter(builder.info.splits))
-    lines += [
-        "Load it with:",
-        "  import tfds_seqfeat as sf",
-        f"  sf.{reader}({source!r}, split={split!r}, data_dir={data_dir!r}, batch_size=2)",
-    ]
-    print(printable("\n".join(lines)))
+        say(f"{fate} the earlier version {version}")
+    say(*how_to_load(builder, builder.data_dir_root))
 
 
-def _report(builder: sf.SequenceFolder) -> list[str]:
-    lines = [str(builder.info.features)]
-    lines += [
-        f"{name}: {split.num_examples:,} examples" for name, split in builder.info.splits.items()
-    ]
-    examples = [example for split in builder.layout.splits.values() for example in split]
-    for field in builder.layout.fields:
-        if lacking := [example.name for example in examples if field not in example.nodes]:
-            lines.append(
-                f"{len(lacking):,} examples have no folder in {field!r}, so it is empty there, "
-                f"such as {lacking[0]}"
-            )
-    if empty := [x.name for x in examples if not any(map(has_images, x.nodes.values()))]:
-        lines.append(f"{len(empty):,} examples hold no image, such as {empty[0]}")
-    if others := builder.other_files:
-        lines.append(f"Skipped {len(others):,} files that are not images, such as {others[0]}")
-    if builder.bad_files:
-        lines += [
-            f"Skipped {len(builder.bad_files):,} bad files:",
-            *(f"  {bad}" for bad in builder.bad_files),
-        ]
-    return lines
+def _builder(arguments: argparse.Namespace) -> sf.SequenceFolder:
+    if None in arguments.mask and any(arguments.mask):
+        raise ValueError("--mask with no name takes the whole folder, so give no other --mask.")
+    try:
+        return sf.SequenceFolder(
+            arguments.folder,
+            name=arguments.name,
+            data_dir=arguments.data_dir,
+            labels=arguments.labels,
+            fields=_fields(arguments.fields),
+            masks=None in arguments.mask or arguments.mask,
+            encoding=arguments.encoding,
+            quality=arguments.quality,
+            fps=arguments.fps,
+            min_side=arguments.min_side,
+            max_side=arguments.max_side,
+            channels=arguments.channels,
+            apply_exif=not arguments.no_exif,
+            skip_bad=arguments.skip_bad,
+            file_format=arguments.file_format,
+            workers=arguments.workers,
+        )
+    except PairedFolderError as error:
+        raise PairedFolderError(error.root, error.pairing, arguments.command_line) from None
 
 
-def _beam_config(workers: int | None, options: list[str]) -> dict[str, Any]:
-    if (workers is None or whole_number("--workers", workers) == 1) and not options:
+def _fields(words: list[str] | bool | None) -> dict[str, str] | list[str] | bool | None:
+    """Turns `--fields` and `--no-fields` into the builder's option."""
+    if not isinstance(words, list):
+        return words
+    patterns = dict(word.split("=", 1) for word in words if "=" in word)
+    if patterns and len(patterns) < len(words):
+        raise ValueError(
+            f"--fields takes folder names, or NAME=PATTERN with each name once, but got {words}. "
+            f"Put each pattern in quotes."
+        )
+    return patterns or words or True
+
+
+def _beam_config(workers: int | None, options: list[str]) -> dict[str, object]:
+    if not options:
         return {}
     try:
         from apache_beam.options.pipeline_options import PipelineOptions
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            '--workers and --beam-option need Apache Beam: pip install ".[beam]" in this '
-            "package's checkout, or pip install apache-beam."
+            '--beam-option needs Apache Beam: pip install ".[beam]" in this package\'s checkout, '
+            "or pip install apache-beam."
         ) from error
     flags = [f"--{option.lstrip('-')}" for option in options]
     runner = next((flag.partition("=")[2] for flag in flags if flag.startswith("--runner=")), None)

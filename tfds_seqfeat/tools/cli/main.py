@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.tools.cli import build, demo
+from tfds_seqfeat.storage.record_files import FORMATS
+from tfds_seqfeat.tools.cli import build, convert, demo
 from tfds_seqfeat.tools.cli.output import printable, quiet, save
+from tfds_seqfeat.tools.writing.options import ENCODINGS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = _parser().parse_args(words)
+    arguments.command_line = ["tfds-seqfeat", *words]
+    # A job that is told to stop cleans up as it does after Ctrl-C.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with quiet():
             arguments.run(arguments)
@@ -21,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
     return 0
 
 
@@ -42,35 +51,8 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", default="demo_batch.png", help="the picture (default: %(default)s)"
     )
 
-    sub = command("build", build.run, "build a dataset from folders of images")
-    sub.add_argument("folder", help="each entry is an example; each level below is a sequence")
-    sub.add_argument("--data-dir", help="where the dataset goes (default: TFDS's data_dir)")
-    sub.add_argument("--name", help="the dataset's name (default: the folder's)")
-    sub.add_argument("--labels", action="store_true", help="the first level of folders are classes")
-    sub.add_argument(
-        "--fields",
-        nargs="*",
-        metavar="NAME",
-        help="the first level of folders (or those named) are parallel trees, matched by name",
-    )
-    sub.add_argument(
-        "--mask",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="this parallel tree holds masks; implies --fields",
-    )
-    sub.add_argument("--skip-bad", action="store_true", help="leave out bad files, and list them")
-    sub.add_argument("--overwrite", action="store_true", help="once built, delete earlier versions")
-    sub.add_argument("--file-format", choices=["tfrecord", "array_record", "parquet"])
-    sub.add_argument("--workers", type=int, metavar="N", help="build on Beam, in N processes")
-    sub.add_argument(
-        "--beam-option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="build on Beam with this pipeline option, such as runner=DataflowRunner",
-    )
+    _build_options(command("build", build.run, "build a dataset from folders of images or videos"))
+    _convert_options(command("convert", convert.run, "store a dataset's images another way"))
 
     inspect = command("inspect", _inspect, "report lengths, sizes, bytes and padding waste")
     show = command("show", _show, "draw one batch, with its padding marked")
@@ -88,6 +70,76 @@ def _parser() -> argparse.ArgumentParser:
     )
     show.add_argument("--seed", type=int, help="draw a batch of shuffled examples")
     return parser
+
+
+def _build_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("folder", help="each entry is an example; each level below is a sequence")
+    sub.add_argument("--data-dir", help="where the dataset goes (default: TFDS's data_dir)")
+    sub.add_argument("--name", help="the dataset's name (default: the folder's)")
+    sub.add_argument("--labels", action="store_true", help="the first level of folders are classes")
+    fields = sub.add_mutually_exclusive_group()
+    fields.add_argument(
+        "--fields",
+        nargs="*",
+        metavar="NAME[=PATTERN]",
+        help="each field's files, as in mask='Masks/{name}_mask.png', with {index}, {split}, "
+        "{label} and * as needed; or the top folders that are fields (all, if none is named)",
+    )
+    fields.add_argument(
+        "--no-fields",
+        dest="fields",
+        action="store_const",
+        const=False,
+        help="build the folder as it lies, even if its files come in pairs",
+    )
+    sub.add_argument(
+        "--mask",
+        action="append",
+        nargs="?",
+        default=[],
+        metavar="NAME",
+        help="this field, or with no name the whole folder, holds labels or depths",
+    )
+    sub.add_argument("--fps", type=float, help="store this many frames a second of each video")
+    sub.add_argument("--channels", type=int, help="of all but masks (default: as many as needed)")
+    sub.add_argument("--no-exif", action="store_true", help="do not set photos upright")
+    sub.add_argument("--skip-bad", action="store_true", help="leave out bad files, and list them")
+    sub.add_argument("--overwrite", action="store_true", help="once built, delete earlier versions")
+    _storing_options(sub)
+    sub.add_argument(
+        "--beam-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="build on Beam with this pipeline option, such as runner=FlinkRunner",
+    )
+
+
+def _convert_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("dataset", help="a dataset's name, or its prepared directory")
+    sub.add_argument("--data-dir", help="where to look for the name, and where the result goes")
+    sub.add_argument("--name", help="the result's name (default: the old one with _converted)")
+    sub.add_argument(
+        "--role",
+        action="append",
+        default=[],
+        metavar="PATH=ROLE",
+        help="this field is a mask, an image, data, or boxes in a format such as XYXY",
+    )
+    sub.add_argument("--overwrite", action="store_true", help="replace an earlier conversion")
+    _storing_options(sub)
+
+
+def _storing_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument(
+        "--encoding", choices=ENCODINGS, help="(default: JPEG as it is, all else as lossless zstd)"
+    )
+    sub.add_argument("--quality", type=int, help="from 1 to 100; implies jpeg (default: 95)")
+    sub.add_argument("--min-side", type=int, metavar="N", help="resize the shorter side to this")
+    sub.add_argument("--max-side", type=int, metavar="N", help="shrink the longer side to this")
+    sub.add_argument("--file-format", choices=FORMATS)
+    sub.add_argument("--workers", type=int, metavar="N", help="the cores to use (default: all)")
+    sub.add_argument("--dry-run", action="store_true", help="say what would be written, and stop")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

@@ -38,19 +38,27 @@ def quiet() -> Iterator[None]:
 
 def prepare(builder: tfds.core.DatasetBuilder, **config: object) -> None:
     """`download_and_prepare`, offline and without its announcements."""
-    import tensorflow as tf
-
     download_config = tfds.download.DownloadConfig(try_download_gcs=False, **config)
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            builder.download_and_prepare(download_config=download_config)
-    except Exception as error:
-        cause = error.__cause__ or error
-        if isinstance(cause, tf.errors.OpError):
-            raise OSError(
-                f"Cannot write the dataset, so nothing was built: {cause.message}"
-            ) from error
-        raise
+    with contextlib.redirect_stdout(io.StringIO()):
+        builder.download_and_prepare(download_config=download_config)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def how_to_load(builder: tfds.core.DatasetBuilder, data_dir: epath.PathLike) -> list[str]:
+    info = builder.info
+    reader = "load_numpy" if info.file_format == tfds.core.FileFormat.ARRAY_RECORD else "load"
+    source = ":".join(info.full_name.rsplit("/", 1))
+    split = "train" if "train" in info.splits else str(next(iter(info.splits)))
+    place = os.fspath(data_dir)
+    return [
+        "Load it with:",
+        "  import tfds_seqfeat as sf",
+        f"  sf.{reader}({source!r}, split={split!r}, data_dir={place!r}, batch_size=2)",
+    ]
 
 
 def save(picture: PIL.Image.Image, path: str) -> None:

@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import os
-import re
-import unicodedata
+import pathlib
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow_datasets as tfds
 import tqdm
-from etils import epath
 
-from tfds_seqfeat.codecs.encode import Stored
+from tfds_seqfeat.data.checks import frame_rate, whole_number
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.storage.splits import file_state
-from tfds_seqfeat.tools.folders.layout import Example, ImageField, read_layout
-from tfds_seqfeat.tools.folders.scan import File, Node, scan
+from tfds_seqfeat.tools.folders import records, report
+from tfds_seqfeat.tools.folders.layout import Example, Layout
+from tfds_seqfeat.tools.folders.reading import read_folder
+from tfds_seqfeat.tools.writing import disk, options
+from tfds_seqfeat.tools.writing.parallel import in_parallel, worker_count
+from tfds_seqfeat.tools.writing.shards import write_split
 
 _BAD_FILES = "bad-files"
 
 
 class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type: ignore[call-arg]
-    """A TFDS builder for images in folders: an example for each entry, a sequence for each level.
+    """A TFDS builder for images and videos in folders.
 
-    Top-level `train`, `test`, `val` and `validation` folders are splits. If the folder has changed
+    Each entry of the folder is an example. Each further level of folders is a sequence, and so is
+    a video. Top-level folders such as `train` and `test` are splits. If the folder has changed
     since the last build, this is the dataset's next version, and the earlier ones stay.
 
     >>> builder = sf.SequenceFolder(folder, name="walks", data_dir=data_dir)
@@ -38,67 +43,94 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
     Sequence(Image(shape=(None, None, 3), dtype=uint8))
 
     Args:
-        root: the folder.
-        name: the dataset's name. By default the folder's.
-        data_dir: where the dataset goes.
-        labels: the first level of folders gives each example's `label`.
-        fields: the first level of folders are parallel trees, whose entries are matched by name:
-            True for all, or the names of those to take.
-        masks: the names of the parallel trees that hold masks. It implies `fields`.
-        skip_bad: leave out the files that cannot be read, and list them in `bad_files`. Otherwise
-            the build fails, naming them all.
+        root: The folder.
+        name: The dataset's name. By default it is the folder's.
+        data_dir: Where the dataset goes.
+        labels: Whether the first level of folders gives each example's `label`.
+        fields: A path pattern for each field, such as `{"mask": "Masks/{name}_mask.png"}`. A
+            pattern has `{name}`, and may have `{index}` for each sequence level, `{split}`,
+            `{label}` and `*`. Or the first level of folders are the fields: True for all, or their
+            names. By default a folder that is plainly paired is refused, and False builds it as
+            it lies.
+        masks: The fields that hold labels or depths, which nothing blends. True stands for a
+            folder that holds nothing else.
+        encoding: `"zstd"`, `"png"` or `"jpeg"`. By default JPEG files stay as they are, and all
+            else is stored as zstd, which loses nothing. Masks always are.
+        quality: The JPEG quality, from 1 to 100. The default is 95. It implies `"jpeg"`.
+        fps: Stores this many frames a second of each video. By default all are stored.
+        min_side: Stores each image with this shorter side, as `sf.Resize` would.
+        max_side: Shrinks each image whose longer side would pass this.
+        channels: The channels of every image that is no mask. By default these are the fewest that
+            lose nothing.
+        apply_exif: Whether to set files upright, as viewers show them.
+        skip_bad: Leaves out the files that cannot be read or lack their partner, and lists them in
+            `bad_files`. Otherwise the build fails, naming them all.
         file_format: `"tfrecord"` (default), `"array_record"` or `"parquet"`.
-        progress: show progress bars on a terminal.
+        workers: How many cores to use. The default is all, and the records are the same.
+        progress: Whether to show progress bars on a terminal.
 
     Attributes:
-        other_files: the paths that were skipped because they are no images.
+        notes: What the owner of the folder may not expect, such as gaps and skipped files.
+        other_files: The paths that were skipped because they are no images.
     """
 
     def __init__(
         self,
-        root: epath.PathLike,
+        root: options.Path,
         *,
         name: str | None = None,
-        data_dir: epath.PathLike | None = None,
+        data_dir: options.Path | None = None,
         labels: bool = False,
-        fields: bool | Sequence[str] = False,
-        masks: Sequence[str] = (),
+        fields: Mapping[str, str] | Sequence[str] | bool | None = None,
+        masks: Sequence[str] | bool = (),
+        encoding: str | None = None,
+        quality: int | None = None,
+        fps: float | None = None,
+        min_side: int | None = None,
+        max_side: int | None = None,
+        channels: int | None = None,
+        apply_exif: bool = True,
         skip_bad: bool = False,
         file_format: str | None = None,
+        workers: int | None = None,
         progress: bool = True,
     ) -> None:
         self._arguments = {
             key: value for key, value in locals().items() if key not in ("self", "__class__")
         }
-        root = epath.Path(root).expanduser().resolve()
-        if not root.is_dir():
-            raise NotADirectoryError(
-                f"{root} is not a folder. Give the folder that holds the images."
-            )
-        if name is not None and name != _dataset_name(name):
-            raise ValueError(f"TFDS cannot name a dataset {name!r}. Try {_dataset_name(name)!r}.")
-        self.name = name or _dataset_name(root.name)
-        data_dir = epath.Path(data_dir or tfds.core.constants.DATA_DIR).expanduser().resolve()
-        inside = data_dir.is_relative_to(root) and data_dir.parent != root
-        if inside or root.is_relative_to(data_dir / self.name):
-            raise ValueError(
-                f"The dataset would be written among the images in {root}. Give another data_dir."
-            )
-        self._origin = hashlib.sha256(os.fsencode(root)).hexdigest()
-        self._skip_bad, self._progress, self._beam = skip_bad, progress, False
-        tree, self.other_files = scan(root, data_dir, progress)
-        fields, masks = ([given] if isinstance(given, str) else given for given in (fields, masks))  # type: ignore[assignment]
-        self.layout = read_layout(tree, fields, masks, labels)
-        states = [file_state(file.path) if file.channels else file.path for _, file in tree.files()]
-        recipe = [tree, states, labels, fields, sorted(masks), skip_bad, file_format or "tfrecord"]
-        self._fingerprint = hashlib.sha256(ascii(recipe).encode()).hexdigest()
+        storing = options.storing_for(encoding, quality, min_side, max_side, apply_exif)
+        channels = None if channels is None else whole_number("channels", channels)
+        self._fps = None if fps is None else frame_rate("fps", fps)
+        self._skip_bad, self._workers, self._progress = skip_bad, worker_count(workers), progress
+        stored_as = options.file_format(file_format)
+        data_dir = options.output_folder(data_dir)
+        self.root = options.local_folder(root, "The folder", "Copy or mount it first.")
+        self.name = (
+            options.identifier(self.root.name) if name is None else options.checked_name(name)
+        )
+        _check_places(self.root, data_dir, self.name)
+        self.layout, self.notes, self.other_files = read_folder(
+            self.root, data_dir, fields, masks, labels, storing, channels, progress
+        )
+        self._check_layout()
+        self._origin = hashlib.sha256(os.fsencode(self.root)).hexdigest()
+        self._fingerprint = _fingerprint(self.layout, self._fps, skip_bad, stored_as.value)
         self.VERSION = self._version_for(data_dir / self.name, named=name is not None)
-        super().__init__(data_dir=data_dir, file_format=file_format)
+        super().__init__(data_dir=data_dir, file_format=stored_as)
 
     @property
     def bad_files(self) -> list[str]:
         """After a build with `skip_bad`, each file that was left out, with the cause."""
         return self.info.metadata["bad_files"]
+
+    @property
+    def expected_bytes(self) -> int:
+        """The size of the dataset, as estimated by encoding a few files."""
+        return sum(self._expected_bytes.values())
+
+    def first_examples(self) -> list[str]:
+        """Gives lines that show which files make up the first few examples."""
+        return list(report.first_examples(self.layout, str(self.root)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._arguments), ()
@@ -106,31 +138,69 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
     def generate(
         self, config: tfds.download.DownloadConfig, write_splits: Callable[[], None]
     ) -> None:
-        """Workers leave a note for each bad file, so that one build finds them all."""
-        self._beam = bool(config.beam_runner or config.beam_options)
-        notes = self.data_path / _BAD_FILES
-        notes.mkdir()
-        try:
-            write_splits()
-        except (AssertionError, ValueError):
-            if not any(notes.iterdir()):
-                raise
-            self._skip_bad = False  # TFDS fails on a split with no example left.
-        bad = sorted(line for note in notes.iterdir() for line in json.loads(note.read_text()))
-        notes.rmtree()
-        if bad and not self._skip_bad:
-            remedy = (
-                "A split needs a good one."
-                if self._arguments["skip_bad"]
-                else "Fix them, or skip them with --skip-bad (skip_bad=True)."
-            )
-            raise ValueError(
-                "\n  ".join([f"{len(bad)} bad files, so nothing was built. {remedy}", *bad])
-            )
-        self.info.metadata["bad_files"] = bad
+        """Goes through all files even after a bad one, so that one build finds them all."""
+        draft = pathlib.Path(self.data_dir)
+        with disk.writing(draft, self.expected_bytes, records.SIZE_FLAGS):
+            if config.beam_runner or config.beam_options:
+                bad, is_whole = _on_beam(draft / _BAD_FILES, write_splits)
+            else:
+                bad = []
+                splits = [self._write(draft, name, config, bad) for name in self.layout.splits]
+                self.info.set_splits(tfds.core.SplitDict(splits))
+                is_whole = all(split.num_examples for split in splits)
+        if bad and not (self._skip_bad and is_whole):
+            remedy = "Fix them, or skip them with --skip-bad (skip_bad=True)."
+            raise _bad_files(sorted(bad), "A split needs a good one." if self._skip_bad else remedy)
+        self.info.metadata["bad_files"] = sorted(bad + self.layout.unpaired)
 
-    def _version_for(self, folder: epath.Path, named: bool) -> tfds.core.Version:
-        """The latest version if it holds these very files, and otherwise the next."""
+    @functools.cached_property
+    def _expected_bytes(self) -> dict[str, int]:
+        return records.expected_bytes(self.layout, self._fps, self._workers)
+
+    def _check_layout(self) -> None:
+        layout = self.layout
+        if layout.unpaired and not (self._skip_bad and layout.splits):
+            remedy = (
+                "Add their partners, or skip them with --skip-bad (skip_bad=True)."
+                if layout.splits
+                else "Say what the names share with --fields NAME=PATTERN."
+            )
+            raise _bad_files(layout.unpaired, remedy)
+        files = (file for field in layout.fields for file, _ in layout.slots(field) if file)
+        if self._fps and not any(file.header.format == "video" for file in files):
+            raise ValueError(f"--fps acts on videos, but {self.root} holds none. Leave it out.")
+
+    def _write(
+        self, draft: pathlib.Path, split: str, config: tfds.download.DownloadConfig, bad: list[str]
+    ) -> tfds.core.SplitInfo:
+        """Writes one split in the order that TFDS would shuffle it to, and adds to `bad`."""
+        shuffle_key = tfds_private.shuffle_key(split)
+        examples = self.layout.splits[split][: config.max_examples_per_split]
+        examples.sort(key=lambda example: shuffle_key(example.key))
+        tasks = [records.tasks_of(example, self.layout.fields, self._fps) for example in examples]
+        outcomes = in_parallel(
+            records.run, itertools.chain(*tasks), records.Task.weight, self._workers
+        )
+
+        def serialized() -> Iterator[bytes]:
+            disable = None if self._progress else True
+            for example in tqdm.tqdm(
+                examples, f"Building {split}", unit=" examples", disable=disable
+            ):
+                values, faults = records.assemble(example, self.layout, outcomes)
+                bad.extend(faults)
+                if values is not None and (self._skip_bad or not bad):
+                    yield tfds_private.serialize(self.info.features, values)
+
+        count = config.get_shard_config().get_number_shards(
+            self._expected_bytes[split], len(examples)
+        )
+        ends = [round(len(examples) * n / count) for n in range(count + 1)]
+        lengths = [stop - start for start, stop in itertools.pairwise(ends)]
+        return write_split(draft, self.name, split, self.info.file_format, serialized(), lengths)
+
+    def _version_for(self, folder: pathlib.Path, named: bool) -> tfds.core.Version:
+        """Gives the latest version if it holds these very files, and otherwise the next."""
         versions = tfds_private.list_all_versions(os.fspath(folder))
         if not versions:
             return tfds.core.Version("1.0.0")
@@ -147,69 +217,73 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
 
     def _info(self) -> tfds.core.DatasetInfo:
         fields = self.layout.fields
+        is_supervised = self.layout.classes and len(fields) == 1
         return tfds.core.DatasetInfo(
             builder=self,
             description="Images read from folders.",
             features=self.layout.features(),
-            supervised_keys=(*fields, "label")
-            if self.layout.classes and len(fields) == 1
-            else None,
+            supervised_keys=(*fields, "label") if is_supervised else None,
             metadata=tfds.core.MetadataDict(
                 fingerprint=self._fingerprint, origin=self._origin, bad_files=[]
             ),
         )
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         return {split: self._generate_examples(split) for split in self.layout.splits}
 
     def _generate_examples(self, split: str) -> Any:
-        examples = self.layout.splits[split]
-        encode = functools.partial(
-            _encoded, self.layout.fields, os.fspath(self.data_path / _BAD_FILES)
+        """Only a build on Beam comes here."""
+        import apache_beam as beam
+
+        fields_only = dataclasses.replace(self.layout, splits={})
+        notes = pathlib.Path(self.data_dir) / _BAD_FILES
+        encode = functools.partial(_encode_on_beam, fields_only, self._fps, notes)
+        return beam.Create(self.layout.splits[split]) | beam.FlatMap(lambda one: encode(one))
+
+
+def _check_places(root: pathlib.Path, data_dir: pathlib.Path, name: str) -> None:
+    if not root.is_dir():
+        raise NotADirectoryError(f"{root} is not a folder. Give the folder that holds the images.")
+    inside = data_dir.is_relative_to(root) and data_dir.parent != root
+    if inside or root.is_relative_to(data_dir / name):
+        raise ValueError(
+            f"The dataset would be written among the images in {root}. Give another data_dir."
         )
-        if self._beam:
-            import apache_beam as beam
-
-            return beam.Create(examples) | beam.FlatMap(lambda example: encode(example))
-        return self._locally(encode, examples, split)
-
-    def _locally(self, encode: Any, examples: list[Example], split: str) -> Iterator[Any]:
-        disable = None if self._progress else True
-        for example in tqdm.tqdm(examples, f"Building {split}", unit=" examples", disable=disable):
-            yield from encode(example)
 
 
-def _encoded(
-    fields: Mapping[str, ImageField], notes: str, example: Example
+def _fingerprint(layout: Layout, *settings: object) -> str:
+    """Changes whenever a build would give other records."""
+    kinds = [type(field.connector).__name__ for field in layout.fields.values()]
+    examples = ((split, one) for split, part in layout.splits.items() for one in part)
+    described = (settings, kinds, layout.fields, layout.classes, layout.unpaired)
+    return options.digest(itertools.chain(described, examples))
+
+
+def _bad_files(bad: list[str], remedy: str) -> ValueError:
+    return ValueError("\n  ".join([f"{len(bad)} bad files, so nothing was built. {remedy}", *bad]))
+
+
+def _on_beam(notes: pathlib.Path, write_splits: Callable[[], None]) -> tuple[list[str], bool]:
+    """Gives the bad files that the workers noted, and whether every split has an example."""
+    notes.mkdir()
+    is_whole = True
+    try:
+        write_splits()
+    except (AssertionError, ValueError):  # TFDS fails on a split with no example left.
+        if not any(notes.iterdir()):
+            raise
+        is_whole = False
+    bad = [line for note in notes.iterdir() for line in json.loads(note.read_text())]
+    shutil.rmtree(notes)
+    return bad, is_whole
+
+
+def _encode_on_beam(
+    layout: Layout, fps: float | None, notes: pathlib.Path, example: Example
 ) -> Iterator[tuple[str, Any]]:
-    """The example without its bad files; nothing if one of them is a field by itself."""
-    bad: list[str] = []
-
-    def value(field: ImageField, node: Node | None, depth: int) -> Any:
-        if depth:
-            children = getattr(node, "entries", ())
-            values = (value(field, child, depth - 1) for child in children)
-            return [one for one in values if one is not None]
-        if not isinstance(node, File):
-            return None
-        try:
-            image = Stored(field.connector.encode_example(node.path))
-        except ValueError as error:
-            bad.append(str(error))
-            return None
-        return {"image": image, "name": node.name} if field.named else image
-
-    values = {
-        name: value(field, example.nodes.get(name), field.depth) for name, field in fields.items()
-    }
+    outcomes = map(records.run, records.tasks_of(example, layout.fields, fps))
+    values, bad = records.assemble(example, layout, outcomes)
     if bad:
-        (epath.Path(notes) / uuid.uuid4().hex).write_text(json.dumps(bad))
-    if None not in values.values():
-        label = {} if example.label is None else {"label": example.label}
-        yield example.key, {"name": example.name, **label, **values}
-
-
-def _dataset_name(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    name = re.sub(r"[^a-z0-9]+", "_", letters).strip("_")
-    return name if name[:1].isalpha() else f"images_{name}".rstrip("_")
+        (notes / uuid.uuid4().hex).write_text(json.dumps(bad))
+    if values is not None:
+        yield example.key, values

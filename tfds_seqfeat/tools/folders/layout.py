@@ -1,19 +1,17 @@
-"""Reads splits, fields, labels and examples from a tree of folders."""
+"""Reads fields, labels and examples from the tree of each split and field."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-import numpy as np
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.features import sequence
-from tfds_seqfeat.features.image import Image, Mask
-from tfds_seqfeat.tools.folders.scan import File, Folder, Node, has_images, natural
-
-_SPLITS = ("train", "test", "val", "validation")
+from tfds_seqfeat.codecs.encode import Storing
+from tfds_seqfeat.tools.folders.alignment import Slots, aligned, aligned_groups, each_slot
+from tfds_seqfeat.tools.folders.fields import ImageField, image_field
+from tfds_seqfeat.tools.folders.scan import File, Folder, Node, has_images, in_order
+from tfds_seqfeat.tools.folders.trees import Trees, subfolders
 
 # An example's file or folder in one tree, after its class if there are labels.
 Entry = tuple[str | None, Node]
@@ -21,36 +19,42 @@ Entry = tuple[str | None, Node]
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """`nodes` holds each field's file or folder, unless that field's tree lacks the example."""
+    """One example.
+
+    Attributes:
+        key: What tells it from the others of its split.
+        name: Its `name` feature.
+        label: Its class.
+        nodes: Each field's file or folder, unless that field's tree lacks the example.
+        slots: Each field's files, aligned with those of the other fields.
+    """
 
     key: str
     name: str
     label: str | None
-    nodes: dict[str, Node]
-
-
-@dataclasses.dataclass(frozen=True)
-class ImageField:
-    """`named` says that each element keeps its file's name."""
-
-    connector: Image
-    depth: int
-    named: bool
-
-    def feature(self) -> Any:
-        feature: Any = self.connector
-        if self.named:
-            feature = {"image": feature, "name": tfds.features.Text()}
-        for _ in range(self.depth):
-            feature = sequence.Sequence(feature)
-        return feature
+    nodes: dict[str, Node] = dataclasses.field(default_factory=dict, repr=False)
+    slots: dict[str, Slots] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """What a folder becomes.
+
+    Attributes:
+        fields: The fields of images.
+        groups: The fields' names. Those of one group are aligned.
+        classes: The names of the labels.
+        splits: The examples of each split.
+        not_classes: The folders beside the classes that hold files, but no image.
+        unpaired: What is wrong with each example that lacks a file, and so is left out.
+    """
+
     fields: dict[str, ImageField]
+    groups: list[list[str]]
     classes: list[str]
     splits: dict[str, list[Example]]
+    not_classes: list[str]
+    unpaired: list[str]
 
     def features(self) -> tfds.features.FeaturesDict:
         features = {name: field.feature() for name, field in self.fields.items()}
@@ -58,100 +62,67 @@ class Layout:
             features["label"] = tfds.features.ClassLabel(names=self.classes)
         return tfds.features.FeaturesDict({"name": tfds.features.Text(), **features})
 
+    def examples(self) -> Iterator[Example]:
+        return (example for split in self.splits.values() for example in split)
+
+    def slots(self, field: str) -> Iterator[tuple[File | None, int]]:
+        """Yields what `each_slot` does, for one field of all examples."""
+        for example in self.examples():
+            yield from each_slot(example.slots[field], self.fields[field].depth)
+
+    def is_aligned(self, field: str) -> bool:
+        return [field] not in self.groups
+
 
 def read_layout(
-    root: Folder, fields: bool | Sequence[str], masks: Collection[str], labels: bool
+    trees: Trees, masks: Collection[str], labels: bool, storing: Storing, channels: int | None
 ) -> Layout:
-    if not has_images(root):
-        raise ValueError(f"{root.path} holds no image file.")
-    parallel = bool(fields or masks)
-    trees = (
-        _trees(root, fields, masks)
-        if parallel
-        else {(s, ""): t for s, t in (_splits(root) or {"train": root}).items()}
-    )
-    classes = _classes(trees.values()) if labels else {}
+    """`masks` names fields as `trees` does, in any letter case."""
+    parallel = all(field for _, field in trees)
+    classes, not_classes = _classes(trees.values()) if labels else ({}, [])
     entries = {place: _entries(tree, classes if labels else None) for place, tree in trees.items()}
-    found, names = {}, {}
+    fields, names = {}, {}
     for field in sorted({field for _, field in trees}):
-        nodes = [node for (_, of), part in entries.items() if of == field for _, node in part]
-        image_field = _field(nodes, field in map(str.casefold, masks), parallel)
-        names[field] = field or ("images" if image_field.depth else "image")
-        found[names[field]] = image_field
-    if taken := found.keys() & {"name", *(["label"] if labels else [])}:
-        raise ValueError(f"Every example has a {taken.pop()!r} already. Rename that folder.")
-    splits = {}
+        chosen = image_field(
+            field or "The dataset",
+            [node for (_, of), part in entries.items() if of == field for _, node in part],
+            is_mask=field.casefold() in map(str.casefold, masks),
+            parallel=parallel,
+            storing=storing,
+            channels=channels,
+        )
+        names[field] = field or ("images" if chosen.depth else "image")
+        fields[names[field]] = chosen
+    if taken := fields.keys() & {"name", *(["label"] if labels else [])}:
+        raise ValueError(f"Every example has a {taken.pop()!r} already. Rename that field.")
+    depths = {name: field.depth for name, field in fields.items()}
+    splits, unpaired = {}, list[str]()
     for split in dict.fromkeys(split for split, _ in trees):
         by_field = {names[field]: part for (of, field), part in entries.items() if of == split}
-        if examples := _examples(by_field, found, parallel):
+        examples, lacking = _paired(_examples(by_field, depths, parallel), by_field, depths)
+        unpaired += lacking
+        if examples:
             splits[split] = examples
-    return Layout(found, list(classes.values()), splits)
+    everything = [example for split in splits.values() for example in split]
+    groups = aligned_groups([example.nodes for example in everything], depths)
+    for example in everything:
+        for group in groups:
+            example.slots.update(aligned({f: example.nodes.get(f) for f in group}, depths))
+    return Layout(fields, groups, list(classes.values()), splits, not_classes, unpaired)
 
 
-def _trees(
-    root: Folder, fields: bool | Sequence[str], masks: Collection[str]
-) -> dict[tuple[str, str], Folder]:
-    """Parallel trees by split and field. Splits may lie above the fields or below them."""
-    trees = {}
-    for split, folder in (_splits(root) or {"": root}).items():
-        wanted = (
-            None if isinstance(fields, bool) else {name.casefold() for name in (*fields, *masks)}
-        )
-        for field, tree in _subfolders(folder, "a field", wanted).items():
-            parts = {split: tree} if split else _splits(tree) or {"train": tree}
-            trees.update({(name, field): part for name, part in parts.items()})
-    present = sorted({field for _, field in trees})
-    for name in (*masks, *(() if isinstance(fields, bool) else fields)):
-        if name.casefold() not in present:
-            top = next(iter(_splits(root).values()), root)
-            there = [entry.name for entry in top.entries]
-            raise ValueError(f"{top.path} has no folder of images named {name!r}. It has {there}.")
-    return trees
+def _classes(trees: Iterable[Folder]) -> tuple[dict[str, str], list[str]]:
+    """Gives the classes by their name in lower case, and the paths of the folders that are none.
 
-
-def _subfolders(
-    folder: Folder, role: str, wanted: Collection[str] | None = None
-) -> dict[str, Folder]:
-    """The folders with images, by their name in lower case."""
-    found: dict[str, Folder] = {}
-    for entry in folder.entries:
-        key = entry.name.casefold()
-        if not has_images(entry) or (wanted is not None and key not in wanted):
-            continue
-        if isinstance(entry, File):
-            raise ValueError(
-                f"{entry.path} is a file where each entry is {role}. Move it into one."
-            )
-        if found.setdefault(key, entry) is not entry:
-            raise ValueError(
-                f"{found[key].path} and {entry.path} differ only in letter case. Merge them."
-            )
-    return found
-
-
-def _splits(folder: Folder) -> dict[str, Folder]:
-    splits = _subfolders(folder, "a split", _SPLITS)
-    other = next(
-        (e for e in folder.entries if e.name.casefold() not in splits and has_images(e)), None
-    )
-    if splits and other:
-        raise ValueError(
-            f"{next(iter(splits.values())).path} is a split, but {other.path} beside it is not one "
-            f"of {_SPLITS}. Move it into a split, or rename one of the two."
-        )
-    return splits
-
-
-def _classes(trees: Iterable[Folder]) -> dict[str, str]:
-    """Class names by their lower case, in natural order. An empty folder is a class too."""
+    An empty folder is a class, so that labels do not shift when it gets its first image.
+    """
     folders = [entry for tree in trees for entry in tree.entries if isinstance(entry, Folder)]
-    return {
-        _class_name(folder).casefold(): _class_name(folder)
-        for folder in sorted(folders, key=natural)
-    }
+    kept = in_order(folder for folder in folders if has_images(folder) or not folder.has_others)
+    classes = {_class_name(folder).casefold(): _class_name(folder) for folder in kept}
+    return classes, [one.path for one in folders if _class_name(one).casefold() not in classes]
 
 
-def _class_name(folder: Folder) -> str:
+def _class_name(folder: Node) -> str:
     """TFDS keeps the names in a text file, a line each."""
     return " ".join(folder.name.split()) or "_"
 
@@ -159,50 +130,39 @@ def _class_name(folder: Folder) -> str:
 def _entries(tree: Folder, classes: dict[str, str] | None) -> list[Entry]:
     if classes is None:
         return [(None, node) for node in tree.entries]
-    folders = _subfolders(tree, "a class").values()
+    folders = subfolders(tree, "a class").values()
     return [(classes[_class_name(one).casefold()], node) for one in folders for node in one.entries]
 
 
-def _field(nodes: Sequence[Node], is_mask: bool, parallel: bool) -> ImageField:
-    found = [pair for node in nodes for pair in node.files()]
-    depth, first = found[0]
-    if odd := next((file for at, file in found if at != depth), None):
-        raise ValueError(
-            f"{first.path} and {odd.path} lie at different depths, but each level of folders is "
-            f"one level of sequence. Move one, or make parallel trees fields (--fields)."
-        )
-    channels = {file.channels for _, file in found}
-    dtype = np.result_type(*{file.dtype for _, file in found})
-    if is_mask:
-        connector: Image = Mask(dtype=dtype if dtype.kind in "ui" else np.int64)
-    else:
-        count = (3 if channels & {3, 4} else 1) + bool(channels & {2, 4})
-        dtype = dtype if dtype in Image.DTYPES else np.dtype(np.float32)
-        connector = Image(shape=(None, None, max(count, *channels)), dtype=dtype)
-    return ImageField(connector, depth, named=parallel and depth > 0)
-
-
 def _examples(
-    by_field: dict[str, list[Entry]], fields: dict[str, ImageField], parallel: bool
+    by_field: dict[str, list[Entry]], depths: Mapping[str, int], parallel: bool
 ) -> list[Example]:
     examples: dict[str, Example] = {}
     for field, entries in by_field.items():
         for label, node in entries:
-            if isinstance(node, Folder) and not fields[field].depth:
-                continue  # It holds no image, or depths would differ.
+            # A folder among single images holds none, or depths would differ.
+            if isinstance(node, Folder) and (not depths[field] or node.name == "__pycache__"):
+                continue
             match = node.stem.casefold() if parallel else node.path.rpartition("/")[2]
             key = ascii((label, match))
-            example = examples.setdefault(key, Example(key, node.stem, label, {}))
+            example = examples.setdefault(key, Example(key, node.stem, label))
             if example.nodes.setdefault(field, node) is not node:
                 raise ValueError(
                     f"{example.nodes[field].path} and {node.path} both match the name "
                     f"{node.stem!r}. Rename or remove one."
                 )
-    for example in examples.values():
-        for field in fields.keys() - example.nodes.keys():
-            if not fields[field].depth:
-                there = next(iter(example.nodes.values())).path
-                raise ValueError(
-                    f"{there} has no file of the same name in {field!r}. Add one, or remove it."
-                )
     return list(examples.values())
+
+
+def _paired(
+    examples: list[Example], present: Collection[str], depths: Mapping[str, int]
+) -> tuple[list[Example], list[str]]:
+    """Sets apart the examples that lack a single image. A split may lack a whole field."""
+    whole, faults = [], []
+    for example in examples:
+        if lacking := [f for f in present if not depths[f] and f not in example.nodes]:
+            there = next(iter(example.nodes.values())).path
+            faults.append(f"{there} has no file of the same name in {lacking[0]!r}.")
+        else:
+            whole.append(example)
+    return whole, faults

@@ -1,59 +1,61 @@
-"""Lists a folder's images in natural order, reading only their headers."""
+"""Lists a folder's images and videos in order, reading only their headers."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
+import os
+import pathlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import tqdm
-from etils import epath
 
 from tfds_seqfeat import limits
-from tfds_seqfeat.codecs import files
+from tfds_seqfeat.tools.folders import order
+from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, FileHeader, read_header
 
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
-# A file with such a name that is no readable image is a bad file, not a stray one.
-_IMAGE_SUFFIXES = re.compile(
-    r"\.(jpe?g|jfif|mpo|a?png|webp|gif|bmp|tiff?|p[bgpn]m|avif"
-    r"|hei[cf]|jp2|j2k|jxl|tga|exr|dng|dcm|psd)",
-    re.I,
-)
 # Above the sequences there may be a split, a field, a label and the example.
 _MOST_FOLDERS = limits.MAX_SEQUENCE_DEPTH + 4
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class File:
-    """An image file. `channels` is 0 if its header cannot be read."""
+    """An image or a video.
+
+    Attributes:
+        path: Where it lies.
+        name: The last part of its path, as text that can be stored.
+        stem: What orders it and matches it with others: by default, its name without the suffix.
+        header: What its header says.
+        state: Its size and times, which change whenever it does.
+    """
 
     path: str
     name: str
-    channels: int = 0
-    dtype: str = "uint8"
-
-    @property
-    def stem(self) -> str:
-        stem, dot, suffix = self.name.rpartition(".")
-        return stem if _IMAGE_SUFFIXES.fullmatch(dot + suffix) else self.name
+    stem: str
+    header: FileHeader
+    state: tuple[int, int, int]
 
     def files(self, depth: int = 0) -> Iterator[tuple[int, File]]:
         yield depth, self
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Folder:
+    """`has_others` says that files which are no images lie in it, or somewhere below."""
+
     path: str
     name: str
     entries: tuple[File | Folder, ...]
+    has_others: bool = False
 
     @property
     def stem(self) -> str:
         return self.name
 
     def files(self, depth: int = 0) -> Iterator[tuple[int, File]]:
-        """Every image below, with how many folders deep it lies."""
+        """Yields every image below, with how many folders deep it lies."""
         for entry in self.entries:
             yield from entry.files(depth + 1)
 
@@ -61,60 +63,87 @@ class Folder:
 Node = File | Folder
 
 
+@dataclasses.dataclass(frozen=True)
+class Scan:
+    """A folder's tree, and the paths of the files that are no images or were not wanted."""
+
+    tree: Folder
+    others: list[str]
+    unwanted: list[str]
+
+
 def has_images(node: Node) -> bool:
     return any(node.files())
 
 
-def scan(root: epath.Path, output: epath.Path, progress: bool) -> tuple[Folder, list[str]]:
-    """The tree, without the `output` directory, and the paths of the files that are no images."""
-    others: list[str] = []
+def in_order(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    nodes = list(nodes)
+    key = order.sort_key([node.stem for node in nodes])
+    return tuple(sorted(nodes, key=lambda node: (key(node.stem), node.name)))
 
-    def folder(path: epath.Path, depth: int) -> Folder:
-        if depth > _MOST_FOLDERS:
+
+def with_paths(folder: Folder, above: str = "") -> Iterator[tuple[str, File]]:
+    """Yields each file with its path from the folder, joined by slashes."""
+    for entry in folder.entries:
+        if isinstance(entry, File):
+            yield above + entry.name, entry
+        else:
+            yield from with_paths(entry, f"{above}{entry.name}/")
+
+
+def scan(
+    root: pathlib.Path, output: pathlib.Path, wanted: Callable[[str], bool], progress: bool
+) -> Scan:
+    """Leaves out the `output` directory. `wanted` is given each file's path from the root."""
+    others: list[str] = []
+    unwanted: list[str] = []
+
+    def folder(path: str, name: str, above: str) -> Folder:
+        if above.count("/") > _MOST_FOLDERS:
             raise ValueError(
                 f"{path} lies over {_MOST_FOLDERS} folders deep, and sequences nest at most "
                 f"{limits.MAX_SEQUENCE_DEPTH} deep. Flatten the folders, or remove a link loop."
             )
         entries: list[Node] = []
-        for child in path.iterdir():
+        others_before = len(others)
+        for child in list(os.scandir(path)):
             if child.name.startswith(".") or child.name.casefold() in _SYSTEM_NAMES:
                 continue
-            if not child.is_dir():
-                if not child.exists():
-                    raise FileNotFoundError(f"{child} is a link to nothing. Mend or remove it.")
-                bar.update()
-                file = _file(child)
-                entries.append(file) if file else others.append(str(child))
-            elif child.resolve() != output:
-                entries.append(folder(child, depth + 1))
-        return Folder(str(path), _name(path), tuple(sorted(entries, key=natural)))
+            text = _as_text(child.name)
+            if child.is_dir():
+                if os.path.realpath(child) != str(output):
+                    entries.append(folder(child.path, text, f"{above}{text}/"))
+                continue
+            bar.update()
+            if not wanted(above + text):
+                unwanted.append(child.path)
+            elif file := _file(child, text):
+                entries.append(file)
+            else:
+                others.append(child.path)
+        has_others = len(others) > others_before or name == "__pycache__"
+        return Folder(path, name, in_order(entries), has_others)
 
     with tqdm.tqdm(
         desc="Reading headers", unit=" files", disable=None if progress else True, leave=False
     ) as bar:
-        return folder(root, 0), sorted(others)
+        return Scan(folder(str(root), _as_text(root.name), ""), sorted(others), sorted(unwanted))
 
 
-def natural(node: Node) -> tuple[list[tuple[str, float]], str]:
-    """`2.png` comes before `10.png`, whatever the letter case, and `0.25.png` before `0.5.png`."""
-    if re.fullmatch(r"\d+\.\d+", node.stem):
-        return [("", float(node.stem))], node.name
-    parts = re.findall(r"(\D*)(\d*)", node.stem.casefold())
-    return [(text, int(digits or -1)) for text, digits in parts], node.name
-
-
-def _name(path: epath.Path) -> str:
+def _as_text(name: str) -> str:
     """macOS stores accents apart from their letters; bytes that are not UTF-8 become escapes."""
-    name = path.name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", name)
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
 
 
-def _file(path: epath.Path) -> File | None:
-    try:
-        with path.open("rb") as stream:
-            start = stream.read(32)
-            stream.seek(0)
-            found = files.samples(files.open_image(stream), start)
-            return File(str(path), _name(path), found.channels, found.dtype)
-    except Exception:  # Whatever the cause, the build meets it again and reports it.
-        return File(str(path), _name(path)) if _IMAGE_SUFFIXES.fullmatch(path.suffix) else None
+def _file(entry: os.DirEntry[str], name: str) -> File | None:
+    if not entry.is_file():  # Opening a named pipe or a device could wait for ever.
+        if not os.path.exists(entry):
+            raise FileNotFoundError(f"{entry.path} is a link to nothing. Mend or remove it.")
+        return None
+    stem, suffix = os.path.splitext(name)
+    if (header := read_header(entry.path, suffix)) is None:
+        return None
+    status = entry.stat()
+    state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return File(entry.path, name, stem if MEDIA_SUFFIXES.fullmatch(suffix) else name, header, state)

@@ -1,4 +1,4 @@
-"""Stand-ins for a stock `Tensor` inside our `Sequence`, where it would lose or refuse values."""
+"""The connectors that store a tensor where the stock one would lose or refuse values."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from tfds_seqfeat.features.tfds_private import lazy_tf as tf
 
 
 def stand_in(tensor: tfds.features.Tensor) -> tfds.features.Tensor:
+    """Chooses how a stock `Tensor` is stored inside our `Sequence`."""
     shape, dtype = tuple(tensor.shape), np.dtype(tensor.np_dtype)
     encoding = tfds_private.tensor_encoding(tensor)
     if shape.count(None) > (encoding != "none"):

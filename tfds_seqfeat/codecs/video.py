@@ -1,0 +1,196 @@
+"""Decodes a video file's frames with PyAV, one at a time, upright and in their true colours."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import struct
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tfds_seqfeat.codecs import files, signatures
+
+if TYPE_CHECKING:
+    import av
+    from av.container import InputContainer
+
+# Naming the demuxer keeps FFmpeg from following a playlist that only poses as a video.
+_DEMUXERS = {"MP4": "mov", "Matroska": "matroska", "AVI": "avi"}
+# Matroska rounds times to milliseconds, so a frame this late still counts as on time.
+_TIME_MARGIN = 0.001
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+
+
+class VideoHeader(NamedTuple):
+    """What a container says. The size is the stored one, and the frame count may be estimated."""
+
+    height: int
+    width: int
+    channels: int
+    bits: int
+    frame_count: int
+    seconds: float
+
+
+def read_header(stream: IO[bytes], start: bytes) -> VideoHeader:
+    import_av()
+    with _opened(stream, start) as (container, video):
+        seconds = (container.duration or 0) / 1e6
+        count = video.frames or round(seconds * float(video.guessed_rate or 0))
+        channels, bits = _channels_and_bits(video.format)
+        return VideoHeader(video.height, video.width, channels, bits, max(count, 1), seconds)
+
+
+def frames(
+    stream: IO[bytes], start: bytes, fps: float | None, sixteen_bits: bool | None
+) -> Iterator[np.ndarray]:
+    """Yields grey or RGB frames as `[height, width, channels]`.
+
+    Args:
+        stream: The file.
+        start: Its first bytes.
+        fps: With a rate, it yields the frame that is on show at each tick. Otherwise it yields all.
+        sixteen_bits: Whether to fill the range of uint16 or of uint8. None follows the file.
+    """
+    import_av()
+    from av.video.reformatter import Interpolation, VideoReformatter
+
+    # Without these flags, colours come out up to three levels too dark.
+    accurate = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    reformatter, turn = VideoReformatter(), None
+    with _opened(stream, start) as (container, video):
+        decoded = _decoded(container, video)
+        for frame in decoded if fps is None else _at_rate(decoded, video, fps):
+            turn = turn or _turn(frame)
+            channels, bits = _channels_and_bits(frame.format)
+            wide = bits > 8 if sixteen_bits is None else sixteen_bits
+            target = (("gray", "gray16le"), ("rgb24", "rgb48le"))[channels == 3][wide]
+            converted = reformatter.reformat(
+                frame, format=target, interpolation=accurate, threads=1
+            )
+            pixels = np.atleast_3d(converted.to_ndarray())
+            transpose, down, across = turn
+            yield (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
+    if turn is None:
+        raise ValueError("the video holds no frame. Replace it, or leave it out.")
+
+
+def import_av() -> None:
+    try:
+        import av  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            'Reading video files needs PyAV: pip install ".[video]" in this package\'s checkout, '
+            "or pip install av."
+        ) from error
+
+
+@contextlib.contextmanager
+def _opened(stream: IO[bytes], start: bytes) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    import av
+
+    kind = signatures.format_of(start) or ""
+    size = stream.seek(0, os.SEEK_END)
+    if _claimed_size(stream, start, kind, size) > size:
+        raise ValueError("the video is truncated. Copy it again, or leave it out.")
+    stream.seek(0)
+    try:
+        with av.open(stream, "r", _DEMUXERS[kind], metadata_errors="replace") as container:
+            video = container.streams.best("video")
+            if not isinstance(video, av.VideoStream) or video.format is None:
+                raise ValueError("the file holds no video that can be decoded. Leave it out.")
+            files.check_size(video.height, video.width)
+            yield container, video
+    except av.FFmpegError as error:
+        raise ValueError(
+            f"the video is truncated or damaged ({error.strerror}). Copy it again, or leave it out."
+        ) from error
+
+
+def _claimed_size(stream: IO[bytes], start: bytes, kind: str, size: int) -> int:
+    """Says how long the container says that it is. FFmpeg takes an early end for the real one."""
+    if kind == "Matroska":
+        at = start.find(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
+        if at < len(_MATROSKA_SEGMENT):
+            return 0
+        stream.seek(at)
+        number = stream.read(8) or b"\xff"
+        width = 9 - number[0].bit_length()
+        unknown = (1 << 7 * width) - 1  # As a live recording leaves it.
+        length = int.from_bytes(number[:width]) & unknown
+        return 0 if length == unknown else at + width + length
+    at = 0
+    while at + 8 <= size:
+        stream.seek(at)
+        head = stream.read(16)
+        if kind == "AVI":
+            name, length = struct.unpack_from("<4sI", head)
+            length = length + 8 if name == b"RIFF" and length < 0xFFFFFFFF else 0
+        else:
+            length, name = struct.unpack_from(">I4s", head)
+            length = int.from_bytes(head[8:]) if length == 1 else length
+            if at + length > size and name not in (b"mdat", b"moov", b"moof"):
+                break  # Some cameras append notes of their own.
+        if length < 8:
+            break
+        at += length
+    return at
+
+
+def _decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.VideoFrame]:
+    for packet in container.demux(video):
+        for frame in packet.decode():
+            if frame.is_corrupt or packet.is_corrupt:
+                raise ValueError("a frame of the video is damaged. Copy it again, or leave it out.")
+            yield frame
+
+
+def _at_rate(
+    decoded: Iterator[av.VideoFrame], video: av.VideoStream, fps: float
+) -> Iterator[av.VideoFrame]:
+    ticks = 0
+    for frame, until in _with_end_times(decoded, video):
+        due = max(math.ceil((until - _TIME_MARGIN) * fps), ticks)
+        yield from [frame] * (due - ticks)
+        ticks = due
+
+
+def _with_end_times(
+    decoded: Iterator[av.VideoFrame], video: av.VideoStream
+) -> Iterator[tuple[av.VideoFrame, float]]:
+    """Yields each frame with the time, counted from the first, at which the next replaces it."""
+    unit, usual = float(video.time_base or 0), 1 / float(video.guessed_rate or 25)
+    # AVI stores no time of display, but its frames come out in the rhythm in which they went in.
+    is_avi = video.container.format.name == "avi"
+    shown, origin, time = None, None, -usual
+    for frame in decoded:
+        stamp = frame.dts if is_avi else frame.pts
+        if stamp is None:
+            time += usual
+        else:
+            origin = stamp if origin is None else origin
+            time = (stamp - origin) * unit
+        if shown is not None:
+            yield shown, time
+        shown = frame
+    if shown is not None:
+        yield shown, time + ((shown.duration or 0) * unit or usual)
+
+
+def _turn(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """Reads the display matrix: whether to transpose, and then the step down and across."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    transpose = abs(b) > abs(a)
+    down, across = (b, c) if transpose else (d, a)
+    return transpose, -1 if down < 0 else 1, -1 if across < 0 else 1
+
+
+def _channels_and_bits(pixel_format: av.VideoFormat) -> tuple[int, int]:
+    is_grey = len(pixel_format.components) < 3 and not pixel_format.has_palette
+    return 1 if is_grey else 3, pixel_format.components[0].bits

@@ -1,0 +1,1 @@
+"""Rewrites a prepared dataset with other connectors, encodings or sizes."""

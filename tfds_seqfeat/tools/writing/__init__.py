@@ -1,0 +1,1 @@
+"""What building from folders and converting share: options, threads, shards and disk space."""
