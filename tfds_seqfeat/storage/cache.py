@@ -6,11 +6,12 @@ import contextlib
 import hashlib
 import io
 import os
-import uuid
 from collections.abc import Callable
 
 import numpy as np
 from etils import epath
+
+from tfds_seqfeat.storage import stores
 
 CACHE_VARIABLE = "TFDS_SEQFEAT_CACHE"
 # Part of every key. Raise it when the meaning of what is kept changes.
@@ -19,10 +20,17 @@ _VERSION = 2
 _in_memory: dict[str, np.ndarray] = {}
 
 
-def path_for(key: str, suffix: str) -> epath.Path:
+def default_folder() -> epath.Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = epath.Path(os.environ.get(CACHE_VARIABLE) or os.path.join(home, "tfds_seqfeat"))
-    return folder / (hashlib.sha256(f"{_VERSION} {key}".encode()).hexdigest()[:32] + suffix)
+    return epath.Path(home, "tfds_seqfeat")
+
+
+def folder() -> epath.Path:
+    return epath.Path(os.environ.get(CACHE_VARIABLE) or default_folder())
+
+
+def path_for(key: str, suffix: str) -> epath.Path:
+    return folder() / (hashlib.sha256(f"{_VERSION} {key}".encode()).hexdigest()[:32] + suffix)
 
 
 def cached(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -31,14 +39,11 @@ def cached(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         return _in_memory[key]
     path = path_for(key, ".npz")
     with contextlib.suppress(Exception):  # Missing or damaged, it is only a cache.
-        return np.load(io.BytesIO(path.read_bytes()))["arr_0"]
+        return np.load(io.BytesIO(stores.read_whole(path)))["arr_0"]
     result, stream = compute(), io.BytesIO()
     np.savez_compressed(stream, result)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.parent / f"{uuid.uuid4().hex}.tmp"
-        draft.write_bytes(stream.getvalue())
-        draft.replace(path)
+        stores.write_whole(path, stream.getvalue())
     except Exception:  # Object stores raise errors of their own.
         _in_memory[key] = result
     return result

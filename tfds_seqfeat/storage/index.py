@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import os
 import pathlib
 from collections.abc import Sequence
 
@@ -42,11 +41,7 @@ class IndexedFiles:
 
 def index_of(split: StoredSplit, examples: range, leaves: Sequence[Leaf]) -> IndexedFiles | None:
     """Finds or builds the index of the files that hold these examples, if they can have one."""
-    if (
-        split.file_format != "tfrecord"
-        or not examples
-        or "://" in os.fspath(split.files[0].filename)
-    ):
+    if split.file_format != "tfrecord" or not examples or split.remote_files:
         return None
     # It covers every field, so that it serves any choice of them.
     lists = record_layout.wanted([leaf.with_own_levels() for leaf in walk(split.features)])

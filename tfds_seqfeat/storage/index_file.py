@@ -25,7 +25,7 @@ import numpy as np
 import tqdm
 
 from tfds_seqfeat.features.tfds_private import FileInstruction
-from tfds_seqfeat.storage import cache, wire
+from tfds_seqfeat.storage import cache, stores, wire
 from tfds_seqfeat.storage.record_files import TfRecordFile
 from tfds_seqfeat.storage.records import reading
 from tfds_seqfeat.storage.splits import file_state
@@ -48,7 +48,7 @@ def find_or_build(
     """
     states = [file_state(os.fspath(file.filename)) for file in files]
     stem = os.fspath(cache.path_for(repr(("index", [state[0] for state in states])), ""))
-    if "://" in stem:
+    if stores.is_remote(stem):
         return None
     version = hashlib.sha256(repr((_FORMAT, states, per_span)).encode()).hexdigest()[:16]
     path, draft = pathlib.Path(f"{stem}.{version}.index"), pathlib.Path(f"{stem}.draft")

@@ -12,9 +12,12 @@ from collections.abc import Callable
 from typing import IO, Protocol
 
 import google_crc32c
-from etils import epath
 
 from tfds_seqfeat.features.tfds_private import FileInstruction
+from tfds_seqfeat.storage.remote_file import RemoteFile
+
+# To find a Parquet file's footer, pyarrow reads this many bytes at its end.
+_PARQUET_TAIL = 64 << 10
 
 
 class RecordFile(Protocol):
@@ -27,13 +30,13 @@ class TfRecordFile:
 
     _HEAD = struct.Struct("<8sI")
 
-    def __init__(self, file: FileInstruction) -> None:
-        self._path = epath.Path(file.filename)
+    def __init__(self, file: FileInstruction, remote: RemoteFile | None = None) -> None:
+        self._open = _opener(file, remote)
         self._offsets = array.array("q", [0])
         self._lock = threading.Lock()
 
     def read(self, rows: list[int]) -> list[bytes]:
-        with self._path.open("rb") as stream:
+        with self._open() as stream:
             with self._lock:
                 self._index(stream, rows[-1] + 1)
             records = []
@@ -86,13 +89,20 @@ class ArrayRecordFile:
 class ParquetFile:
     """Rows are read a group at a time. The file is open only while a group is read."""
 
-    def __init__(self, file: FileInstruction) -> None:
+    def __init__(self, file: FileInstruction, remote: RemoteFile | None = None) -> None:
         import pyarrow.parquet
 
-        self._path = epath.Path(file.filename)
-        with self._path.open("rb") as stream:
+        self._open = _opener(file, remote)
+        if remote:
+            # Even pieces serve a footer that is longer than the tail.
+            remote.cut_at(range(0, remote.size, _PARQUET_TAIL), remote.size - _PARQUET_TAIL)
+        with self._open() as stream:
             self._metadata = pyarrow.parquet.read_metadata(stream)
-        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        groups = [self._metadata.row_group(n) for n in range(self._metadata.num_row_groups)]
+        if remote:
+            columns = [group.column(0) for group in groups]
+            starts = [x.dictionary_page_offset or x.data_page_offset for x in columns]
+            remote.cut_at(starts, remote.size - _PARQUET_TAIL)
         self._starts = [0, *itertools.accumulate(group.num_rows for group in groups)]
         _check_count(file, self._starts[-1])
 
@@ -113,9 +123,13 @@ class ParquetFile:
     def read_group(self, number: int) -> list[bytes]:
         import pyarrow.parquet
 
-        with self._path.open("rb") as stream:
-            file = pyarrow.parquet.ParquetFile(stream, metadata=self._metadata)
+        with self._open() as stream:
+            file = pyarrow.parquet.ParquetFile(stream, metadata=self._metadata, pre_buffer=False)
             return file.read_row_group(number, use_threads=False).column(0).to_pylist()
+
+
+def _opener(file: FileInstruction, remote: RemoteFile | None) -> Callable[[], IO[bytes]]:
+    return remote.open if remote else lambda: open(file.filename, "rb")
 
 
 def _check_count(file: FileInstruction, found: int) -> None:
@@ -125,8 +139,4 @@ def _check_count(file: FileInstruction, found: int) -> None:
         )
 
 
-FORMATS: dict[str, Callable[[FileInstruction], RecordFile]] = {
-    "tfrecord": TfRecordFile,
-    "array_record": ArrayRecordFile,
-    "parquet": ParquetFile,
-}
+FORMATS = ("tfrecord", "array_record", "parquet")

@@ -11,10 +11,18 @@ import struct
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from etils import epath
 
-from tfds_seqfeat.storage.record_files import FORMATS, ArrayRecordFile, ParquetFile, RecordFile
-from tfds_seqfeat.storage.splits import StoredSplit
+from tfds_seqfeat.storage import stores
+from tfds_seqfeat.storage.downloads import Downloads
+from tfds_seqfeat.storage.record_files import (
+    FORMATS,
+    ArrayRecordFile,
+    ParquetFile,
+    RecordFile,
+    TfRecordFile,
+)
+from tfds_seqfeat.storage.remote_file import RemoteFile
+from tfds_seqfeat.storage.splits import FILES_AT_ONCE, StoredSplit
 
 # TFDS writes Parquet in groups of this many rows.
 PARQUET_GROUP = 100
@@ -33,20 +41,32 @@ class Records:
             )
         self.split, self._files = split, dict[int, RecordFile]()
         self._read_group = functools.lru_cache(kept_groups)(ParquetFile.read_group)
+        # ArrayRecord's library fetches a remote file by itself.
+        fetches = split.remote_files and split.file_format != "array_record"
+        self._downloads = Downloads() if fetches else None
 
     def read(self, indices: Sequence[int]) -> list[bytes]:
         records = [b""] * len(indices)
         places = sorted(zip(self._locate(indices), range(len(indices)), strict=True))
-        for number, group in itertools.groupby(places, lambda place: place[0][0]):
+        groups = [(n, list(group)) for n, group in itertools.groupby(places, lambda x: x[0][0])]
+
+        def read_file(number: int, group: list[tuple[tuple[int, int], int]]) -> None:
             rows, slots = zip(*((row, slot) for (_, row), slot in group), strict=True)
             file = self._open(number)
-            with reading(self.split.files[number].filename):
+            with reading(self.split.files[number].filename, self._downloads):
                 if isinstance(file, ParquetFile):
                     found = file.read(list(rows), self._read_group)
                 else:
                     found = file.read(list(rows))
             for slot, record in zip(slots, found, strict=True):
                 records[slot] = record
+
+        if self._downloads and len(groups) > 1:  # The requests for several files can overlap.
+            with concurrent.futures.ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+                list(pool.map(read_file, *zip(*groups, strict=True)))
+        else:
+            for number, group in groups:
+                read_file(number, group)
         return records
 
     def ids(self, indices: Sequence[int]) -> list[bytes]:
@@ -72,8 +92,11 @@ class Records:
                 )
             return _open_array_record(self, number)
         if number not in self._files:
-            with reading(file.filename):
-                self._files[number] = FORMATS[self.split.file_format](file)
+            kind = ParquetFile if self.split.file_format == "parquet" else TfRecordFile
+            state = self._downloads and self.split.remote_states.get(os.fspath(file.filename))
+            remote = RemoteFile(state, self._downloads) if state and self._downloads else None
+            with reading(file.filename, self._downloads):
+                self._files.setdefault(number, kind(file, remote))
         return self._files[number]
 
     def _locate(self, indices: Sequence[int]) -> list[tuple[int, int]]:
@@ -92,16 +115,19 @@ def _open_array_record(records: Records, number: int) -> RecordFile:
 
 
 @contextlib.contextmanager
-def reading(filename: str) -> Iterator[None]:
-    """Reports a failure as damage to the file, unless the fault is the system's."""
+def reading(filename: str, downloads: Downloads | None = None) -> Iterator[None]:
+    """Reports a failure as damage to the file, unless the fault is the system's or the store's."""
     try:
         yield
     except (ValueError, RuntimeError, IndexError, struct.error, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         # ArrayRecord gives only words for a missing file or one too many. This raises their error.
-        with epath.Path(filename).open("rb"):
-            pass
+        if not stores.is_remote(filename):
+            open(filename, "rb").close()
+        elif not downloads:
+            stores.remote_states([filename])
+        advice = f" If it is whole, empty {downloads.folder}." if downloads else ""
         raise OSError(
-            f"{filename} is damaged ({error}). Copy or build the dataset again."
+            f"{filename} is damaged ({error}). Copy or build the dataset again.{advice}"
         ) from error

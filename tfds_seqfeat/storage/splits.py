@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import os
+from collections.abc import Collection
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -15,12 +16,14 @@ from etils import epath
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.tfds_private import Feature, FileInstruction
+from tfds_seqfeat.storage import stores
+from tfds_seqfeat.storage.remote_builder import INFO_FILE, open_on_s3
+from tfds_seqfeat.storage.stores import RemoteState
 
 # A shuffle that cannot jump between all files mixes the examples of this many at a time.
 FILES_AT_ONCE = 16
 # The shuffle buffers of one reader hold about this many bytes together.
 SHUFFLE_BYTES = 512 << 20
-_INFO_FILE = "dataset_info.json"
 _BLOCK_BYTES, _BLOCK_EXAMPLES = 1 << 20, 256
 
 
@@ -73,10 +76,21 @@ class StoredSplit:
         cuts = self.starts.clip(wanted.start, wanted.stop).tolist()
         return [range(start, stop) for start, stop in itertools.pairwise(cuts) if start < stop]
 
+    @functools.cached_property
+    def remote_files(self) -> list[str]:
+        """The names of those files that lie in an object store."""
+        return [os.fspath(x.filename) for x in self.files if stores.is_remote(x.filename)]
+
+    @functools.cached_property
+    def remote_states(self) -> dict[str, RemoteState]:
+        """The versions of the remote files that are read. The store is asked for them once."""
+        return {state.name: state for state in stores.remote_states(self.remote_files)}
+
     def fingerprint(self) -> list[tuple[object, ...]]:
         """Changes whenever the examples may have."""
+        remote, names = self.remote_states, [os.fspath(file.filename) for file in self.files]
         with concurrent.futures.ThreadPoolExecutor(32) as pool:
-            states = pool.map(file_state, (os.fspath(file.filename) for file in self.files))
+            states = pool.map(lambda name: remote.get(name) or file_state(name), names)
             return [(*state, f.skip, f.take) for state, f in zip(states, self.files, strict=True)]
 
 
@@ -108,8 +122,14 @@ def open_split(
         files = [file.replace(filename=tfds_private.in_format(file, file_format)) for file in files]
     if reorder := getattr(read_config, "experimental_interleave_sort_fn", None):
         files = reorder(files)
+    on_s3 = any(stores.is_s3(file.filename) for file in files)
+    if on_s3 and file_format.value == "array_record":
+        raise ValueError(
+            f"{builder.name} is stored as array_record, whose library cannot read from s3://. "
+            f"Copy the dataset to a local disk, or build it as tfrecord or parquet."
+        )
     total_bytes = sum(part.num_bytes for part in info.splits.values())
-    return StoredSplit(
+    opened = StoredSplit(
         builder.name,
         info.features,
         info.supervised_keys,
@@ -126,25 +146,33 @@ def open_split(
             )
         ),
     )
+    if on_s3:  # This fixes the files' versions, so that all worker processes read the same ones.
+        opened.fingerprint()
+    return opened
 
 
 def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
-    """From a builder, a prepared directory, the directory of its versions, or a name."""
+    """From a builder, a prepared directory, the directory of its versions, or a name.
+
+    For a dataset on S3, the builder's own `data_dir` holds only a copy of the description, while
+    its `info.splits` name the remote files.
+    """
     if isinstance(source, str | os.PathLike):
-        path = epath.Path(source).expanduser()
-        if data_dir is None and (path / _INFO_FILE).exists():
-            return tfds.builder_from_directory(path)
-        versions = tfds_private.list_all_versions(path) if data_dir is None else []
-        if versions and (path / str(versions[-1]) / _INFO_FILE).exists():
-            return tfds.builder_from_directory(path / str(versions[-1]))
+        given = os.fspath(source)
+        root = _s3_root(given, data_dir)
         try:
-            source = tfds_private.find_builder(os.fspath(source), data_dir)
-        except (tfds.core.DatasetNotFoundError, ValueError) as error:
+            if root is None:
+                source = _find(given, data_dir)
+            elif root == given:
+                source = open_on_s3(root, None, lambda copy: _find(copy, None))
+            else:
+                source = open_on_s3(root, given, lambda copy: _find(given, copy))
+        except tfds.core.DatasetNotFoundError as error:
             place = "the default data_dir" if data_dir is None else repr(os.fspath(data_dir))
             raise FileNotFoundError(
-                f"{os.fspath(source)!r} is neither a directory with a {_INFO_FILE} nor the name of "
-                f"a dataset prepared in {place}. Check the name and data_dir, or build it first "
-                f"with download_and_prepare() or `tfds-seqfeat build`."
+                f"{given!r} is neither a directory with a {INFO_FILE} nor the name of a dataset "
+                f"prepared in {place}. Check the name and data_dir, or build it first with "
+                f"download_and_prepare() or `tfds-seqfeat build`."
             ) from error
     if not isinstance(source, tfds.core.DatasetBuilder):
         raise TypeError(
@@ -158,9 +186,53 @@ def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.Dat
     return source
 
 
+def check_tensorflow_reads(
+    source: Tree, data_dir: epath.PathLike | None, schemes: Collection[str]
+) -> None:
+    """Refuses a dataset on S3, without a request, unless TensorFlow's `schemes` include it."""
+    if isinstance(source, tfds.core.DatasetBuilder):
+        templates = [getattr(x, "filename_template", None) for x in source.info.splits.values()]
+        places = [template.data_dir for template in templates if template]
+    elif isinstance(source, str | os.PathLike):
+        places = [_s3_root(os.fspath(source), data_dir) or ""]
+    else:
+        return
+    if "s3" not in schemes and (place := next(filter(stores.is_s3, places), None)):
+        raise ValueError(
+            f"sf.load cannot read from {place}, since TensorFlow knows no s3://. Use "
+            f"sf.load_numpy, which takes the same arguments, or copy the dataset to a local disk."
+        )
+
+
+def _s3_root(source: str, data_dir: epath.PathLike | None) -> str | None:
+    """Gives the folder on S3 in which the dataset is to be looked for, if there is one."""
+    if data_dir is None and (stores.is_remote(source) or os.path.isdir(os.path.expanduser(source))):
+        root = source
+    else:
+        root = data_dir or tfds.core.constants.DATA_DIR
+    return os.fspath(root) if isinstance(root, str | os.PathLike) and stores.is_s3(root) else None
+
+
+def _find(source: str, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
+    """Opens a directory or a name that TFDS can reach by itself."""
+    if data_dir is None:
+        path = epath.Path(source).expanduser()
+        if (path / INFO_FILE).exists():
+            return tfds.builder_from_directory(path)
+        versions = tfds_private.list_all_versions(path)
+        if versions and (path / str(versions[-1]) / INFO_FILE).exists():
+            return tfds.builder_from_directory(path / str(versions[-1]))
+    try:
+        return tfds_private.find_builder(source, data_dir)
+    except ValueError as error:
+        raise tfds.core.DatasetNotFoundError(str(error)) from error
+
+
 def file_state(name: str) -> tuple[object, ...]:
     """Changes whenever the file may have."""
-    if "://" in name:
+    if stores.is_s3(name):
+        return stores.remote_states([name])[0]
+    if stores.is_remote(name):
         remote = epath.Path(name).stat()
         return name, remote.length, remote.mtime
     local = os.stat(name)  # epath rounds the time to seconds, and a rebuild can be quicker.
