@@ -26,6 +26,7 @@ from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.pipeline import Pipeline
 from tfds_seqfeat.steps import step
+from tfds_seqfeat.storage.splits import check_tensorflow_reads
 
 # A batch of this many records is parsed as it is. Smaller ones are cut from parsed blocks.
 _OWN_BLOCK = 32
@@ -34,6 +35,9 @@ _TUNING_BYTES = 2 << 30
 
 
 def compile_for_graph(options: Options) -> Pipeline:
+    schemes = tf.io.gfile.get_registered_schemes()
+    for source in options.sources():
+        check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
     return graph(compile_pipeline)(options, samples.GraphRunner())
 
 
