@@ -1,9 +1,11 @@
 """Real builders around test data, and comparisons of what comes back."""
 
 import dataclasses
+import fractions
 import io
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import PIL.Image
@@ -110,6 +112,11 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(found, expected)
 
 
+def round_trip(feature, value):
+    features = tfds.features.FeaturesDict({"x": feature})
+    return features.deserialize_example_np(features.serialize_example({"x": value}))["x"]
+
+
 def unbatched(batches):
     """The real examples of dict batches, unpadded."""
 
@@ -164,6 +171,39 @@ def clip_example(number):
 
 CLIP_FEATURES = {"id": np.int64, "frames": sf.Sequence({"image": sf.Image(), "time": np.int32})}
 CLIPS = [clip_example(number) for number in range(60)]
+
+
+def video_bytes(frames, kind="mp4", codec="libx264", *, rate=10, times=None, setup=None, **options):
+    """`times` are in milliseconds, and `setup` is given the stream before it is written."""
+    import av
+
+    with tempfile.NamedTemporaryFile() as file:
+        with av.open(file.name, "w", kind, options=options) as container:
+            stream = container.add_stream(codec, rate, options={"crf": "10"})
+            stream.height, stream.width = frames[0].shape[:2]
+            stream.pix_fmt = "yuv420p"
+            if times:
+                stream.time_base = stream.codec_context.time_base = fractions.Fraction(1, 1000)
+            if setup:
+                setup(stream)
+            for n, pixels in enumerate(frames):
+                if pixels.shape[-1] == 3:
+                    frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                else:
+                    frame = av.VideoFrame.from_ndarray(pixels[..., 0], stream.pix_fmt)
+                frame.pts = times[n] if times else n
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+        return file.read()
+
+
+def grey_frames(count, height=16, width=24):
+    """Frame n is all `20 * n + 10`, which any codec keeps well enough to tell it by."""
+    return [np.full((height, width, 3), 20 * n + 10, np.uint8) for n in range(count)]
+
+
+def frame_numbers(frames):
+    return [round((float(np.mean(frame)) - 10) / 20) for frame in frames]
 
 
 def write_tree(root, files):

@@ -111,14 +111,16 @@ def test_interrupted_builds_leave_nothing_and_harm_nothing(command, tmp_path):
         and "Traceback" not in result.stderr
     )
     with subprocess.Popen([*COMMAND, *words, "--overwrite"]) as process:
-        while process.poll() is None and not any(tmp_path.glob("out/set/incomplete*")):
+        while process.poll() is None and not any(tmp_path.glob("out/set/incomplete*/shard*")):
             time.sleep(0.002)
         process.kill()
     assert counts() == [1]
     assert main(words) == 0
     assert counts() == [1, 150]
+    assert sorted(path.name for path in tmp_path.glob("out/set/*")) == ["1.0.0", "2.0.0"]
 
 
+@pytest.mark.slow
 def test_beam_build_equals_a_local_one(command, tmp_path):
     pytest.importorskip("apache_beam")
     files = {

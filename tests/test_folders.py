@@ -13,6 +13,7 @@ from helpers import Reader, assert_same, file_bytes, image, photo, unbatched, wr
 import tfds_seqfeat as sf
 
 A, B, C = image(2, 3), image(4, 5), image(3, 3)
+NO_MASK = np.zeros((0, 0, 1), np.uint8)
 JPEG = file_bytes(photo(40, 40), "JPEG")
 
 
@@ -73,9 +74,12 @@ def test_parallel_trees(tmp_path, layout):
     expected = {
         "a": {
             "frames": {"image": [A, B], "name": [b"0.png", b"1.png"]},
-            "masks": {"image": [B[..., :1]], "name": [b"1.png"]},
+            "masks": {"image": [NO_MASK, B[..., :1]], "name": [b"", b"1.png"]},
         },
-        "b": {"frames": {"image": [C], "name": [b"0.png"]}, "masks": {"image": [], "name": []}},
+        "b": {
+            "frames": {"image": [C], "name": [b"0.png"]},
+            "masks": {"image": [NO_MASK], "name": [b""]},
+        },
     }
     builder = built(tmp_path, files, masks=["masks"])
     assert isinstance(builder.info.features["masks"]["image"], sf.Mask)
@@ -111,7 +115,7 @@ def test_channels_and_dtype_lose_nothing(tmp_path):
         ({"x/a.png": A, "x/a.bmp": A}, {"fields": True}, "both match the name 'a'"),
         ({"x/a.png": A}, {"masks": ["mask"]}, r"no folder of images named 'mask'. It has \['x'\]"),
         ({"d/" * 13 + "a.png": A}, {}, "folders deep"),
-        ({"1.png": A, "2.jp2": b"\0\0\0\x0cjP"}, {}, r"1 bad files(.|\n)*2\.jp2"),
+        ({"1.png": A, "2.jp2": b"\0\0\0\x0cjP"}, {}, r"1 bad files(.|\n)*2\.jp2: JPEG 2000"),
         ({"a.png": A}, {"name": "My-Set"}, "Try 'my_set'"),
     ],
 )

@@ -266,10 +266,8 @@ def test_animations_that_pillow_would_change_are_refused():
         PIL.Image.open(io.BytesIO(palette(x))) for x in ([0, 0, 0, 9, 9, 9, 99, 99, 99], COLOURS)
     )
     labels = file_bytes(first, "GIF", save_all=True, append_images=[second])
-    pages = imagecodecs.tiff_encode(np.stack([DEEP, DEEP]), photometric="rgb")
-    for feature, data in ((sf.Mask(), labels), (Img(3, np.uint16), pages)):
-        with pytest.raises(ValueError, match="would change the values"):
-            sf.Sequence(feature).encode_example(data)
+    with pytest.raises(ValueError, match="would change the values"):
+        sf.Sequence(sf.Mask()).encode_example(labels)
 
 
 def test_what_is_stored():

@@ -13,6 +13,7 @@ from helpers import image
 import tfds_seqfeat as sf
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["sequence_feature", "top_level_feature", "features", "dataset_feature"]
 )

@@ -114,7 +114,8 @@ def _tiff(stream: IO[bytes]) -> ValueFile | None:
         pages = [page.aspage() for page in tiff.pages]
         parts = [page for page in pages if not page.is_reduced and not page.is_mask] or pages
     arranged = [_arranged(part.axes, part.shape) for part in parts]
-    if tiff.is_imagej and sum(shape[0] for _, shape in arranged) < _imagej_planes(tiff):
+    claimed_planes = (tiff.imagej_metadata or {}).get("images", 0)
+    if sum(part.size for part in parts) < claimed_planes * first.size:
         raise ValueError("this ImageJ stack is truncated. Replace it, or leave it out.")
 
     def frames() -> Iterator[np.ndarray]:
@@ -136,12 +137,6 @@ def _tiff(stream: IO[bytes]) -> ValueFile | None:
         orientation=int(orientation) if orientation in range(1, 9) else 1,
         planes_are_channels=parts[0].axes == "CYX",
     )
-
-
-def _imagej_planes(tiff: tifffile.TiffFile) -> int:
-    """The least number of frames that an ImageJ file claims."""
-    claims = tiff.imagej_metadata or {}
-    return claims.get("images", 1) // claims.get("channels", 1)
 
 
 def _arranged(axes: str, shape: tuple[int, ...]) -> tuple[list[int], tuple[int, ...]]:

@@ -33,8 +33,8 @@ class Video(Sequence, tfds.features.Video):
     time. Frames come upright and in the order of display. A truncated file is a `ValueError`.
 
     >>> video = sf.Video(resize=sf.Resize(min_side=4))
-    >>> record = video.serialize_example(np.ones((2, 8, 12, 3), np.uint8))
-    >>> [frame.shape for frame in video.deserialize_example_np(record)]
+    >>> stored = video.encode_example(np.ones((2, 8, 12, 3), np.uint8))
+    >>> [frame.shape for frame in video.decode_example_np(stored)]
     [(4, 6, 3), (4, 6, 3)]
 
     Args:

@@ -22,6 +22,7 @@ from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.pipeline.roles import checked_roles
 from tfds_seqfeat.storage.records import Records
+from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import open_builder, open_split
 from tfds_seqfeat.tools.conversion.records import Converted, RecordChange
 from tfds_seqfeat.tools.conversion.schema import SchemaChange
@@ -32,7 +33,6 @@ from tfds_seqfeat.tools.writing.shards import write_split
 SIZE_FLAGS = "--encoding jpeg, --quality, --min-side or --max-side"
 # This file says what a dataset was converted from, and how.
 _RECIPE_FILE = "conversion.json"
-_INFO_FILE = "dataset_info.json"
 # A split's size is estimated from one record in this many, up to a few.
 _SAMPLE_SHARE, _MOST_SAMPLES = 16, 8
 
@@ -235,7 +235,7 @@ class Conversion:
             proto.splits.append(
                 split.replace(statistics=info.splits[split.name].statistics).to_proto()
             )
-        (draft / _INFO_FILE).write_text(json_format.MessageToJson(proto, sort_keys=True))
+        (draft / INFO_FILE).write_text(json_format.MessageToJson(proto, sort_keys=True))
         (draft / _RECIPE_FILE).write_text(self._recipe)
 
 

@@ -15,6 +15,7 @@ from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.steps.resize import Resize
 from tfds_seqfeat.storage.record_files import FORMATS
+from tfds_seqfeat.storage.stores import is_remote
 
 ENCODINGS = ("zstd", "png", "jpeg")
 
@@ -59,7 +60,7 @@ def digest(parts: Iterable[object]) -> str:
 
 
 def local_folder(path: Path, what: str, remedy: str) -> pathlib.Path:
-    if "://" in os.fspath(path):
+    if is_remote(path):
         raise ValueError(f"{what} must be a local folder, but is {os.fspath(path)}. {remedy}")
     return pathlib.Path(path).expanduser().resolve()
 
