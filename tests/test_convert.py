@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import Reader, assert_same, file_bytes, image, photo, run_python, unbatched
+from helpers import Reader, assert_same, file_bytes, image, photo, run_python, unbatched, write_tree
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.tools.cli.main import main
@@ -214,8 +214,7 @@ def test_a_damaged_image_leaves_nothing(build, tmp_path):
 
 
 def test_building_and_converting_need_no_tensorflow(tmp_path):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in/a.jpg").write_bytes(JPEG)
+    write_tree(tmp_path / "in", {"a/b/c.jpg": JPEG})
     code = """if True:
         import sys
         from tfds_seqfeat.tools.cli.main import main

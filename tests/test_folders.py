@@ -7,6 +7,7 @@ import unicodedata
 import imagecodecs
 import numpy as np
 import pytest
+import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, file_bytes, image, photo, unbatched, write_tree
 
@@ -35,6 +36,19 @@ def test_levels_order_and_empty_folders(tmp_path):
     )
     assert builder.name == "my_photos"
     assert_same(by_name(builder), {"a": {"images": [[A, B], [], [C]]}, "b": {"images": []}})
+
+
+def test_records_are_those_that_tfds_would_write(tmp_path):
+    builder = built(
+        tmp_path, {"f/c/a/x/1.png": A, "f/c/a/y/": None, "f/c/b/": None}, fields=True, labels=True
+    )
+    lines = {"a": [[{"image": A, "name": "1.png"}], []], "b": []}
+    examples = [{"name": name, "label": "c", "f": value} for name, value in lines.items()]
+    (path,) = builder.data_path.glob("*.tfrecord-*")
+    records = list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
+    ours = list(map(tf.train.Example.FromString, records))
+    for example in examples:
+        assert tf.train.Example.FromString(builder.info.features.serialize_example(example)) in ours
 
 
 def test_stray_files_and_odd_names(tmp_path):

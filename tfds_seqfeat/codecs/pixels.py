@@ -14,6 +14,7 @@ from tfds_seqfeat.codecs.format import ImageSpec, turn
 from tfds_seqfeat.codecs.value_files import ValueFile
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_PNG_END = b"IEND\xae\x42\x60\x82"
 # Pillow's weights for red, green and blue, out of 65,536.
 _LUMA = np.array([19595, 38470, 7471])
 
@@ -69,6 +70,8 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
     if files.is_animation(image):
         raise ValueError(f"this is an animation, not one image. {files.MANY_FRAMES_REMEDY}")
     if image.format == "PNG" and data:
+        if _is_plain_png(image, data, spec):
+            return from_array(imagecodecs.png_decode(data), spec)
         PIL.Image.open(io.BytesIO(data)).verify()  # Decoding alone skips the chunks' checksums.
     found, orientation = files.samples(image, data), files.orientation(image)
     wanted = orientation if apply_exif else 1
@@ -86,6 +89,16 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
     if files.orientation(image) != orientation:  # Pillow sets a TIFF upright as it loads.
         wanted = 1 if apply_exif else {6: 8, 8: 6}.get(orientation, orientation)
     return from_array(turn(array, wanted), spec)
+
+
+def _is_plain_png(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> bool:
+    """Says whether a PNG needs no conversion. libpng then reads it in half of Pillow's time."""
+    has_channels = image.mode == MODES.get(spec.channels or 0) and data[24] == 8
+    is_whole = data.endswith(_PNG_END)
+    may_be_turned = b"eXIf" in data or any(
+        "xmp" in key.lower() or "exif" in key for key in map(str, image.info)
+    )
+    return has_channels and is_whole and "transparency" not in image.info and not may_be_turned
 
 
 def from_picture(array: np.ndarray, spec: ImageSpec) -> np.ndarray:

@@ -148,12 +148,6 @@ def read_file(file_format: str, path: Any, buffer_size: int | None) -> Any:
     return adapter.make_tf_data(path, buffer_size)
 
 
-def serialize(features: Feature, example: Any) -> bytes:
-    """As `serialize_example`, with the keys in one order, so that equal builds are equal files."""
-    proto = features._example_serializer.get_tf_example(features.encode_example(example))
-    return proto.SerializeToString(deterministic=True)
-
-
 def shuffle_key(split: str) -> Callable[[str], int]:
     """Gives the function of an example's key by which TFDS orders the records of a split."""
     return hashing.Hasher(split).hash_key

@@ -22,6 +22,7 @@ from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.tools.folders import records, report
 from tfds_seqfeat.tools.folders.layout import Example, Layout
 from tfds_seqfeat.tools.folders.reading import read_folder
+from tfds_seqfeat.tools.folders.serializer import Serializer
 from tfds_seqfeat.tools.writing import disk, options
 from tfds_seqfeat.tools.writing.parallel import in_parallel, worker_count
 from tfds_seqfeat.tools.writing.shards import write_split
@@ -182,6 +183,8 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             records.run, itertools.chain(*tasks), records.Task.weight, self._workers
         )
 
+        serializer = Serializer(self.info.features)
+
         def serialized() -> Iterator[bytes]:
             disable = None if self._progress else True
             for example in tqdm.tqdm(
@@ -190,7 +193,7 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
                 values, faults = records.assemble(example, self.layout, outcomes)
                 bad.extend(faults)
                 if values is not None and (self._skip_bad or not bad):
-                    yield tfds_private.serialize(self.info.features, values)
+                    yield serializer(values)
 
         count = config.get_shard_config().get_number_shards(
             self._expected_bytes[split], len(examples)
