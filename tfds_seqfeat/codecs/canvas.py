@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import zstandard
 
-from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays import numpy_ops, recycling
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import jpeg, png, zstd
 from tfds_seqfeat.codecs.codec import Codec
@@ -60,7 +60,7 @@ def paint(
     views: np.ndarray | None,
     interpolation: Interpolation,
 ) -> np.ndarray:
-    canvas = np.zeros((*canvas_size, spec.channels or 0), spec.dtype)
+    canvas = recycling.zeros((*canvas_size, spec.channels or 0), spec.dtype)
     if views is None and _are_small_and_plain(headers):
         try:
             _paint_small(canvas, images, headers, tops)
