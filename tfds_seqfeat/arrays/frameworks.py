@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -51,6 +52,48 @@ def trues(array: Tensor) -> Tensor:
 
 def to_numpy(array: Tensor) -> np.ndarray:
     return np.asarray(array.detach().cpu() if _library(array) == "torch" else array)
+
+
+def sliceable(array: Tensor) -> Tensor:
+    """Keeps a PyTorch tensor, with its device and gradient, and makes NumPy of anything else."""
+    return array if _library(array) == "torch" else np.asarray(array)
+
+
+def to_torch(array: Tensor) -> Tensor:
+    """Gives a PyTorch tensor, which shares an array's memory where it can. Text stays as it is."""
+    import torch
+
+    if isinstance(array, torch.Tensor):
+        return array
+    found = np.asarray(array)
+    if found.dtype.kind in "OSU":
+        return array
+    shareable = found.flags.writeable and min(found.strides, default=0) >= 0
+    return torch.from_numpy(found if shareable else found.copy())
+
+
+def beside(array: np.ndarray, other: Tensor) -> Tensor:
+    """Gives `array` as a tensor on the device of `other`, if that is a PyTorch tensor."""
+    return to_torch(array).to(other.device) if _library(other) == "torch" else array
+
+
+def of_one_kind(items: Sequence[Tensor]) -> list[Tensor]:
+    """Makes PyTorch tensors of all the items if any is one, and otherwise NumPy arrays."""
+    if any(_library(item) == "torch" for item in items):
+        return list(map(to_torch, items))
+    # NumPy's own type for text would drop trailing zero bytes.
+    arrays = (np.asarray(x, object if isinstance(x, str | bytes) else None) for x in items)
+    return [array.astype(object) if array.dtype.kind in "SU" else array for array in arrays]
+
+
+def padding_for(arrays: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
+    """Gives zeros, or empty text, in the arrays' framework and a dtype that holds them all."""
+    dtypes = {array.dtype for array in arrays}
+    if _library(arrays[0]) == "torch":
+        dtype = functools.reduce(sys.modules["torch"].promote_types, dtypes)
+        return arrays[0].new_zeros(shape, dtype=dtype)
+    dtype = np.result_type(*dtypes)
+    return np.full(shape, b"", object) if dtype.kind == "O" else np.zeros(shape, dtype)
 
 
 def describe(array: Tensor) -> str:

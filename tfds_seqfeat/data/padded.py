@@ -9,7 +9,7 @@ import numpy as np
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
-from tfds_seqfeat.data import picture
+from tfds_seqfeat.data import devices, nested_lists, picture
 
 
 class Padded(NamedTuple):
@@ -20,6 +20,8 @@ class Padded(NamedTuple):
     [[True, False], [True, True]]
     >>> [len(row) for row in labels.unpad()]
     [1, 2]
+    >>> sf.Padded.from_list([[7], [8, 9]]).values.tolist()
+    [[7, 0], [8, 9]]
 
     Attributes:
         values: dense, padded at the end of each axis.
@@ -54,21 +56,57 @@ class Padded(NamedTuple):
         return mask
 
     def unpad(self) -> Tree:
-        """Nested lists of what was written: arrays, NumPy scalars, and `bytes` for strings."""
-        values, sizes = frameworks.to_numpy(self.values), frameworks.to_numpy(self.sizes)
+        """Gives nested lists of what was written, without the padding.
+
+        PyTorch tensors give tensors, which are views of `values`. Anything else gives NumPy arrays
+        and scalars, and `bytes` for strings.
+        """
         lengths = [frameworks.to_numpy(level) for level in self.lengths]
+        values = frameworks.sliceable(self.values)
+        return nested_lists.cut(values[()], lengths, frameworks.to_numpy(self.sizes))
 
-        def cut(values: np.ndarray, lengths: list[np.ndarray], sizes: np.ndarray) -> Tree:
-            if sizes.ndim == 1:
-                return values[tuple(map(slice, sizes.tolist()))] if sizes.size else values
-            count = len(values)  # A batch axis has no length of its own.
-            if lengths and lengths[0].ndim == 0:
-                count, lengths = int(lengths[0]), lengths[1:]
-            if sizes.ndim == 2 and not sizes.size:
-                return list(values[:count])
-            return [cut(values[i], [n[i] for n in lengths], sizes[i]) for i in range(count)]
+    @classmethod
+    def from_list(
+        cls, lists: Tree, *, like: Padded | None = None, sized: int | None = None
+    ) -> Padded:
+        """Pads nested lists with zeros, which undoes `unpad`. PyTorch tensors give tensors.
 
-        return cut(values[()], lengths, sizes)
+        Args:
+            lists: A list of rows, each an element or lists of elements. An element is an array, a
+                tensor, a number or text.
+            like: A `Padded` to take the layout from. Give it for what lists cannot tell: that
+                there is no batch axis, that an axis is a window's, or what an element would be
+                where all lists are empty.
+            sized: How many of an element's first axes `sizes` gives. The default is that of
+                `like`, or else runs up to the last axis on which the elements differ, and is at
+                least 2 for elements of three axes, as for images.
+
+        Returns:
+            A `Padded` that is just large enough.
+        """
+        depth, blank = None, np.zeros([0] * (sized or 0), np.float32)
+        if like is not None:
+            depth, values = len(like.sizes.shape) - 1, frameworks.sliceable(like.values)
+            sized = like.sizes.shape[-1] if sized is None else sized
+            blank = frameworks.padding_for([values], [*[0] * sized, *values.shape[depth + sized :]])
+        elements, lengths = nested_lists.descend(lists, depth)
+        outer = nested_lists.outer_shape(lengths)
+        values, sizes = nested_lists.paste(elements, outer, sized, blank)
+        # The lengths of an axis have the shape of the axes before it, so their rank names it.
+        kept = lengths[1:] if like is None else [lengths[len(x.shape)] for x in like.lengths]
+        return cls(
+            values,
+            tuple(frameworks.beside(level, values) for level in kept),
+            frameworks.beside(sizes, values),
+        )
+
+    def to(self, *arguments: object, **options: object) -> Padded:
+        """Gives all members as PyTorch tensors on a device. It takes what `Tensor.to` takes.
+
+        The members may be arrays or tensors. A dtype applies only to `values`, and values that are
+        text stay as they are.
+        """
+        return Padded(*devices.moved(self, arguments, options))
 
     def __mul__(self, other: object) -> NoReturn:
         """A tuple would repeat itself, or be joined to another, without a word."""

@@ -12,6 +12,7 @@ import numpy as np
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
+from tfds_seqfeat.data import devices
 
 
 class Patches(NamedTuple):
@@ -68,6 +69,10 @@ class Patches(NamedTuple):
                 list(itertools.islice(functools.reduce(grouped, inward, images(row)), examples))
             )
         return rows
+
+    def to(self, *arguments: object, **options: object) -> Patches:
+        """Gives all members as PyTorch tensors on a device, as `Padded.to` does."""
+        return Patches(*devices.moved(self, arguments, options))
 
     def __repr__(self) -> str:
         return f"Patches(values={frameworks.describe(self.values)}, ...)"
