@@ -15,6 +15,7 @@ from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options
+from tfds_seqfeat.pipeline.ranks import check_sharded, torch_ranks
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -54,6 +55,7 @@ def load(options: Options) -> tf.data.Dataset:
     """
     from tfds_seqfeat.engines.tfdata import engine
 
+    check_sharded(options.shard is not None, torch_ranks())
     return engine.load(options)
 
 
@@ -75,6 +77,7 @@ def load_numpy(options: NumpyOptions) -> NumpyDataset:
             f'pip install ".[grain]" in its checkout, or pip install grain.',
             name=error.name,
         ) from error
+    check_sharded(options.shard is not None, torch_ranks())
     return NumpyDataset(compile_pipeline(options), options.workers)
 
 

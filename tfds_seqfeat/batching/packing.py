@@ -84,7 +84,7 @@ class PackPlan:
     def assemble(self, xp: Backend, columns: Sequence[Column]) -> list[Tree]:
         """Decodes rows. Each column has one more level than its field: the row's examples."""
         return [
-            self._cut(xp, field, column) if i == self.index else pad(xp, _in_rows(field), column)
+            self._cut(xp, field, column) if i == self.index else pad(xp, in_rows(field), column)
             for i, (field, column) in enumerate(zip(self.fields, columns, strict=True))
         ]
 
@@ -135,5 +135,6 @@ class PackPlan:
         )
 
 
-def _in_rows(field: FieldSpec) -> FieldSpec:
+def in_rows(field: FieldSpec) -> FieldSpec:
+    """Gives the spec of a field in packed rows, whose examples are one more level."""
     return field.with_levels((Level("", 0, None), *field.levels))

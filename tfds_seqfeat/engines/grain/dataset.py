@@ -6,18 +6,19 @@ import functools
 import hashlib
 import os
 import random
-import sys
 from collections.abc import Generator
 
 import grain
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.engines.grain import engine
+from tfds_seqfeat.engines.grain import engine, pytorch
+from tfds_seqfeat.engines.grain.element_spec import element_spec
 from tfds_seqfeat.engines.grain.epochs import EpochCounter, Ticket
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline.ranks import check_sharded, torch_ranks
 
 _MOST_THREADS = 8
 
@@ -36,7 +37,15 @@ class NumpyDataset(grain.IterDataset):
         self._loader: Loader | None = None
         self._process, self._iterations = os.getpid(), 0
         self._grain_share: tuple[int, int] | None = None
-        _tell_torch()
+        # A spawned worker has no process group, so it learns the size of its parent's from this.
+        self._ranks_when_pickled = 1
+        pytorch.declare_iterable()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` reads this, which is in time even if PyTorch was imported after us."""
+        pytorch.declare_iterable()
+        return type(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Has the next iteration start with this epoch, also in persistent workers."""
@@ -59,16 +68,19 @@ class NumpyDataset(grain.IterDataset):
         return True
 
     def __iter__(self) -> _Iterator:
+        check_sharded(self._pipeline.sharded, self._ranks)
+        if self._pipeline.plan:
+            pytorch.check_not_batched_again(self)
         if self._process != os.getpid():  # Open files and locks do not survive a fork.
             self._loader, self._process, self._iterations = None, os.getpid(), 0
         self._loader = self._loader or Loader(self._pipeline)
         self._iterations += 1
-        share, uses_up, torch = (0, 1), True, sys.modules.get("torch")
-        if worker := torch and torch.utils.data.get_worker_info():
+        share, uses_up = (0, 1), True
+        if worker := pytorch.current_worker():
             name = f"{worker.seed - worker.id} {self._iterations}"
             ticket = self._epochs.join(name, worker.id, worker.num_workers)
             # Inside a dataset of the user's own, sharing the work is up to that dataset.
-            if self._is_source_of(worker.dataset):
+            if pytorch.feeds(self, worker.dataset):
                 share = (worker.id, worker.num_workers)
         elif self._grain_share:
             share, uses_up = self._grain_share, False
@@ -86,18 +98,23 @@ class NumpyDataset(grain.IterDataset):
         )
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_loader": None}
+        return {**vars(self), "_loader": None, "_ranks_when_pickled": self._ranks}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
-        _tell_torch()
+        pytorch.declare_iterable()
 
     def __str__(self) -> str:
         return f"load_numpy({', '.join(one.split.name for one in self._pipeline.inputs)})"
 
-    def _is_source_of(self, dataset: object) -> bool:
-        parents = dataset.parents if isinstance(dataset, grain.IterDataset) else ()
-        return dataset is self or any(map(self._is_source_of, parents))
+    @property
+    def _element_spec(self) -> Tree:
+        """Grain's `get_element_spec` reads this."""
+        return element_spec(self._pipeline)
+
+    @property
+    def _ranks(self) -> int:
+        return max(torch_ranks(), self._ranks_when_pickled)
 
 
 class _Iterator(grain.DatasetIterator):
@@ -150,6 +167,10 @@ class _Iterator(grain.DatasetIterator):
         self._state, self._ticket = State.from_json(state), None
         self._epochs.set(self._state.end, self._state.seed)
 
+    # These are the names that torchdata's `StatefulDataLoader` calls, in each of its workers.
+    state_dict = get_state
+    load_state_dict = set_state
+
     def close(self) -> None:
         self._stop()
         super().close()
@@ -176,9 +197,3 @@ class _Iterator(grain.DatasetIterator):
         if self._batches is not None:
             self._batches.close()
         self._batches = None
-
-
-def _tell_torch() -> None:
-    """`DataLoader` would otherwise try to index the dataset."""
-    if torch := sys.modules.get("torch"):
-        torch.utils.data.IterableDataset.register(grain.IterDataset)

@@ -1,0 +1,204 @@
+"""`load_numpy` inside PyTorch's `DataLoader` and torchdata's `StatefulDataLoader`."""
+
+import io
+import itertools
+import re
+import traceback
+
+import numpy as np
+import pytest
+from helpers import ids, run_python
+
+import tfds_seqfeat as sf
+
+torch = pytest.importorskip("torch")
+DataLoader, ChainDataset = torch.utils.data.DataLoader, torch.utils.data.ChainDataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'")
+
+EVERY = list(range(48))
+BUCKETS = {"batch_size": 4, "batching": sf.Batching(bucket_width=4), "shuffle": True}
+WORKERS = {
+    "no workers": {},
+    "two workers": {"num_workers": 2},
+    "persistent": {"num_workers": 2, "persistent_workers": True},
+}
+
+
+@pytest.fixture(scope="module")
+def ramps(build):
+    """48 examples that count to between 1 and 19."""
+    written = [{"id": n, "time": range(1 + n * 7 % 19)} for n in EVERY]
+    return build({"id": np.int64, "time": sf.Sequence(np.int32)}, written, shards=4)
+
+
+def load(source, **arguments):
+    return sf.load_numpy(source, **{"split": "train", **BUCKETS, **arguments})
+
+
+def refusal(loader):
+    """Gives the message of the error that the first batch raises."""
+    with pytest.raises(ValueError) as caught:
+        next(iter(loader))
+    # If the garbage collector were left to end the workers, it would wait seconds for each.
+    traceback.clear_frames(caught.tb)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("processes", [0, 3])
+def test_len_of_a_loader_is_its_number_of_batches(ramps, processes):
+    for arguments in (
+        {"epochs": 2, "transform": sf.Clip(9, start="random")},
+        {"batching": sf.Batching(buckets=3, batch_count_multiple=5), "shard": (1, 2)},
+        {"batch_size": 7, "batching": sf.Batching(remainder="drop"), "transform": dict},
+    ):
+        loader = DataLoader(load(ramps, **arguments), None, num_workers=processes)
+        assert len(loader) == sum(1 for _ in loader)
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_batching_again_is_refused_with_the_remedy(ramps, processes):
+    for dataset in (load(ramps), ChainDataset([load(ramps)]), load(ramps).map(dict)):
+        loader = DataLoader(dataset, num_workers=processes)
+        assert "DataLoader(dataset, batch_size=None)" in refusal(loader)
+
+
+def test_a_loader_may_batch_what_is_no_batch_or_collate_in_its_own_way(ramps):
+    class Unbatched(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return ({"id": number} for number in ids(load(ramps)))
+
+    examples = sf.load_numpy(ramps, split="train")
+    for loader in (
+        DataLoader(examples),
+        DataLoader(Unbatched(), batch_size=5),
+        DataLoader(load(ramps), collate_fn=lambda batches: batches[0]),
+    ):
+        assert sorted(ids(loader)) == EVERY
+
+
+def test_torch_may_be_imported_after_the_dataset_is_made(ramps):
+    code = """if True:
+        import sys, tfds_seqfeat as sf
+        dataset = sf.load_numpy(sys.argv[1], split="train", batch_size=4, epochs=None)
+        sf.Padded.from_list(next(iter(dataset))["time"].unpad())
+        print("torch" in sys.modules, "tensorflow" in sys.modules)
+        import torch
+        print(next(iter(torch.utils.data.DataLoader(dataset, batch_size=None)))["id"].tolist())
+        """
+    assert run_python(code, ramps.data_dir).splitlines() == ["False False", "[0, 1, 2, 3]"]
+
+
+@pytest.mark.parametrize("name", WORKERS)
+def test_a_chain_gives_each_example_once_an_epoch(ramps, name):
+    first, second = (load(ramps, split=split) for split in ("train[:20]", "train[20:]"))
+    chain = ChainDataset([first, ChainDataset([second])])
+    loader = DataLoader(chain, None, **WORKERS[name])
+    epochs = [list(loader) for _ in range(2)]
+    assert [(len(x), sorted(ids(x))) for x in epochs] == [(len(loader), EVERY)] * 2
+    assert ids(epochs[0]) != ids(epochs[1])
+
+
+@pytest.fixture
+def stateful():
+    module = pytest.importorskip("torchdata.stateful_dataloader")
+    return lambda dataset, name: module.StatefulDataLoader(dataset, None, **WORKERS[name])
+
+
+def saved(loader):
+    file = io.BytesIO()
+    torch.save(loader.state_dict(), file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def contents(batch):
+    return batch["id"].tolist(), batch["time"].values.tolist()
+
+
+@pytest.mark.parametrize("seed", [0, None])
+@pytest.mark.parametrize("name", WORKERS)
+def test_a_stateful_loader_resumes_anywhere(ramps, stateful, name, seed):
+    def new_loader():
+        return stateful(load(ramps, seed=seed, transform=sf.Clip(9, start="random")), name)
+
+    # Each state is paired with the epoch and the batch that come next.
+    loader, epochs = new_loader(), [[], [], []]
+    states = {(0, 0): saved(loader)}
+    for epoch, batches in enumerate(epochs):
+        for batch in loader:
+            batches.append(contents(batch))
+            states[epoch, len(batches)] = saved(loader)
+        states[epoch + 1, 0] = saved(loader)
+        assert sorted(number for numbers, _ in batches for number in numbers) == EVERY
+    assert epochs[0] != epochs[1] != epochs[2]
+    for epoch, done in [(0, 0), (0, len(epochs[0])), (1, 0), (1, 5)]:
+        resumed = new_loader()
+        resumed.load_state_dict(states[epoch, done])
+        assert list(map(contents, resumed)) == epochs[epoch][done:]
+        assert list(map(contents, resumed)) == epochs[epoch + 1]
+
+
+def test_a_stateful_loader_resumes_again_where_workers_split_the_examples(ramps, stateful):
+    def jitter(example):
+        return {**example, "time": example["time"].unpad()[: np.random.randint(1, 20)]}
+
+    found, state = [], {}
+    for count in (3, 4, None):
+        loader = stateful(load(ramps, transform=jitter), "two workers")
+        loader.load_state_dict(state)
+        found += ids(itertools.islice(loader, count))
+        state = saved(loader)
+    assert sorted(found) == EVERY
+
+
+def test_a_stateful_loader_reads_nothing_again(ramps, stateful):
+    calls = []
+
+    def new_loader():
+        def note(example):
+            calls.append(int(example["id"]))
+            return example
+
+        return stateful(load(ramps, batching=None, transform=note, workers=0), "no workers")
+
+    loader, resumed = new_loader(), new_loader()
+    before = ids(itertools.islice(loader, 9))
+    resumed.load_state_dict(saved(loader))
+    calls.clear()
+    assert ids(resumed) == calls
+    assert sorted(before + calls) == EVERY
+
+
+@pytest.fixture
+def join_group():
+    """Gives what makes this process a rank of PyTorch's stand-in for a group of some size."""
+    fake = pytest.importorskip("torch.testing._internal.distributed.fake_pg")
+    yield lambda size: torch.distributed.init_process_group(
+        "fake", store=fake.FakeStore(), rank=0, world_size=size
+    )
+    torch.distributed.destroy_process_group()
+
+
+NAMES_SHARD = r"2 ranks.*shard=\(torch.distributed.get_rank\(\), 2\).*shard=\(0, 1\)"
+
+
+def test_several_ranks_need_a_shard(ramps, reader, join_group):
+    join_group(2)
+    with pytest.raises(ValueError, match=NAMES_SHARD):
+        reader.load(ramps, batch_size=4)
+    assert ids(reader(ramps, batch_size=4, shard=(0, 1))) == EVERY
+    assert ids(reader(ramps, batch_size=4, shard=(1, 2))) == EVERY[24:]
+
+
+def test_one_rank_needs_no_shard(ramps, join_group):
+    join_group(1)
+    assert sorted(ids(load(ramps))) == EVERY
+
+
+@pytest.mark.parametrize("start", [None, "fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_a_group_that_is_made_after_the_dataset_is_noticed(ramps, join_group, start):
+    loader = DataLoader(
+        load(ramps), None, num_workers=int(bool(start)), multiprocessing_context=start
+    )
+    join_group(2)
+    assert re.search(NAMES_SHARD, refusal(loader))

@@ -1,0 +1,116 @@
+"""The shape and dtype of each array that a dataset yields, for Grain's `get_element_spec`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+import tree
+from grain.experimental import ShapeDtypeStruct
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Shape, Tree
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.packing import PackPlan, in_rows
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.patches import Patches
+from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.engines.grain import engine
+from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
+
+
+def element_spec(pipeline: Pipeline) -> Tree:
+    """Gives the structure of an element, with None for each axis whose length can vary."""
+    plan, fields = pipeline.plan, pipeline.schema.fields
+    if isinstance(plan, BatchPlan):
+        return _of_batches(pipeline, plan)
+    if isinstance(plan, PackPlan):
+        return _of_packed_rows(pipeline, plan)
+    if pipeline.last_function or any(field.opaque for field in fields):
+        return _of_first_examples(pipeline)
+    return pipeline.deliver(pipeline.schema.nest([_of_field(x, x.dims) for x in fields]))
+
+
+def _of_batches(pipeline: Pipeline, plan: BatchPlan) -> Tree:
+    buckets = range(len(plan.rows))
+    all_full = pipeline.epochs is None or pipeline.length.all_full
+    same_rows = all_full or plan.options.static_shapes or plan.options.remainder != "keep"
+    rows = _common(plan.rows.tolist()) if same_rows else None
+    by_field = zip(*(plan.sizings(numpy_ops, bucket) for bucket in buckets), strict=True)
+    leaves = []
+    for field, sizings in zip(plan.fields, by_field, strict=True):
+        dims = [
+            _common(sizing.fixed.get(axis, dim) for sizing in sizings)
+            for axis, dim in enumerate(field.dims)
+        ]
+        leaves.append(_of_field(field, (rows, *dims)))
+    return pipeline.assembled(leaves, ShapeDtypeStruct((rows,), np.dtype(bool)))
+
+
+def _of_packed_rows(pipeline: Pipeline, plan: PackPlan) -> Tree:
+    rows = pipeline.batch_size if pipeline.epochs is None else None
+    leaves = [_of_field(field, (rows, *field.dims)) for field in map(in_rows, plan.fields)]
+    field, side = plan.fields[plan.index], plan.options.patch_size
+    slots = (rows, plan.options.tokens)
+    leaves[plan.index] = Patches(
+        values=ShapeDtypeStruct((*slots, side, side, field.shape[-1]), field.dtype),
+        positions=_integers((*slots, 2)),
+        image_ids=_integers(slots),
+        example_ids=_integers(slots),
+        lengths=(_integers((rows,)), *(_integers(slots) for _ in field.levels)),
+        sizes=_integers((*slots, 2)),
+    )
+    return pipeline.deliver(pipeline.schema.nest(leaves))
+
+
+def _of_field(field: FieldSpec, shape: Shape) -> Tree:
+    """`shape` is that of the field's values, which starts with the rows if it is of a batch."""
+    values = ShapeDtypeStruct(shape, field.dtype)
+    if not field.padded:
+        return values
+    first = len(shape) - len(field.dims)
+    axes = [axis for axis, level in enumerate(field.levels, first) if level.is_sequence]
+    sizes = _integers((*shape[: first + len(field.levels)], field.sized))
+    return Padded(values, tuple(_integers(shape[:axis]) for axis in axes), sizes)
+
+
+def _of_first_examples(pipeline: Pipeline) -> Tree:
+    """Only running a user's code shows what it delivers. This uses up no epoch."""
+    state = State.first(pipeline, pipeline.seed or 0, pipeline.first_epoch)
+    examples = itertools.islice(engine.batches(Loader(pipeline), state), TRIAL_EXAMPLES)
+    specs = [paths.map_leaves(_of_leaf, example) for example, _ in examples]
+    if not specs:
+        raise ValueError(
+            "The element spec follows from running the transform or the decoders, but this shard "
+            "holds no example. Ask a shard that holds some."
+        )
+
+    def merged(*each: ShapeDtypeStruct) -> ShapeDtypeStruct:
+        shape = tuple(map(_common, zip(*(one.shape for one in each), strict=True)))
+        return ShapeDtypeStruct(shape, np.result_type(*{one.dtype for one in each}))
+
+    return tree.map_structure(merged, *specs)
+
+
+def _of_leaf(path: str, leaf: Tree) -> Tree:
+    if isinstance(leaf, Padded):
+        return tree.map_structure(lambda member: _of_leaf(path, member), leaf)
+    if isinstance(leaf, list):
+        return ShapeDtypeStruct((None,), np.dtype(object))
+    array = np.asarray(leaf, object if isinstance(leaf, str | bytes) else None)
+    return ShapeDtypeStruct(array.shape, array.dtype)
+
+
+def _integers(shape: Shape) -> ShapeDtypeStruct:
+    return ShapeDtypeStruct(shape, np.dtype(np.int32))
+
+
+def _common(lengths: Iterable[int | None]) -> int | None:
+    """Gives the length that all agree on, if there is one."""
+    first, *others = set(lengths)
+    return None if others or first is None else int(first)
