@@ -73,7 +73,7 @@ def launch(script, folder, run, *arguments):
         ("keras_job.py", "given", (1, SAVED_AT + 1)),
         ("keras_job.py", "automatic", (1, 1)),
     ],
-    ids=["torch", "keras with shards", "keras sharded by the strategy"],
+    ids=["torch", "keras with shards", "keras fit sharded by the strategy"],
 )
 def test_a_killed_job_resumes_with_each_example_once_an_epoch(
     uneven, tmp_path, script, sharding, resumes_at

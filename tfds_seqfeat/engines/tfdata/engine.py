@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_datasets as tfds
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Tree
@@ -75,7 +76,7 @@ def load(options: Options) -> Dataset:
         dataset = stages.with_cardinality(
             dataset, tf.data.INFINITE_CARDINALITY if asserts else None
         )
-    elif asserts and length.batches is not None:
+    elif asserts and length.batches is not None and not _may_be_split(config):
         dataset = stages.with_cardinality(dataset, length.batches * pipeline.epochs)
     if not length.multiple:
         dataset = dataset.map(graph(decode), threads)
@@ -154,6 +155,17 @@ def _packed_rows(pipeline: Pipeline, plan: PackPlan, labelled: Dataset) -> Datas
 
     packed = labelled.batch(plan.block).map(graph(pack)).prefetch(1).unbatch()
     return packed.batch(pipeline.batch_size, pipeline.epochs is None)
+
+
+def _may_be_split(config: tfds.ReadConfig | None) -> bool:
+    """Says whether a strategy of several workers may yet split each batch into several steps.
+
+    The number of batches is then not the number of steps. Keras would end each epoch at it all the
+    same, and so lose examples. A dataset that is made for an input context is never split.
+    """
+    devices = (tf.DeviceSpec.from_string(one.name) for one in tf.config.list_logical_devices())
+    tasks = {(device.job, device.task) for device in devices}
+    return len(tasks) > 1 and not (config and config.input_context)
 
 
 def _tf_options(pipeline: Pipeline, by_file: bool) -> tf.data.Options:
