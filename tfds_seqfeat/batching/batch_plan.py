@@ -63,6 +63,18 @@ class BatchPlan:
                 f"These options add {EXAMPLE_MASK!r}, which the examples have. Rename theirs."
             )
 
+    @property
+    def countable(self) -> bool:
+        """Whether the surveys tell how many examples each bucket gets in every pass."""
+        if all(survey.repeatable for survey in self.surveys):
+            return True
+        # Draws decide the sizes of images, which does not matter where buckets go by length alone.
+        options, axes = self.options, self.axes
+        by_width = options.bucket_width and (self.boxes is None or options.static_shapes)
+        by_length = bool(by_width and axes.outer) or set(axes.free) <= set(axes.outer)
+        same_lengths = all(survey.same_lengths for survey in self.surveys)
+        return by_length and same_lengths and options.max_length is None
+
     def with_mask(self, batch: Tree, mask: Array) -> Tree:
         """Adds the row mask: to a dict by key, or else last, where Keras takes sample weights."""
         if not self.has_mask:

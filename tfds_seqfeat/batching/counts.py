@@ -42,7 +42,7 @@ def pass_length(
     if None not in sizes and not plan.keyed:
         real = [_batches(plan, 0, size or 0) for size in sizes]
         all_full = not any((size or 0) % plan.capacities[0] for size in sizes)
-    elif None in sizes or not all(survey.repeatable for survey in plan.surveys):
+    elif None in sizes or not plan.countable:
         if equalise:
             raise ValueError(
                 "batch_count_multiple gives shards equal numbers of batches, which cannot be "
@@ -78,11 +78,9 @@ def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
     def reduce(blocks: Blocks) -> np.ndarray:
         rows = [np.zeros((0, 2 + 2 * width), np.int64)]
         for block in map(plan.admitted, blocks):
-            rows.append(
-                np.column_stack(
-                    [plan.assign(numpy_ops, block), np.ones(len(block), int), block, block]
-                )
-            )
+            # A bound may lie above a size that padded_shapes fixes, but no example in a batch does.
+            buckets = plan.assign(numpy_ops, np.minimum(block, plan.axes.padded(block)))
+            rows.append(np.column_stack([buckets, np.ones(len(block), int), block, block]))
             if len(rows) > 256:
                 rows = [merge(np.concatenate(rows))]
         return merge(np.concatenate(rows))

@@ -18,10 +18,12 @@ class Survey(Protocol):
 
     Attributes:
         repeatable: Whether every pass over the data gives the same extents.
+        same_lengths: Whether every pass gives outer sequences the same lengths, at least.
         small: Whether the sample is known to be everything, before it is taken.
     """
 
     repeatable: bool
+    same_lengths: bool
     small: bool
 
     def sample(self) -> tuple[np.ndarray, bool]:
@@ -36,7 +38,7 @@ class Survey(Protocol):
 class StreamSurvey:
     """For samples that come from a user's code, of which nothing can be kept between calls."""
 
-    repeatable = small = False
+    repeatable = same_lengths = small = False
 
     def __init__(self, blocks: Callable[[tuple[int, int], int | None], Blocks]) -> None:
         """`blocks(shard, limit)` gives one block or more, of at most `limit` samples in all."""

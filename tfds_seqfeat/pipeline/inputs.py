@@ -115,8 +115,17 @@ class Input:
     @property
     def repeatable(self) -> bool:
         """Whether each sample has the same bucket in every epoch, which headers alone tell."""
-        varies = any(stage.calls_function or stage.random_sizes for stage in self.all_stages)
-        return not varies and not any(field.drawn_size for field in self.schema.fields)
+        return self._told_by_headers and not any(field.drawn_size for field in self.schema.fields)
+
+    @property
+    def same_lengths(self) -> bool:
+        """Whether each sample's outer sequences are as long in every epoch as headers tell."""
+        draws_windows = self.windows is not None and self.windows.stage.random
+        return self.repeatable or (self._told_by_headers and not draws_windows)
+
+    @property
+    def _told_by_headers(self) -> bool:
+        return not any(stage.calls_function or stage.random_sizes for stage in self.all_stages)
 
     @property
     def sorted_by_bound(self) -> bool:

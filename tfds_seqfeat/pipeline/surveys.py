@@ -54,7 +54,7 @@ class StoredSurvey:
 
     def __init__(self, one: Input, measure: Measure, nothing: np.ndarray, what: str) -> None:
         self._input, self._measure, self._nothing, self._what = one, measure, nothing, what
-        self.repeatable = one.repeatable
+        self.repeatable, self.same_lengths = one.repeatable, one.same_lengths
         sample_bytes = one.split.record_bytes * one.split.size // max(one.size, 1) + 1
         self._sample_size = min(max(_SAMPLE_BYTES // sample_bytes, 256), _SAMPLE_EXAMPLES)
         self.small = one.size <= self._sample_size
