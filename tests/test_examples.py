@@ -24,8 +24,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @pytest.fixture
 def run(monkeypatch, capsys):
-    def run(name):
-        monkeypatch.setattr(sys, "argv", [name])
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        monkeypatch.syspath_prepend(ROOT / "examples")
         runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
         return capsys.readouterr().out
 
@@ -54,6 +55,15 @@ def test_episodes_jax(run):
     pytest.importorskip("jax")
     first, last = losses(run("episodes_jax.py"))
     assert last < first / 5
+
+
+@pytest.mark.slow
+def test_detection_torch(run, real_data):
+    pytest.importorskip("torchvision")
+    if not (real_data / "coco").is_dir():
+        pytest.skip("the real data has no coco folder")
+    first, last = losses(run("detection_torch.py", real_data / "coco"))
+    assert last < first * 0.6
 
 
 def test_feature_test():
@@ -118,7 +128,8 @@ def recipe_data(build, tmp_path_factory):
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     """A page's blocks run in order, after the README's builder, beside a few folders of images."""
-    for package in re.findall(r"^import (torch|jax|apache_beam)", page.read_text(), re.MULTILINE):
+    optional = r"^(?:import|from) (torchdata|torch|jax|apache_beam)"
+    for package in re.findall(optional, page.read_text(), re.MULTILINE):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(recipe_data, tmp_path / "data")
