@@ -175,13 +175,23 @@ def test_the_way_out_needs_nothing_of_ours(build, tmp_path, encoding):
         assert np.abs(found[key].astype(int) - wanted[key]).mean() <= 5 * (encoding == "jpeg")
 
 
-def test_a_gap_becomes_one_pixel_in_a_plain_file(build, tmp_path, capsys):
-    old = build({"masks": sf.Sequence(sf.Mask())}, [{"masks": [np.zeros((0, 0), bool)]}])
+def test_a_gap_becomes_zeros_in_a_plain_file(build, tmp_path, capsys):
+    old = build(
+        {"masks": sf.Sequence(sf.Mask())},
+        [{"masks": [np.zeros((0, 0), bool), np.ones((2, 3), bool)]}],
+    )
     assert main(["convert", old.data_dir, "--data-dir", str(tmp_path), "--encoding", "png"]) == 0
     printed = capsys.readouterr().out
     assert "1 images of 'train' have no pixel" in printed
     (batch,) = eval(printed.splitlines()[-1])
-    assert batch["masks"].values.shape == (1, 1, 1, 1, 1)
+    assert batch["masks"].sizes.numpy().tolist() == [[[2, 3], [2, 3]]]
+    (example,) = tfds.load("sample_converted", split="train", data_dir=tmp_path)
+    assert example["masks"].numpy().sum((1, 2, 3)).tolist() == [0, 6]
+
+
+def test_sixteen_bit_png_stays_exact_on_the_way_out(original, tmp_path):
+    new = sf.convert(original, data_dir=tmp_path, encoding="jpeg", roles={"steps/depth": "mask"})
+    assert_same(*([x["steps"]["depth"] for x in examples(one)] for one in (new, original)))
 
 
 def test_any_number_of_cores_gives_the_same_files(build, tmp_path):

@@ -5,7 +5,17 @@ import shlex
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import Reader, assert_same, file_bytes, image, photo, unbatched, write_tree
+from helpers import (
+    Reader,
+    assert_same,
+    file_bytes,
+    grey_frames,
+    image,
+    photo,
+    unbatched,
+    video_bytes,
+    write_tree,
+)
 from test_folders import JPEG, NO_MASK, A, B, built, by_name
 
 import tfds_seqfeat as sf
@@ -138,6 +148,7 @@ PAIRED = {
     "splits": ("images/train2017/{}.jpg", "labels/masks/train2017/{}.png", "images", "labels"),
     "splits above": ("train/img/{}.jpg", "train/seg/{}.png", "img", "seg"),
     "a folder each": ("{}/photo.jpg", "{}/mask.png", "photo", "mask"),
+    "a split as a tree": ("train/{}.jpg", "train_masks/{}_mask.png", "image", "train_masks"),
     "braces": ("{{x}}/{}.jpg", "it's/{}.png", "x", "it_s"),
 }
 
@@ -153,6 +164,16 @@ def test_a_paired_folder_is_refused_with_the_command_that_builds_it(tmp_path, co
     found = by_name(tmp_path / "out/in")
     assert found.keys() == {"a_1", "b"} and found["b"][photo_field].shape == A.shape
     assert_same(found["b"][mask_field], GREY[..., None] + 1)
+
+
+def test_signs_of_another_layout_are_pointed_out(tmp_path, command):
+    write_tree(tmp_path / "in", {"rgb/a.png": A, "ids/a.png": GREY})
+    assert "--mask ids" in command("tfds-seqfeat build in --dry-run")[1]
+    assert "give --mask ids" in command("tfds-seqfeat build in --dry-run --fields")[1]
+    write_tree(tmp_path / "tum", {"rgb/1.07.png": A, "depth/1.08.png": GREY})
+    assert "share one field. If some are masks" in command("tfds-seqfeat build tum --dry-run")[1]
+    write_tree(tmp_path / "ucf", {"run/a.mp4": video_bytes(grey_frames(2))})
+    assert "give --labels" in command("tfds-seqfeat build ucf --dry-run")[1]
 
 
 def test_paired_sequences(tmp_path, command):

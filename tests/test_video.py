@@ -106,6 +106,18 @@ def test_a_variable_frame_rate(kind):
     assert frame_numbers(decoded(data, fps=4)) == [0, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv420p10le", "yuv444p10le"])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257)])
+def test_saturated_colours_at_every_depth(pixel_format, dtype, scale):
+    def setup(stream):
+        stream.pix_fmt = pixel_format
+
+    colours = [(0, 255, 0), (200, 120, 40), (255, 255, 255), (255, 0, 255), (0, 0, 0), (0, 0, 255)]
+    frames = [np.full((18, 22, 3), colour, np.uint8) for colour in colours]
+    found = decoded(video_bytes(frames, setup=setup), dtype=dtype)
+    assert np.abs(np.divide(found, scale) - frames).max() <= 4
+
+
 def test_depth_videos_stay_exact():
     def setup(stream):
         stream.pix_fmt = "gray16le"

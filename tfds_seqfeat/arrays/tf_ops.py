@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Final, TypeVar
 
 import numpy as np
@@ -17,6 +19,9 @@ T = TypeVar("T")
 NAME: Final = "tensorflow"
 # tf.pad, tf.slice and tf.data's padded_batch all work up to this rank.
 MAX_RANK = 5
+# In the message of a check, this stands for the field that `about` names.
+SUBJECT = "<the field>"
+_subject: contextvars.ContextVar[Tree] = contextvars.ContextVar("subject", default=None)
 
 maximum, minimum, where = tf.maximum, tf.minimum, tf.where
 floor, sqrt, exp = tf.floor, tf.sqrt, tf.exp
@@ -117,9 +122,25 @@ def product(dims: Sequence[Number]) -> tf.Tensor:
 
 def checked(value: T, holds: ArrayLike, problem: Sequence[object]) -> T:
     """Python numbers in `value` stay as they are, so that shapes stay static."""
-    check = tf.raw_ops.Assert(condition=holds, data=list(problem), summarize=16)
-    with tf.control_dependencies([check]):
+    with tf.control_dependencies([assertion(holds, problem)]):
         return tf.nest.map_structure(lambda x: tf.identity(x) if tf.is_tensor(x) else x, value)
+
+
+def assertion(holds: ArrayLike, problem: Sequence[object]) -> tf.Operation:
+    subject, data = _subject.get(), list(problem)
+    if subject is not None and isinstance(data[0], str) and data[0].startswith(SUBJECT):
+        data[0] = subject + data[0].removeprefix(SUBJECT)
+    return tf.raw_ops.Assert(condition=holds, data=data, summarize=16)
+
+
+@contextlib.contextmanager
+def about(path: tf.Tensor) -> Iterator[None]:
+    """Lets the checks of a function that fields share name the one that it was called for."""
+    token = _subject.set(path)
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 def scan(

@@ -146,7 +146,8 @@ def _plain_file(array: np.ndarray, encoding_format: str, quality: int) -> bytes:
     array = np.ascontiguousarray(array)
     if encoding_format == "png":
         # As in stock TFDS, a float is the four bytes of an RGBA pixel.
-        return bytes(imagecodecs.png_encode(array.view(np.uint8) if array.dtype == "f4" else array))
+        array = array.view(np.uint8) if array.dtype == "f4" else array
+        return bytes(imagecodecs.png_encode(array[..., 0] if array.shape[2] == 1 else array))
     stream = io.BytesIO()
     image = PIL.Image.fromarray(array[..., 0] if channels == 1 else array)
     image.save(stream, "JPEG", quality=quality)

@@ -39,10 +39,10 @@ def from_array(value: object, spec: ImageSpec) -> np.ndarray:
     with np.errstate(all="ignore"):
         cast = array.astype(spec.dtype)
     if not np.array_equal(cast, array, equal_nan=array.dtype.kind == "f"):
+        wider = "" if spec.dtype.kind == "f" else ", or declare a wider dtype"
         raise ValueError(
             f"dtype should be {spec.dtype}, which cannot hold these {array.dtype} values "
-            f"({array.min()} to {array.max()}) exactly. Cast them yourself, or declare a wider "
-            f"dtype."
+            f"({array.min()} to {array.max()}) exactly. Cast them yourself{wider}."
         )
     return cast
 
@@ -207,6 +207,6 @@ def _one_label(array: np.ndarray) -> np.ndarray:
     if not _is_grey(array) or (array.shape[-1] % 2 == 0 and (alpha != alpha.flat[0]).any()):
         raise ValueError(
             "a Mask has one label a pixel, but this file's channels differ. Map its colours to "
-            "labels and yield that array, or declare sf.Image."
+            "labels first, or store it as an image (sf.Image, or without --mask)."
         )
     return array[..., 0]

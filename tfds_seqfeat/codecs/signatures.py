@@ -37,7 +37,7 @@ _SIGNATURES = {
     "JPEG 2000": rb"\0\0\0\x0cjP|\xff\x4f\xff\x51",
     "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
     "Photoshop": rb"8BPS\0",
-    "MPEG": rb"\0\0\x01[\xba\xb3]",
+    "MPEG": rb"\0\0\x01[\xba\xb3]|(\0...)?G@[\0\x11][\x10-\x1f]",
     "Flash Video": rb"FLV\x01",
     "Windows Media": rb"\x30\x26\xb2\x75",
 }

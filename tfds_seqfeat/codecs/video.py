@@ -58,8 +58,9 @@ def frames(
     import_av()
     from av.video.reformatter import Interpolation, VideoReformatter
 
-    # Without these flags, colours come out up to three levels too dark.
+    # Without the flags, 8-bit colours are a few levels off. With them, 16-bit colours overflow.
     accurate = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    flags = {False: accurate, True: Interpolation.BILINEAR}
     reformatter, turn = VideoReformatter(), None
     with _opened(stream, start) as (container, video):
         decoded = _decoded(container, video)
@@ -69,7 +70,7 @@ def frames(
             wide = bits > 8 if sixteen_bits is None else sixteen_bits
             target = (("gray", "gray16le"), ("rgb24", "rgb48le"))[channels == 3][wide]
             converted = reformatter.reformat(
-                frame, format=target, interpolation=accurate, threads=1
+                frame, format=target, interpolation=flags[wide], threads=1
             )
             pixels = np.atleast_3d(converted.to_ndarray())
             transpose, down, across = turn

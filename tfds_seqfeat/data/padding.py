@@ -75,6 +75,12 @@ def pad(
     return paths.map_leaves(padded, field.content.open(xp, column))
 
 
+def pad_fields(
+    xp: Backend, parts: Sequence[tuple[FieldSpec, Column, Sizing]], rows: Number
+) -> list[Tree]:
+    return [pad(xp, field, column, rows, sizing) for field, column, sizing in parts]
+
+
 def pad_one(xp: Backend, field: FieldSpec, column: Column) -> Tree:
     """Decodes a column of one sample, and gives it without a batch axis."""
 

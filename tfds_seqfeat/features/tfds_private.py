@@ -142,12 +142,6 @@ def tfds_id_prefixes(files: Sequence[FileInstruction]) -> dict[str, str]:
     return reader._get_tfds_id_prefixes(files)
 
 
-def read_file(file_format: str, path: Any, buffer_size: int | None) -> Any:
-    """TFDS's tf.data dataset of one file's records."""
-    adapter = file_adapters.ADAPTER_FOR_FORMAT[tfds.core.FileFormat(file_format)]
-    return adapter.make_tf_data(path, buffer_size)
-
-
 def shuffle_key(split: str) -> Callable[[str], int]:
     """Gives the function of an example's key by which TFDS orders the records of a split."""
     return hashing.Hasher(split).hash_key

@@ -26,9 +26,6 @@ from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.storage.index import index_of
 
-# A record smaller than this is read whole about as fast as a few of its elements are fetched.
-_LEAST_INDEXED_BYTES = 64 << 10
-
 
 def compile_pipeline(options: Options, runner: Runner | None = None) -> Pipeline:
     """`runner` runs users' functions. The default runs them in NumPy."""
@@ -88,10 +85,8 @@ def _with_index(one: Input, options: Options, plan: BatchPlan | PackPlan | None)
     if isinstance(plan, BatchPlan) and plan.keyed and one.sorted_by_bound:
         return dataclasses.replace(one, index=None)  # Its bucket depends on all its elements.
     first = itertools.takewhile(lambda stage: stage.positional, one.stages)
-    picks = (
-        any(stage.shortens for stage in first) and one.split.record_bytes >= _LEAST_INDEXED_BYTES
-    )
-    if one.windows or not (picks and options.uses_index):
+    picks = any(stage.shortens for stage in first)
+    if one.windows or not (picks and options.indexes_clips(one.split.record_bytes)):
         return one
     examples = one.shard(*(options.shard or (0, 1)))
     return dataclasses.replace(one, index=index_of(one.split, examples, one.leaves))

@@ -67,8 +67,8 @@ class Options:
     as_supervised: bool = False
     read_config: tfds.ReadConfig | None = None
 
-    # Whether single elements are fetched through an index, which is built at the first call.
-    uses_index: ClassVar[bool] = False
+    # Whether the frames of windows are fetched through an index, which the first call builds.
+    indexes_windows: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         """Checks the numbers, and takes over what `read_config` says of the same matters."""
@@ -92,6 +92,17 @@ class Options:
             checked["shuffle"] = whole_number("shuffle, unless True or False,", self.shuffle, 0)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    def indexes_clips(self, record_bytes: int) -> bool:
+        """Says whether a clip's elements are fetched through an index, for records of this size.
+
+        That puts Python into a graph, which the tf.data service cannot run. Its users are those who
+        turn `assert_cardinality` off.
+        """
+        config = self.read_config
+        interleaves = config and not isinstance(config.interleave_cycle_length, str)
+        is_usual = not config or (config.assert_cardinality and not interleaves)
+        return is_usual and record_bytes >= 1 << 20
 
     def sources(self) -> dict[Source, float]:
         """Gives each source with its share of the whole."""
@@ -120,7 +131,7 @@ class NumpyOptions(Options):
 
     workers: int | None = None
 
-    uses_index: ClassVar[bool] = True
+    indexes_windows: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -143,6 +154,10 @@ class NumpyOptions(Options):
                 workers = config.num_parallel_calls_for_decode
         if workers is not None:
             object.__setattr__(self, "workers", whole_number("workers", workers, 0))
+
+    def indexes_clips(self, record_bytes: int) -> bool:
+        # A smaller record is read whole about as fast as a few of its elements are fetched.
+        return record_bytes >= 64 << 10
 
 
 def _checked_shard(shard: Tree, context: Tree) -> tuple[int, int] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow_datasets as tfds
 import tree
@@ -17,7 +17,7 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.encoded import Encoded
-from tfds_seqfeat.data.padding import measure, pad, pad_one
+from tfds_seqfeat.data.padding import measure, pad_fields, pad_one
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.steps import step
@@ -117,14 +117,15 @@ class Pipeline:
             function.call(xp, self.schema, block, drawn, lambda x: paths.map_leaves(decoded, x))
         )
 
-    def batch(self, xp: Backend, block: Block, bucket: Number) -> Tree:
-        """Decodes and pads the samples of one batch."""
+    def batch(
+        self, xp: Backend, block: Block, bucket: Number, pad: Callable[..., list[Tree]] = pad_fields
+    ) -> Tree:
+        """Decodes and pads the samples of one batch. `pad` may stand in for `pad_fields`."""
         assert isinstance(self.plan, BatchPlan)
         real = block.count(xp)
         rows = self.plan.batch_rows(xp, real, bucket)
         parts = zip(self.schema.fields, block.columns, self.plan.sizings(xp, bucket), strict=True)
-        leaves = [pad(xp, field, column, rows, sizing) for field, column, sizing in parts]
-        return self.assembled(leaves, xp.arange(rows) < real)
+        return self.assembled(pad(xp, list(parts), rows), xp.arange(rows) < real)
 
     def packed(self, xp: Backend, columns: Sequence[Column]) -> Tree:
         """Decodes rows. Each column has one more level than its field: the row's examples."""

@@ -45,7 +45,7 @@ def with_windows(
     windows = Windowing(
         one.stages, stage, np.arange(one.split.size + 1), by_chance, one.split.block
     )
-    if options.uses_index and all(earlier.positional for earlier in one.stages):
+    if options.indexes_windows and all(earlier.positional for earlier in one.stages):
         one = dataclasses.replace(one, index=index_of(one.split, range(one.split.size), one.leaves))
     if windows.exact:
         lengths = _lengths(one, stage, steps)

@@ -71,7 +71,7 @@ class Index:
         rows = np.cumsum([0, *(file.examples_in_shard for file in files)])
         records = index_file.read_records(indexed.path, rows[-1], indexed.per_span)
         if records is None:
-            raise OSError(f"The index {indexed.path} is gone or damaged. Call load_numpy again.")
+            raise OSError(f"The index {indexed.path} is gone or damaged. Make the dataset again.")
         # An example's number plus its file's shift is its row among the records.
         self._shifts = rows[:-1] + [file.skip for file in files] - split.starts[indexed.files]
         self._offsets = records[:, 0].astype(np.int64) << 32 | records[:, 1]

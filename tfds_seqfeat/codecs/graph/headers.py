@@ -5,6 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from tfds_seqfeat import limits
+from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.graph.payloads import is_one_of
 
@@ -53,9 +54,11 @@ def own_headers(images: tf.Tensor, spec: fmt.ImageSpec) -> tf.Tensor:
     rows = tf.where(tf.equal(magic, fmt.MAGIC), tf.stack([*header, *faults], -1), rows)
     headers, faults = tf.split(rows, [_MEMBERS, 2], -1)
     too_new, damaged = tf.unstack(tf.reduce_any(tf.reshape(tf.cast(faults, tf.bool), [-1, 2]), 0))
-    message = tf.where(too_new, spec.too_new, spec.damaged)
-    check = tf.raw_ops.Assert(condition=~(too_new | damaged), data=[message])
-    with tf.control_dependencies([check]):
+    checks = [
+        tf_ops.assertion(~too_new, [spec.too_new]),
+        tf_ops.assertion(too_new | ~damaged, [spec.damaged]),
+    ]
+    with tf.control_dependencies(checks):
         return tf.cast(headers, tf.int32)
 
 
@@ -82,5 +85,4 @@ def _file_sizes(
     sizes = tf.tensor_scatter_nd_update(sizes, others, found)
     pixels = tf.reduce_prod(tf.cast(sizes, tf.float32), 1)
     sane = tf.reduce_all(sizes >= 0) & tf.reduce_all(pixels <= limits.MAX_IMAGE_PIXELS)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=sane, data=[spec.damaged])]):
-        return tf.identity(sizes)
+    return tf_ops.checked(sizes, sane, [spec.damaged])

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.format import Header, ImageSpec
@@ -38,8 +39,7 @@ def decode_run(images: tf.Tensor, header: Header, spec: ImageSpec) -> tf.Tensor:
     # The check stands out here, since no checkpoint can save a switch_case that holds one.
     honest = tf.reduce_all(tf.equal(tf.shape(run)[1:3], [header.height, header.width]))
     honest |= tf.not_equal(header.method, fmt.TURNED_JPEG)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=honest, data=[spec.damaged])]):
-        return tf.identity(run)
+    return tf_ops.checked(run, honest, [spec.damaged])
 
 
 def switch(method: tf.Tensor, functions: dict[int, Branch], *arguments: object) -> tf.Tensor:

@@ -18,7 +18,7 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
-from tfds_seqfeat.engines.tfdata import iterations, rows, samples, stages
+from tfds_seqfeat.engines.tfdata import iterations, rows, samples, shared_padding, stages
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.sources import SourceReader
@@ -109,7 +109,9 @@ def _groups(
     ]
 
     def finish(block: Block, bucket: tf.Tensor | int) -> Tree:
-        return pipeline.batch(tf_ops, block, bucket) if plan else pipeline.example(tf_ops, block)
+        if not plan:
+            return pipeline.example(tf_ops, block)
+        return pipeline.batch(tf_ops, block, bucket, shared_padding.pad_fields)
 
     def mixed(current: Pass) -> Dataset:
         streams = [reader.samples(current) for reader in readers]

@@ -1,4 +1,4 @@
-"""Two tf.data stages with settings that only the raw ops offer."""
+"""tf.data stages with settings that only the raw ops offer."""
 
 from __future__ import annotations
 
@@ -43,6 +43,14 @@ def shuffle_once(dataset: Dataset, size: int, seed: Number) -> Dataset:
         **_signature(dataset.element_spec),
     )
     return _Derived(dataset, shuffled, dataset.element_spec)
+
+
+def tfrecord_file(path: tf.Tensor, buffer_bytes: int) -> Dataset:
+    """`TFRecordDataset` without the `flat_map` over file names, which every record would pass."""
+    variant = tf.raw_ops.TFRecordDataset(
+        filenames=path, compression_type="", buffer_size=buffer_bytes
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
 
 
 def _signature(spec: Tree) -> dict[str, list[object]]:

@@ -10,14 +10,16 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.engines.tfdata.raw_stages import tfrecord_file
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, with_cardinality
-from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE
 
 # Files are read in parallel only if all that they read ahead fits in this many bytes.
 _READ_AHEAD_BYTES = 128 << 20
+# What TFDS reads of a file at a time.
+_BUFFER_BYTES = 8 << 20
 
 
 def list_files(one: Input, start: Number, stop: Number) -> Dataset:
@@ -59,7 +61,7 @@ def read_files(
 
         def tfrecords() -> Dataset:
             path = tf.gather(tf.constant(paths, tf.string), file)
-            return tfds_private.read_file(split.file_format, path, settings.override_buffer_size)
+            return tfrecord_file(path, settings.override_buffer_size or _BUFFER_BYTES)
 
         def part() -> Dataset:
             return tfrecords().skip(row).take(count)

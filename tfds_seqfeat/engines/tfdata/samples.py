@@ -16,7 +16,7 @@ from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.engines.tfdata import pools, records, rows
+from tfds_seqfeat.engines.tfdata import fetch, pools, records, rows
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.inputs import Input
@@ -29,6 +29,7 @@ Label = Callable[[Block, Block], tf.Tensor]
 
 # The blocks of records that are being parsed at one time take at most this many bytes, or two.
 _PARSING_BYTES = 256 << 20
+_FETCHED_AT_ONCE = 8
 
 
 def prepare(
@@ -38,6 +39,7 @@ def prepare(
     threads: int = tf.data.AUTOTUNE,
     shuffle: Callable[[Dataset], Dataset] = lambda samples: samples,
     pooled: Callable[[Dataset], Dataset] | None = None,
+    by_index: bool = False,
 ) -> Dataset:
     """Parses records and runs the stages. Gives each sample's int64 label and its row.
 
@@ -48,7 +50,12 @@ def prepare(
         threads: How many calls may run at once.
         shuffle: Is applied after the stages that come before any function or window.
         pooled: For a source with windows, `pools.pooled` as a function of the examples.
+        by_index: Whether `stored` only names the examples, as `fetch.fetcher` takes them.
     """
+    if by_index:
+        picking, blocks = fetch.picking_stages(one), stored.batch(_FETCHED_AT_ONCE)
+        schema, rest = picking[-1].schema, one.stages[len(picking) :]
+        return _run(blocks, fetch.fetcher(one), schema, rest, label, (1, threads), lambda x: x)
     fitting = max(_PARSING_BYTES // (one.split.block * one.split.record_bytes), 2)
     parsers = (
         fitting if threads == tf.data.AUTOTUNE and fitting < (os.cpu_count() or 1) else threads

@@ -67,9 +67,19 @@ class SourceReader:
             pooled = functools.partial(self._pooled, current)
             return samples.prepare(self.input, stored, label, self._threads, shuffle, pooled)
 
+        if self.input.index:
+            named = self._passes(self._named, current)
+            return samples.prepare(self.input, named, label, self._threads, by_index=True)
         if self.input.windows or (self.shortens and self.pipeline.shuffle):
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
+
+    def _named(self, current: Pass) -> Dataset:
+        """Gives the number, seed and epoch of each example, for a source that has an index."""
+        numbers = Dataset.range(*map(tf_ops.int64, self._share(current)))
+        seed, epoch = (Dataset.from_tensors(tf_ops.int64(x)).repeat() for x in current[:2])
+        shuffled = self._shuffled(numbers, current, "samples")
+        return Dataset.zip({"number": shuffled, "seed": seed, "epoch": epoch})
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
         pipeline, one = self.pipeline, self.input
@@ -152,6 +162,8 @@ class SourceReader:
             return min(self.input.windows.pool // 2 + 1, len(wanted))
         if pipeline.shuffle is not True:
             return min(pipeline.shuffle, len(wanted))
+        if self.input.index:
+            return min(budget // _OVERHEAD_BYTES, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
         if self.shortens and size < len(wanted):
             first = Reader(self.input).stored(wanted[: max(split.block, 2)])

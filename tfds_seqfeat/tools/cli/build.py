@@ -31,8 +31,11 @@ def run(arguments: argparse.Namespace) -> None:
         return
     prepare(builder, **config)
     if builder.bad_files:
+        is_aligned = any(map(builder.layout.is_aligned, builder.layout.fields))
+        gaps = ", each of which leaves a 0x0 image in its sequence" if is_aligned else ""
         say(
-            f"Skipped {len(builder.bad_files):,} bad files:", *(f"  {x}" for x in builder.bad_files)
+            f"Skipped {len(builder.bad_files):,} bad files{gaps}:",
+            *(f"  {x}" for x in builder.bad_files),
         )
     count, size = builder.info.splits.total_num_examples, disk.readable(builder.info.dataset_size)
     say(

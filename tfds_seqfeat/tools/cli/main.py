@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
     arguments.command_line = ["tfds-seqfeat", *words]
     # A job that is told to stop cleans up as it does after Ctrl-C.
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_terminate = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with quiet():
             arguments.run(arguments)

@@ -211,8 +211,8 @@ class Conversion:
         written = write_split(draft, self.name, name, self.file_format, converted(), lengths)
         if empty:
             self.notes.append(
-                f"{empty:,} images of {name!r} have no pixel. Each is stored as one black pixel, "
-                f"the least that a file can hold"
+                f"{empty:,} images of {name!r} have no pixel, which no plain file can hold. Each "
+                f"is stored as zeros, of the size of the first image in its sequence"
             )
         return written
 

@@ -61,7 +61,7 @@ class RecordChange:
         for leaf, new, keys in self._rewritten:
             if change := self._images.get(leaf.path):
                 stored = lists[keys[0]].bytes_list.value
-                elements = [_image(data, change, result) for data in stored]
+                elements = _images(stored, change, result)
             else:
                 values = map(leaf.feature.decode_example_np, _tensors(leaf, lists[keys[0]]))
                 elements = [new.encode_example(np.asarray(value)) for value in values]
@@ -72,8 +72,18 @@ class RecordChange:
         return result
 
 
-def _image(data: bytes, change: ImageChange, result: Converted) -> Tree:
-    header, storing = canvas.read_header(data, change.spec), change.storing
+def _images(stored: Iterable[bytes], change: ImageChange, result: Converted) -> list[Tree]:
+    headed = [(data, canvas.read_header(data, change.spec)) for data in stored]
+    usual = next((header for _, header in headed if header.height and header.width), None)
+    size = (int(usual.height), int(usual.width)) if usual else (1, 1)
+    return [_image(data, header, size, change, result) for data, header in headed]
+
+
+def _image(
+    data: bytes, header: fmt.Header, usual: tuple[int, int], change: ImageChange, result: Converted
+) -> Tree:
+    """An image without a pixel, which no plain file can hold, becomes zeros of the `usual` size."""
+    storing = change.storing
     size = (int(header.height), int(header.width))
     if all(size):
         new = storing.scaling.size_for(*size) if storing.scaling else size
@@ -85,15 +95,18 @@ def _image(data: bytes, change: ImageChange, result: Converted) -> Tree:
         return data
     image = canvas.decode(data, change.spec)
     result.decoded_bytes += image.nbytes
+    if is_plain and not image.size:
+        result.empty_images += 1
+        image = np.zeros((*usual, image.shape[2]), image.dtype)
     if storing.scaling:
         image = storing.scaling.apply(image, labels=False)
     if change.as_tensor is not None:
         return change.as_tensor.encode_example(image)
-    if is_plain and not image.size:
-        result.empty_images += 1
-        image = np.zeros((1, 1, image.shape[2]), image.dtype)
     spec = fmt.ImageSpec(image.shape, image.dtype, labels=not change.may_keep_jpeg)
-    return encode(image, spec, dataclasses.replace(storing, scaling=None))
+    try:
+        return encode(image, spec, dataclasses.replace(storing, scaling=None))
+    except ValueError as error:
+        raise ValueError(f"{change.spec.name}: {error}") from None
 
 
 def _tensors(leaf: Leaf, stored: Tree) -> Iterable[Tree]:

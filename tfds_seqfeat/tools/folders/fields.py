@@ -68,12 +68,26 @@ def image_field(
     transparent = None
     if channels is None:
         channels, transparent = _channels(files)
+    for file in files:
+        bands = file.header.channels - file.header.has_alpha
+        if bands not in (0, 1, 3) and bands != channels:
+            raise ValueError(
+                f"{file.path} has {bands} bands, which are no colours and cannot become the "
+                f"{channels} channels of {name.lower()}. Give all files the same bands, and leave "
+                f"out --channels."
+            )
     if dtype not in Image.DTYPES:
         dtype = np.dtype(np.uint8 if dtype.kind == "b" else np.float32)
     if encoding in ("png", "jpeg") and not file_holds(encoding, dtype, channels):
+        has_alpha = dtype == np.uint8 and transparent
+        remedy = (
+            f"drop its alpha with --channels {channels - 1}"
+            if has_alpha
+            else ("keep labels and depths exact with --mask")
+        )
         raise ValueError(
             f"{name} has {channels} channels of {dtype}, which {encoding} cannot hold. Leave out "
-            f"--encoding, give --channels, or keep labels and depths exact with --mask."
+            f"--encoding, or {remedy}."
         )
     # No plain file can hold the 0x0 image that fills a gap between parallel fields.
     declared = None if parallel and encoding != "zstd" else encoding

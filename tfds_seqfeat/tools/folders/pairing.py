@@ -22,8 +22,10 @@ from tfds_seqfeat.tools.writing.options import identifier
 # More sides than this are clips or classes that happen to be numbered alike.
 _MOST_SIDES = 6
 _LEAST_PAIRED_SHARE = 2 / 3
-_SEPARATOR = re.compile(r"[._\- ]")
-_MASK_WORDS = re.compile(r"mask|label|annot|seg|truth|trimap|depth|(?<![a-z])(gt|ann)(?![a-z])")
+_SEPARATOR = re.compile(r"[_\- ]|\.(?!\d)")
+_MASK_WORDS = re.compile(
+    r"mask|label|annot|seg|truth|trimap|depth|disp|semantic|instance|(?<![a-z])(gt|ann)(?![a-z])"
+)
 
 Parts = tuple[str, ...]
 Member = tuple[Parts, File]
@@ -106,7 +108,7 @@ def _by_part(members: list[Member], at: int, sparse: bool) -> list[_Side]:
     groups: dict[str, list[Member]] = {}
     for parts, file in members:
         groups.setdefault(parts[at].casefold(), []).append((parts, file))
-    if not 1 < len(groups) <= _MOST_SIDES or any(map(is_split, groups)):
+    if not 1 < len(groups) <= _MOST_SIDES or all(map(is_split, groups)):
         return []
     even = [group for group in groups.values() if len({len(parts) for parts, _ in group}) == 1]
     even.sort(key=len, reverse=True)
@@ -165,14 +167,17 @@ def _by_ending(members: list[Member]) -> Iterator[list[_Side]]:
 
 def _pairing(sides: list[_Side], labels: bool) -> Pairing:
     fields, masks = dict[str, str](), []
+    has_colour = any(side.kind()[1] > 1 for side in sides)
     for side in sides:
-        field = identifier(side.title)
+        field = "image" if is_split(side.title) else identifier(side.title)
         while field in (*fields, "name", "label"):
             field += "_" + identifier(side.kind()[0])
         fields[field] = _pattern(side, labels)
-        _, channels, _, has_palette = side.kind()
+        file_format, channels, _, has_palette = side.kind()
+        # To take a grey photo for a mask costs some smoothness. The reverse gives wrong labels.
+        is_plain_beside_colour = has_colour and file_format != "JPEG"
         is_named_so = _MASK_WORDS.search(f"{side.title}{side.ending}".casefold())
-        if has_palette or (channels == 1 and is_named_so):
+        if has_palette or (channels == 1 and (is_named_so or is_plain_beside_colour)):
             masks.append(field)
     return Pairing(fields, masks)
 

@@ -11,6 +11,8 @@ from tfds_seqfeat.tools.folders.layout import Example, Layout
 from tfds_seqfeat.tools.folders.scan import File, Folder, Node, Scan, has_images
 
 _FIRST_EXAMPLES, _FIRST_FILES = 3, 3
+# A kind of file that is this many times rarer than the usual one is an accident.
+_RARE = 10
 
 
 def first_examples(layout: Layout, root: str) -> Iterator[str]:
@@ -29,7 +31,7 @@ def first_examples(layout: Layout, root: str) -> Iterator[str]:
 
 def notes(layout: Layout, found: Scan) -> list[str]:
     lines = [line for name in layout.fields for line in _field_notes(layout, name)]
-    lines += _pair_notes(layout)
+    lines += _pair_notes(layout) if len(layout.fields) > 1 else _single_tree_notes(layout)
     examples = list(layout.examples())
     if empty := [one.name for one in examples if not any(map(has_images, one.nodes.values()))]:
         lines.append(f"{len(empty):,} examples hold no image, such as {empty[0]}")
@@ -78,13 +80,17 @@ def _field_notes(layout: Layout, name: str) -> Iterator[str]:
         return
     flag = f"--mask {name}" if len(layout.fields) > 1 or field.named else "--mask"
     is_changed = field.storing.scaling or field.storing.encoding_format == "jpeg"
+    is_beside_colour = any(x.connector.spec.channels != 1 for x in layout.fields.values())
     if palette := next((file for file in files if file.header.has_palette), None):
         yield (
             f"{name!r} stores the colours of palette files, such as {palette.path}. If they are "
             f"labels, give {flag}"
         )
-    elif is_changed and field.connector.spec.channels == 1:
-        yield f"{name!r} is blended as a grey photo. If it holds labels or depths, give {flag}"
+    elif field.connector.spec.channels == 1 and (is_changed or is_beside_colour):
+        yield (
+            f"{name!r} is taken for a grey photo, which resizing blends. "
+            f"If it holds labels or depths, give {flag}"
+        )
     if field.transparent:
         yield (
             f"{name!r} has an alpha channel, because {field.transparent} is partly transparent. "
@@ -105,12 +111,31 @@ def _has_gap(example: Example, name: str, depth: int) -> bool:
     return any(file is None for file, _ in each_slot(example.slots[name], depth))
 
 
+def _single_tree_notes(layout: Layout) -> Iterator[str]:
+    """Points out the signs that a folder was meant to be read in another way."""
+    ((name, field),) = layout.fields.items()
+    kinds: dict[tuple[int, str], list[File]] = {}
+    for file, _ in layout.slots(name):
+        if file and file.header.channels:
+            colours = file.header.channels - file.header.has_alpha
+            kinds.setdefault((colours, file.header.dtype), []).append(file)
+    most, *others = sorted(kinds.values(), key=len, reverse=True) or [[]]
+    if others and len(others[0]) * _RARE >= len(most):
+        yield (
+            f"Files as different as {most[0].path} and {others[0][0].path} share one field. If "
+            f"some are masks or depths, pair them with --fields NAME=PATTERN and --mask"
+        )
+    if field.depth > 1 and not layout.classes and most and most[0].header.format == "video":
+        yield "Each example is a folder of videos. If those folders are classes, give --labels"
+
+
 def _pair_notes(layout: Layout) -> Iterator[str]:
     apart = [group[0] for group in layout.groups if layout.fields[group[0]].depth]
     if len(apart) > 1:
         yield (
-            f"{' and '.join(map(repr, apart))} share no file name, so they are not aligned. If "
-            f"they should be, mark what they share as {{index}} in --fields NAME=PATTERN"
+            f"{' and '.join(map(repr, apart))} share no file name, so they are not aligned, and "
+            f"element n of one need not go with element n of another. To align files, give them "
+            f"one name, or the same {{index}} in --fields NAME=PATTERN"
         )
     pairs = list(_pairs(layout))
     unequal = [(a, b) for a, b in pairs if a.header.upright_size != b.header.upright_size]

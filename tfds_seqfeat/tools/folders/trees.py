@@ -63,7 +63,8 @@ def _splits(folder: Folder) -> dict[str, Folder]:
     if len(splits) > 1 or splits.keys() & SURE_SPLITS:
         raise ValueError(
             f"{next(iter(splits.values())).path} is a split, but {other.path} beside it is not. "
-            f"Move it into a split or rename one of the two, or say which files to take with a "
-            f"pattern, such as --fields image='{{split}}/{{name}}.jpg'."
+            f"Move it into a split or rename one of the two, or say which files to take with "
+            f"patterns, such as --fields image='{{split}}/{{name}}.jpg' "
+            f"mask='{{split}}_masks/{{name}}.png'."
         )
     return {}
