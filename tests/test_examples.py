@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import file_bytes, image, run_python, write_tree
+from helpers import file_bytes, grey_frames, image, run_python, video_bytes, write_tree
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.tools.cli.main import main
@@ -111,7 +111,11 @@ def recipe_data(build, tmp_path_factory):
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
-    for name, cameras in {"arm": ["image_0"], "kitchen": ["rgb", "hand"]}.items():
+    for name, cameras in {
+        "arm": ["image_0"],
+        "bridge_dataset": ["image_0"],
+        "kitchen": ["rgb", "hand"],
+    }.items():
         camera = tfds.features.Image(shape=(16, 16, 3), encoding_format="png")
         action = tfds.features.Tensor(shape=(7,), dtype=np.float32)
         steps = tfds.features.Dataset(
@@ -127,28 +131,29 @@ def recipe_data(build, tmp_path_factory):
 
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
-    """A page's blocks run in order, after the README's builder, beside a few folders of images."""
+    """A page's blocks run in order, after the builder of `pages`, beside a few folders of images."""
     optional = r"^(?:import|from) (torchdata|torch|jax|apache_beam)"
     for package in re.findall(optional, page.read_text(), re.MULTILINE):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(recipe_data, tmp_path / "data")
-    trees = ("videos", "davis/frames", "davis/masks", "actions/run", "actions/walk")
-    write_tree(
-        tmp_path,
-        {
-            f"{tree}/{n}/{i}.png": image(8, 9)[..., 0]
-            for tree in trees
-            for n in "ab"
-            for i in (1, 2)
-        },
+    grey, video = image(8, 9)[..., 0], video_bytes(grey_frames(3))
+    frames = (
+        "videos/{}/{}.png",
+        "davis/JPEGImages/480p/{}/{}.jpg",
+        "davis/Annotations/480p/{}/{}.png",
     )
+    singles = ("people/Photos/a.png", "people/Masks/a_mask.png")
+    write_tree(tmp_path, {path.format(n, i): grey for path in frames for n in "ab" for i in (1, 2)})
+    write_tree(tmp_path, dict.fromkeys(singles, grey))
+    write_tree(tmp_path, dict.fromkeys(["actions/run/a.mp4", "actions/walk/b.mp4"], video))
     monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
     names = {"__name__": __name__}
-    for kind, code in blocks(page) if page == PAGES[0] else [blocks(PAGES[0])[0], *blocks(page)]:
+    builder = blocks(ROOT / "docs/connectors.md")[0]
+    for kind, code in [builder, *(block for block in blocks(page) if block != builder)]:
         if kind == "python":
             exec(compile(code, page.name, "exec"), names)
-        for line in re.findall(r"^\$ tfds-seqfeat (.*)", code, re.MULTILINE):
+        for line in re.findall(r"^\$ tfds-seqfeat (.*)", code.replace("\\\n", ""), re.MULTILINE):
             assert main(shlex.split(line, comments=True)) == 0
 
 
@@ -165,6 +170,12 @@ print(bool(wrist[has_wrist].all()), bool(wrist[~has_wrist].any()), float(batch["
     *flags, largest = run_python(code + report, cwd=tmp_path).split()
     assert flags == ["False", "True", "True", "False"]
     assert float(largest) == pytest.approx(4 / np.arange(9).std(), rel=1e-4)
+
+
+def test_the_reference_is_current_and_whole():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert sorted(" ".join(script["GROUPS"].values()).split()) == sorted(sf.__all__)
+    assert script["PAGE"].read_text() == script["page"](), "run python docs/make_api.py"
 
 
 def test_links_lead_somewhere():

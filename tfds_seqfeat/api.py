@@ -123,6 +123,11 @@ def padded_batch(
     >>> rows = tf.data.Dataset.range(1, 3).map(lambda n: tf.zeros([n], tf.int32))
     >>> next(iter(sf.padded_batch(rows, 2))).mask().numpy().tolist()
     [[True, False], [True, True]]
+
+    Args:
+        dataset: The examples: tensors, ragged tensors and `sf.Padded`, in dicts and tuples.
+        batch_size: As in `sf.load`.
+        batching: An `sf.Batching`. Its options may also be structured like an example.
     """
     from tfds_seqfeat.engines.tfdata import padded_batch as engine
     from tfds_seqfeat.engines.tfdata import stages

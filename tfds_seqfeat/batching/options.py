@@ -22,19 +22,25 @@ class Batching:
     True
 
     Attributes:
-        max_pixels: budget for rows x padded lengths x height x width, summed over image fields.
-        max_tokens: budget for rows x the padded length of the longest outer sequence.
-        buckets: how many shape buckets to choose from the data; 32 under a budget.
-        bucket_width: instead, length L goes to bucket `max(ceil(L / width) - 1, 0)`.
-        batch_size_multiple: rows are a multiple of this.
-        batch_count_multiple: batches in a pass are a multiple of this. If it is set, even to 1,
-            all shards get the same number of batches.
-        pad_to_multiple: for every unknown axis; or by field path, one number or one for each axis.
-        padded_shapes: one example's shape, with None for "as needed"; or those by field path.
-        padding_values: one value, or those by field path.
-        static_shapes: each batch has its bucket's shape, rows included.
-        max_length: drop examples with a longer outer sequence; or those limits by field path.
-        remainder: `"keep"`, `"drop"` or `"pad"` each bucket's last, smaller batch.
+        max_pixels: A budget for rows x padded lengths x height x width, summed over image fields.
+        max_tokens: A budget for rows x the padded length of the longest outer sequence.
+        buckets: How many shape buckets to choose from the data, over length, height and width
+            together. Under a budget the default is 32, or fewer on small data with `"drop"`.
+        bucket_width: Takes the place of `buckets`: length L goes to bucket
+            `max(ceil(L / width) - 1, 0)`.
+        batch_size_multiple: The rows of a batch are a multiple of this.
+        batch_count_multiple: The batches of a pass are a multiple of this. If it is set, even to
+            1, all shards get the same number of batches.
+        pad_to_multiple: One number for every unknown axis. By field path, it may also be one
+            number for each axis.
+        padded_shapes: One example's shape, with None for "as needed", or those by field path. For
+            a group of fields it gives the first axes. A shape that is too small is an error.
+        padding_values: One value, or those by field path. The default is 0 or `b""`.
+        static_shapes: Gives each batch its bucket's shape, rows included, so that XLA compiles at
+            most `buckets` times.
+        max_length: Drops the examples that have a longer outer sequence after all steps. It may
+            also be limits by field path.
+        remainder: Whether to `"keep"`, `"drop"` or `"pad"` each bucket's last batch of a pass.
     """
 
     max_pixels: int | None = None
@@ -90,9 +96,9 @@ class Packing:
     TensorShape([None, 256, 4, 4, 3])
 
     Attributes:
-        field: the path of an image field, in sequences or not.
-        patch_size: a patch's side, in pixels.
-        tokens: patches in a row. An example that needs more is an error.
+        field: The path of an image field, in sequences or not.
+        patch_size: A patch's side, in pixels.
+        tokens: Patches in a row. An example that needs more is an error.
     """
 
     field: str

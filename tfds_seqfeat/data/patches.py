@@ -29,7 +29,7 @@ class Patches(NamedTuple):
         values: `[B,T,p,p,C]`; zero past an image's edge and in unused slots.
         positions: int32 `[B,T,2]`: the patch's row and column in its image.
         image_ids: int32 `[B,T]`, counted from 1 in each row; 0 in unused slots.
-        example_ids: the same for examples.
+        example_ids: The same for examples.
         lengths: int32 `[B]`, each row's examples; then for each sequence level `[B,T]`, the
             lengths of the row's sequences, in order.
         sizes: int32 `[B,T,2]`: the height and width of the row's images, in order.

@@ -40,9 +40,9 @@ class Image(InAnySequence, tfds_private.ImageBase):
         dtype: `np.uint8` (default), `np.uint16` or `np.float32`.
         encoding_format: None keeps JPEG files as they are and stores all else as `"zstd"`, which
             is lossless and fast. `"png"` and `"jpeg"` store plain files that any tool opens.
-        use_colormap: the values are labels: drawn in colour, and resized without blending.
-        doc: the feature's description.
-        apply_exif: set files upright, as viewers show them.
+        use_colormap: The values are labels: drawn in colour, and resized without blending.
+        doc: The feature's description.
+        apply_exif: Set files upright, as viewers show them.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Image"]
@@ -128,7 +128,7 @@ class Mask(Image):
     Args:
         shape: `(height, width, 1)`, with None for what varies. Default `(None, None, 1)`.
         dtype: `np.uint8` (default), another integer type up to `np.int64`, or `np.float32`.
-        doc: the feature's description.
+        doc: The feature's description.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Mask"]

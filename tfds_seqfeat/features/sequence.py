@@ -41,10 +41,10 @@ class Sequence(tfds_private.SequenceBase):
     [(2, 3, 1), (4, 5, 1)]
 
     Args:
-        feature: the element: a connector, a dtype, or a dict of those.
-        length: the number of elements, if it is always the same.
-        padded: every leaf below decodes to `sf.Padded`, which `tfds.load(batch_size=)` can batch.
-        doc: the feature's description.
+        feature: The element: a connector, a dtype, or a dict of those.
+        length: The number of elements, if it is always the same.
+        padded: Every leaf below decodes to `sf.Padded`, which `tfds.load(batch_size=)` can batch.
+        doc: The feature's description.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Sequence"]

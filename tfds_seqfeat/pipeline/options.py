@@ -30,11 +30,14 @@ class Options:
     batch_size: The rows of a batch, or under a budget the most rows. With neither this nor
         `batching`, you get single examples.
     batching: An `sf.Batching` or an `sf.Packing`.
-    shuffle: True, or the number of samples in a shuffle buffer.
+    shuffle: True, or the number of samples in a shuffle buffer. In `load`, True makes a buffer of
+        about 512 MB, which the sources of a mixture share.
     seed: Fixes the order and all draws, which still differ from one epoch to the next.
-    epochs: The passes over the data in one iteration, or None for a stream without end.
+    epochs: The passes over the data in one iteration, or None for a stream without end. No batch
+        spans two passes, but for those of an endless stream, which are all full.
     first_epoch: The number of the first epoch, for a job that restarts.
-    shard: `(index, count)`. Over all shards, each example comes once an epoch.
+    shard: `(index, count)`. Over all shards, each example comes once an epoch, however few the
+        files. A `torch.distributed` job of several ranks must give it.
     clip: An `sf.Clip` for each field path. These run before `transform`.
     resize: An `sf.Resize` for each field path. These run after `clip`.
     transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
@@ -44,7 +47,8 @@ class Options:
         its `"field_mask"` entry is False.
     decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`.
     as_supervised: Whether to yield the tuple that the dataset's `supervised_keys` name.
-    read_config: A `tfds.ReadConfig`.
+    read_config: A `tfds.ReadConfig`. Unshuffled, files are read in order unless it sets
+        `interleave_cycle_length`. Its ordering guard applies to `shuffle`. Nothing is cached.
     """
 
     source: Dataset | Source | Mapping[Tree, float]
