@@ -1,62 +1,59 @@
-"""Runs tfds_seqfeat and its peers in turn, and prints a Markdown table of ratios.
+"""Times plain reading, batching and the commands against their peers."""
 
-docs/performance.md explains the rows.
-"""
-
-import argparse
 import os
+import pathlib
 import sys
 import tempfile
+import traceback
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("HF_DATASETS_OFFLINE", "1")
-
-import tensorflow_datasets as tfds
-from absl import logging
-
-from benchmarks import timing
-from benchmarks.measures import Measures
+from benchmarks import options
+from benchmarks.plain import catalog, comparisons
+from benchmarks.plain.case import Case
+from benchmarks.results import Recorder, Row
 from benchmarks.workloads import Workloads
 
-QUICK = ("load", "build", "size", "share")
+
+def run_workload(case, measures, recorder):
+    """Records the measures of one workload. All sides take turns, so a peer is timed only once."""
+    waiting = []
+    for measure in measures:
+        for item in measure.run(case):
+            if isinstance(item, Row):
+                recorder.add(item)
+            else:
+                waiting.append(item)
+    for row in comparisons.rows(case, waiting):
+        recorder.add(row)
 
 
-def main():
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+def main(words=None):
+    parser = options.parser("python -m benchmarks", __doc__, catalog.MEASURES, Workloads.NAMES)
     parser.add_argument(
-        "sections", nargs="*", help=f"any of {', '.join(Measures.SECTIONS)} (default: all)"
+        "--wide",
+        action="store_true",
+        help="add the rows that the usual run has no time for; "
+        "naming both a measure and a workload in --only also gives such a row",
     )
-    parser.add_argument("--data", help="the folder of real data (default: generated stand-ins)")
-    parser.add_argument(
-        "--quick", action="store_true", help=f"one short round of {', '.join(QUICK)}"
-    )
-    parser.add_argument(
-        "--only", nargs="+", metavar="WORKLOAD", choices=Workloads.NAMES, help="any of %(choices)s"
-    )
-    parser.add_argument(
-        "--keep", metavar="DIR", help="keep the built datasets here, and reuse them"
-    )
-    arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(Measures.SECTIONS):
-        parser.error(f"unknown sections: {sorted(unknown)}")
-    tfds.disable_progress_bar()
-    logging.set_verbosity(logging.ERROR)
+    arguments = parser.parse_args(words)
+    plan = catalog.plan(arguments.only, arguments.wide)
+    if not plan:
+        parser.error("No chosen measure runs on a chosen workload. Try --wide.")
+    recorder, failed = Recorder(arguments), []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TFDS_SEQFEAT_CACHE"] = scratch
-        workloads = Workloads(arguments.data, scale=0.25 if arguments.quick else 1)
-        timer = timing.Timer(1, 0.7) if arguments.quick else timing.Timer(3, 2.5)
-        folder = os.path.join(
-            arguments.keep or scratch, f"{bool(arguments.data)}-{workloads.scale}"
-        )
-        only = arguments.only or (
-            Workloads.MAIN if arguments.quick and not arguments.sections else None
-        )
-        measures = Measures(workloads, folder, timer, only)
-        kind = "Real data" if arguments.data else "Generated stand-ins, for which no target was set"
-        print(f"{kind}, at {workloads.scale:.0%} of the full size.", file=sys.stderr)
-        timing.header()
-        for section in arguments.sections or (QUICK if arguments.quick else Measures.SECTIONS):
-            getattr(measures, section)()
+        root = pathlib.Path(arguments.keep or scratch).resolve()
+        if not arguments.data:
+            root /= "generated"
+        workloads = Workloads(arguments.data)
+        for name, measures in plan.items():
+            case = Case(workloads[name], root, arguments.rounds, arguments.seconds)
+            try:
+                run_workload(case, measures, recorder)
+            except Exception:  # One failure should not cost the rest of a long run.
+                traceback.print_exc()
+                failed.append(name)
+    if failed:
+        sys.exit(f"These workloads failed, so their rows are missing or old: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -24,15 +24,29 @@ class Workload:
     # Whether sizes differ within an example, which the stock connectors cannot read.
     mixed: bool = False
     is_mask: bool = False
+    # How many fields hold a copy of the example.
+    leaves: int = 1
+
+    @property
+    def fields(self):
+        return ["x", *(f"x{number}" for number in range(1, self.leaves))]
+
+    @property
+    def is_jpeg(self):
+        return isinstance(self.images[0], bytes)
 
     @functools.cached_property
     def images(self):
         return [item for example in self.examples for item in flat(example, self.depth)]
 
-    def first(self, count):
-        return dataclasses.replace(
-            self, name=f"{self.name}_{count}", examples=self.examples[:count]
-        )
+    def with_examples(self, count):
+        """Returns a workload of this many examples, which repeat if there are too few."""
+        examples = cycled(self.examples, count)
+        return dataclasses.replace(self, name=f"{self.name}_{count}", examples=examples)
+
+
+def cycled(examples, count):
+    return [examples[i % len(examples)] for i in range(count)]
 
 
 def flat(example, depth):
@@ -46,26 +60,31 @@ def nested_map(function, example, depth):
 
 
 class Workloads:
-    """The six that have targets, and others that nothing was tuned to. `scale` sets their size."""
+    """The six main workloads, and others that nothing was tuned to."""
 
     MAIN = ("frames", "masks", "crops", "grids", "glyphs", "jpeg")
-    WIDE = ("icons", "frames_4k", "long_clip", "depth", "noise", "integers", "odd_widths")
+    UNTUNED = (
+        "icons",
+        "thumbnails",
+        "frames_4k",
+        "long_clip",
+        "depth",
+        "noise",
+        "integers",
+        "odd_widths",
+    )
+    NAMES = (*MAIN, *UNTUNED, "leaves_200")
 
-    NAMES = (*MAIN, "masks_as_image", "grids_as_image", "jpeg_40", *WIDE)
-
-    def __init__(self, folder, scale):
-        self.folder, self.scale = folder and pathlib.Path(folder), scale
+    def __init__(self, folder):
+        self.folder = folder and pathlib.Path(folder)
 
     @functools.cache  # noqa: B019
     def __getitem__(self, name):
         self.rng = np.random.default_rng(0)
         return getattr(self, f"_{name}")()
 
-    def _count(self, full):
-        return max(int(full * self.scale), 2)
-
     def _clips(self, frames, count, shortest=4, longest=50):
-        lengths = self.rng.integers(shortest, longest + 1, self._count(count))
+        lengths = self.rng.integers(shortest, longest + 1, count)
         return [
             frames[start : start + n]
             for n in lengths
@@ -78,22 +97,13 @@ class Workloads:
     def _jpeg(self):
         return Workload("jpeg", self._clips(self._video, 48), 4)
 
-    def _jpeg_40(self):
-        return Workload("jpeg_40", self._clips(self._video, 32, 40, 40), 4)
-
     def _masks(self):
         masks = [[mask for mask, _ in objects] for objects in self._objects]
-        return Workload("masks", self._cycled(masks, 400), 8, channels=1, is_mask=True)
+        return Workload("masks", cycled(masks, 400), 8, channels=1, is_mask=True)
 
     def _crops(self):
         crops = [[crop for _, crop in objects] for objects in self._objects]
-        return Workload("crops", self._cycled(crops, 800), 16, mixed=True)
-
-    def _masks_as_image(self):
-        return dataclasses.replace(self["masks"], name="masks_as_image", is_mask=False)
-
-    def _grids_as_image(self):
-        return dataclasses.replace(self["grids"], name="grids_as_image", is_mask=False)
+        return Workload("crops", cycled(crops, 800), 16, mixed=True)
 
     def _grids(self):
         if self.folder:
@@ -114,9 +124,7 @@ class Workloads:
                 ]
                 for n in sides
             ]
-        return Workload(
-            "grids", self._cycled(grids, 3200), 32, channels=1, mixed=True, is_mask=True
-        )
+        return Workload("grids", cycled(grids, 3200), 32, channels=1, mixed=True, is_mask=True)
 
     def _glyphs(self):
         if self.folder:
@@ -135,7 +143,7 @@ class Workloads:
                 [[255 - 255 * self._blob(105, 105) for _ in range(20)] for _ in range(n)]
                 for n in (24, 22, 24, 40, 26)
             ]
-        return Workload("glyphs", self._cycled(alphabets, 30), 2, channels=1, depth=2)
+        return Workload("glyphs", cycled(alphabets, 30), 2, channels=1, depth=2)
 
     def _icons(self):
         icons = [
@@ -144,13 +152,20 @@ class Workloads:
             for y in (0, 16, 32)
             for x in (0, 24, 48)
         ]
-        return Workload("icons", self._cycled(icons, 100_000), 128, depth=0)
+        return Workload("icons", cycled(icons, 100_000), 128, depth=0)
+
+    def _thumbnails(self):
+        return Workload("thumbnails", self._clips(self._resized((64, 36), 20), 16, 2, 10), 4)
+
+    def _leaves_200(self):
+        clips = self._clips(self._resized((8, 8), 20), 16, 1, 3)
+        return Workload("leaves_200", clips, 4, leaves=200)
 
     def _frames_4k(self):
         return Workload("frames_4k", self._clips(self._resized((3840, 2160), 5), 6, 2, 4), 2)
 
     def _long_clip(self):
-        return Workload("long_clip", [self._resized((128, 72)) * 25] * self._count(6), 2)
+        return Workload("long_clip", [self._resized((128, 72)) * 25] * 6, 2)
 
     def _depth(self):
         if self.folder:
@@ -170,7 +185,7 @@ class Workloads:
         )
 
     def _integers(self):
-        lengths = self.rng.integers(1, 200, self._count(10_000))
+        lengths = self.rng.integers(1, 200, 10_000)
         return Workload(
             "integers", [self.rng.integers(0, 30000, n).tolist() for n in lengths], 32, channels=0
         )
@@ -181,9 +196,6 @@ class Workloads:
             for frame in self._resized((320, 180))
         ]
         return Workload("odd_widths", self._clips(words, 800, 1, 15), 16, mixed=True)
-
-    def _cycled(self, examples, count):
-        return [examples[i % len(examples)] for i in range(self._count(count))]
 
     def _resized(self, size, count=None):
         return [

@@ -6,7 +6,7 @@ import shutil
 
 from benchmarks.training.clips import Clips
 from benchmarks.training.functions import Functions
-from benchmarks.training.instances import Instances
+from benchmarks.training.instances.job import Instances
 from benchmarks.training.steps import Steps
 from benchmarks.workloads import Workloads
 
@@ -35,6 +35,6 @@ def prepare(name, keep, data=None):
         if folder.exists():
             shutil.rmtree(folder)  # An earlier build was interrupted.
         folder.mkdir(parents=True)
-        job.build(Workloads(data, scale=1))
+        job.build(Workloads(data))
         finished.touch()
     return job

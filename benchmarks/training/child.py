@@ -10,8 +10,9 @@ import os
 import pathlib
 import statistics
 import sys
-import time
 
+from benchmarks import timing
+from benchmarks.machine import proc_bytes
 from benchmarks.training.catalog import JOBS
 
 IMPORTS = {
@@ -21,15 +22,6 @@ IMPORTS = {
     "dali": ["nvidia.dali"],
 }
 SAMPLES_TO_CHECK = 400
-LEAD_IN_SECONDS = 0.3
-
-
-def proc_number(file, key):
-    """Returns a number from one of this process's files under /proc."""
-    for line in pathlib.Path("/proc/self", file).read_text().splitlines():
-        if line.startswith(f"{key}:"):
-            return int(line.split()[1])
-    raise KeyError(key)
 
 
 class Runner:
@@ -44,15 +36,13 @@ class Runner:
             import tensorflow as tf
 
             next(iter(tf.data.Dataset.range(1)))  # This starts TensorFlow's runtime.
-        self.idle_kibibytes = proc_number("status", "VmRSS")
+        self.idle_bytes = proc_bytes("self/status", "VmRSS")
         self.batches = None
 
     def start(self, **options):
         """Makes the pipeline, and returns the seconds until its first batch."""
-        began = time.perf_counter()
-        self.batches = iter(self.side.batches(**options))
-        next(self.batches)
-        return time.perf_counter() - began
+        self.batches, _, seconds = timing.start(lambda: self.side.batches(**options))
+        return seconds
 
     def summarize(self):
         """Checks some batches, and returns their means."""
@@ -62,19 +52,7 @@ class Runner:
 
     def rate(self, seconds):
         """Returns the samples a second over at least this many seconds."""
-        self._use_up_prefetched()
-        began = time.perf_counter()
-        samples = 0
-        while (elapsed := time.perf_counter() - began) < seconds:
-            next(self.batches)
-            samples += self.job.batch_size
-        return samples / elapsed
-
-    def _use_up_prefetched(self):
-        """Takes batches untimed, so that a round is not credited with work done before it."""
-        deadline = time.perf_counter() + LEAD_IN_SECONDS
-        while time.perf_counter() < deadline:
-            next(self.batches)
+        return timing.batches_a_second(self.batches, seconds) * self.job.batch_size
 
     def _take(self, samples):
         """Takes at least this many samples, and returns how many that was."""
@@ -86,13 +64,13 @@ class Runner:
     def peak_memory(self, samples):
         """Takes more samples, and returns the process's peak bytes above idle so far."""
         self._take(samples)
-        return (proc_number("status", "VmHWM") - self.idle_kibibytes) * 1024
+        return proc_bytes("self/status", "VmHWM") - self.idle_bytes
 
     def bytes_read(self, samples):
         """Takes more samples, and returns the bytes read for each. Mapped files do not count."""
-        before = proc_number("io", "rchar")
+        before = proc_bytes("self/io", "rchar")
         taken = self._take(samples)
-        return (proc_number("io", "rchar") - before) / taken
+        return (proc_bytes("self/io", "rchar") - before) / taken
 
 
 def main(name, folder, key):

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+from benchmarks import writing
 from benchmarks.training import data, peers
 from benchmarks.training.frames import SIZE, FramesJob
 from benchmarks.training.job import both_filters, checked
@@ -37,11 +38,11 @@ class Clips(FramesJob):
         ]
         ours = sf.Sequence(sf.Image())
         stock = tfds.features.Sequence(tfds.features.Image(encoding_format="jpeg"))
-        data.write_dataset(self.folder / "ours", {"frames": ours, "label": np.int64}, examples)
-        data.write_dataset(self.folder / "stock", {"frames": stock, "label": np.int64}, examples)
+        writing.write_dataset(self.folder / "ours", {"frames": ours, "label": np.int64}, examples)
+        writing.write_dataset(self.folder / "stock", {"frames": stock, "label": np.int64}, examples)
 
     def source(self):
-        return data.dataset_directory(self.folder / "ours")
+        return writing.dataset_directory(self.folder / "ours")
 
     def options(self, interpolation):
         import tfds_seqfeat as sf

@@ -1,6 +1,5 @@
-"""Helpers that write the jobs' JPEG files and datasets."""
+"""Helpers that write the jobs' JPEG files."""
 
-import contextlib
 import io
 import pathlib
 
@@ -35,30 +34,3 @@ def jpeg_paths(folder):
 def read_bytes(path):
     """Returns the contents of a file."""
     return pathlib.Path(path).read_bytes()
-
-
-def dataset_directory(folder):
-    """Returns the directory in which `write_dataset` leaves the prepared dataset."""
-    return folder / "bench" / "1.0.0"
-
-
-def write_dataset(folder, features, examples):
-    """Writes the examples as the "train" split of a TFRecord dataset."""
-    import tensorflow_datasets as tfds
-
-    class Bench(tfds.core.GeneratorBasedBuilder, skip_registration=True):
-        VERSION = tfds.core.Version("1.0.0")
-
-        def _info(self):
-            return tfds.core.DatasetInfo(
-                builder=self, features=tfds.features.FeaturesDict(features)
-            )
-
-        def _split_generators(self, dl_manager):
-            return {"train": self._generate_examples()}
-
-        def _generate_examples(self):
-            yield from enumerate(examples)
-
-    with contextlib.redirect_stdout(io.StringIO()):
-        Bench(data_dir=folder, file_format="tfrecord").download_and_prepare()

@@ -8,8 +8,10 @@ import random
 
 import numpy as np
 
+from benchmarks import timing
+from benchmarks.machine import CORES
 from benchmarks.training import data, peers
-from benchmarks.training.job import CORES, Job, Side, has_dali
+from benchmarks.training.job import Job, Side, has_dali
 
 SIZE = 224
 CROP_ATTEMPTS = 10
@@ -212,4 +214,4 @@ class FramesJob(Job):
                 imagecodecs.jpeg8_decode(encoded, out=frame)
                 cv2.resize(frame[top : top + height, left : left + width], (SIZE, SIZE), dst=image)
 
-        return peers.best_seconds(work) / len(files) * self.frames_per_sample
+        return timing.best_seconds(work) / len(files) * self.frames_per_sample

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from benchmarks.training import data
+from benchmarks import writing
 from benchmarks.training.job import Job, Side
 
 BATCH_SIZES = {"crops": 16, "frames": 4}
@@ -15,6 +15,8 @@ STEP_LABELS = {"plain": "no step", "map": "`Map`", "map_encoded": "`Map(decode=F
 
 class Functions(Job):
     """Reads a workload of the plain benchmark in order. A sample is one of its examples."""
+
+    table = "functions"
 
     def __init__(self, name, folder, workload):
         super().__init__(name, folder)
@@ -28,7 +30,7 @@ class Functions(Job):
         stores.build(self.folder, workload, "ours", workload.examples[: EXAMPLES[self.workload]])
 
     def source(self):
-        return data.dataset_directory(self.folder)
+        return writing.dataset_directory(self.folder)
 
     def ours(self, reader, step="map"):
         """Returns endless batches from a reader, with one of the steps of `STEP_LABELS`."""

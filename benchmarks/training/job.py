@@ -3,12 +3,9 @@
 import dataclasses
 import functools
 import importlib.util
-import os
 from collections.abc import Callable, Iterable
 
 import numpy as np
-
-CORES = len(os.sched_getaffinity(0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +27,7 @@ class Job:
     """A training job. A subclass supplies the data, our options and the peers."""
 
     batch_size: int
+    table = "training"
 
     def __init__(self, name, folder):
         self.name = name

@@ -1,4 +1,4 @@
-"""The measurements. Each one yields the rows of a table for one job."""
+"""The measurements. Each one yields rows of results for one job."""
 
 import contextlib
 import math
@@ -10,9 +10,11 @@ import sys
 import sysconfig
 import tempfile
 
+from benchmarks import timing
+from benchmarks.machine import CORES
+from benchmarks.results import Row
 from benchmarks.training.frames import FramesJob
 from benchmarks.training.functions import Functions
-from benchmarks.training.job import CORES
 from benchmarks.training.process import SideProcess
 from benchmarks.training.steps import Steps
 
@@ -23,11 +25,10 @@ GROWTH_PASSES = 30
 
 
 def speeds(job, reader, rounds, seconds):
-    """Times one of our readers and its peers in turn, and divides best round by best round."""
+    """Times one of our readers and its peers in turn, with each side's start-up by itself."""
     pairs = job.comparisons(reader)
     keys = list(dict.fromkeys(key for pair in pairs for key in pair))
     processes, start_ups, means = {}, {}, {}
-    rates = {key: [] for key in keys}
     with contextlib.ExitStack() as stack:
         for key in keys:
             processes[key] = stack.enter_context(SideProcess(job, key))
@@ -35,17 +36,18 @@ def speeds(job, reader, rounds, seconds):
             means[key] = processes[key].call("summarize")
         for ours, peer in pairs:
             check_agreement(job, ours, peer, means)
-        for _ in range(rounds):
-            for key in keys:
-                rates[key].append(processes[key].call("rate", seconds=seconds))
-
-    def describe(key):
-        return [job.sides()[key].label, f"{max(rates[key]):,.0f} ({min(rates[key]):,.0f})"]
-
+        rates = timing.interleave(
+            keys, rounds, lambda key: processes[key].call("rate", seconds=seconds)
+        )
+    # The floor is that of whole images, not antialiased, as if they scaled perfectly over cores.
+    floor_seconds = job.floor_seconds()
+    floor = floor_seconds and CORES / floor_seconds
     for ours, peer in pairs:
-        ratio = max(rates[ours]) / max(rates[peer])
-        start_up = f"{start_ups[ours]:.2f}; {start_ups[peer]:.2f}"
-        yield [*describe(ours), *describe(peer), f"{ratio:.2f}", start_up]
+        label, peer_label = job.sides()[ours].label, job.sides()[peer].label
+        yield Row(job.table, job.name, label, rates[ours], peer_label, rates[peer], floor)
+        if not isinstance(job, Functions):
+            first, peer_first = [start_ups[ours]], [start_ups[peer]]
+            yield Row("training_start", job.name, label, first, peer_label, peer_first)
 
 
 def check_agreement(job, ours, peer, means):
@@ -58,14 +60,6 @@ def check_agreement(job, ours, peer, means):
             )
 
 
-def floor(job):
-    """Gives the rate of the bare codec and kernel, as if they scaled perfectly over the cores."""
-    seconds = job.floor_seconds()
-    if seconds is not None:
-        measure = f"floor on {CORES} cores: whole images decoded, not antialiased"
-        yield [measure, f"{CORES / seconds:,.0f} samples a second"]
-
-
 def memory(job):
     """Gives each reader's peak memory over an epoch of steps, and its growth over many passes."""
     if not isinstance(job, Steps):
@@ -76,27 +70,26 @@ def memory(job):
         with SideProcess(job, reader) as side:
             side.call("start")
             peak = side.call("peak_memory", samples=job.sample_count)
-        yield [f"{label}, peak memory above idle", f"{peak / 1e6:,.0f} MB"]
+        yield Row("memory", job.name, f"{label}, one shuffled epoch", [peak / 1e6])
         with SideProcess(job, reader) as side:
             side.call("start", split=split)
             early = side.call("peak_memory", samples=samples * SETTLING_PASSES)
             late = side.call("peak_memory", samples=samples * (GROWTH_PASSES - SETTLING_PASSES))
-        yield [
-            f"{label}, growth from pass {SETTLING_PASSES} to {GROWTH_PASSES} of {samples:,} steps",
-            f"{late / early - 1:.1%} ({early / 1e6:,.0f} to {late / 1e6:,.0f} MB)",
-        ]
+        after = f"{label}, {GROWTH_PASSES} passes of {samples:,} steps"
+        before = f"{SETTLING_PASSES} passes"
+        yield Row("memory", job.name, after, [late / 1e6], before, [early / 1e6])
 
 
 def bytes_read(job):
-    """Gives the bytes that `load_numpy` reads for each byte of the frames that it uses."""
+    """Gives the bytes that `load_numpy` reads, and those of the frames that it uses."""
     if not isinstance(job, FramesJob):
         return
     with SideProcess(job, "numpy") as side:
         side.call("start")
         side.call("bytes_read", samples=job.sample_count)  # The first epoch indexes every record.
         read = side.call("bytes_read", samples=2000)
-    ratio = read / job.frame_bytes_per_sample()
-    yield ["`load_numpy`, bytes read over those of the frames used", f"{ratio:.2f}"]
+    used = job.frame_bytes_per_sample()
+    yield Row("bytes_read", job.name, "`load_numpy`", [read / 1e3], "the frames used", [used / 1e3])
 
 
 def gil(job, seconds):
@@ -114,7 +107,7 @@ def gil(job, seconds):
         except subprocess.CalledProcessError as error:
             print(f"py-spy failed, so the GIL is not measured: {error.stderr}", file=sys.stderr)
             return
-    yield ["`load_numpy`, share of CPU time that holds the GIL", f"{holding / active:.0%}"]
+    yield Row("gil", job.name, "`load_numpy`", [100 * holding / active])
 
 
 def count_samples(py_spy, side, seconds, *flags):

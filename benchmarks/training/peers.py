@@ -1,9 +1,7 @@
 """The parts of the peers and floors that all three training jobs share."""
 
-import time
-
-from benchmarks.training import data
-from benchmarks.training.job import CORES
+from benchmarks import writing
+from benchmarks.machine import CORES
 
 
 class Samples:
@@ -53,7 +51,7 @@ def stock_records(folder, features, prepare=None):
     `as_dataset` does, and skips the fields that `features` does not name.
 
     Args:
-        folder: where `data.write_dataset` wrote the dataset.
+        folder: where `writing.write_dataset` wrote the dataset.
         features: the parsing spec, by field path.
         prepare: a function to apply to each example in the thread that read it.
     """
@@ -66,7 +64,7 @@ def stock_records(folder, features, prepare=None):
     def read(path):
         return tf.data.TFRecordDataset(path, buffer_size=0).map(parse)
 
-    paths = tf.data.Dataset.list_files(str(data.dataset_directory(folder) / "*.tfrecord-*"))
+    paths = tf.data.Dataset.list_files(str(writing.dataset_directory(folder) / "*.tfrecord-*"))
     return paths.repeat().interleave(
         read, cycle_length=CORES, num_parallel_calls=CORES, deterministic=False
     )
@@ -84,13 +82,3 @@ def parallel_map(dataset, function):
     import tensorflow as tf
 
     return dataset.map(function, num_parallel_calls=tf.data.AUTOTUNE, deterministic=False)
-
-
-def best_seconds(work, repeats=3):
-    """Returns the shortest of several timings of a function."""
-    timings = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        timings.append(time.perf_counter() - start)
-    return min(timings)

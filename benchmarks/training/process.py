@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import pathlib
 import signal
 import subprocess
 import sys
 import tempfile
 
-REPOSITORY = pathlib.Path(__file__).resolve().parents[2]
+from benchmarks.machine import REPOSITORY
 
 
 class SideProcess:

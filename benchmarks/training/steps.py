@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from benchmarks import writing
 from benchmarks.training import data, peers
 from benchmarks.training.frames import SIZE, FramesJob
 from benchmarks.training.job import checked
@@ -76,10 +77,10 @@ class Steps(FramesJob):
             "language_embedding": tfds.features.Tensor(shape=(EMBEDDING_SIZE,), dtype=np.float32),
         }
         features = {"steps": tfds.features.Dataset(step_features)}
-        data.write_dataset(self.folder / "stock", features, episodes)
+        writing.write_dataset(self.folder / "stock", features, episodes)
 
     def source(self):
-        return data.dataset_directory(self.folder / "stock")
+        return writing.dataset_directory(self.folder / "stock")
 
     def small_split(self):
         """Returns a split of few enough whole episodes for many passes, and its sample count."""

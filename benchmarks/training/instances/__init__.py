@@ -1,0 +1,1 @@
+"""Instance segmentation: COCO photos with masks, boxes and labels, under large-scale jitter."""
