@@ -11,9 +11,9 @@ CACHED_BATCHES = 16
 def padded_batch(case):
     """Compares batching single examples."""
     size = case.workload.batch_size
-    examples = _cached(_some_examples(case))
-    ours = _stream(case, "`sf.padded_batch`", examples, lambda x: sf.padded_batch(x, size))
-    peer = _stream(case, "`padded_batch`", examples, lambda x: x.padded_batch(size))
+    examples, images = _cached_examples(case)
+    ours = Stream("`sf.padded_batch`", _over(examples, lambda x: sf.padded_batch(x, size)), images)
+    peer = Stream("`padded_batch`", _over(examples, lambda x: x.padded_batch(size)), images)
     checks.same_batches(case.workload, ours, peer)
     yield Comparison("batching", ours, peer)
 
@@ -29,22 +29,24 @@ def rebatch_split(case):
 
 
 def _rebatched(case, label, size_before):
-    size, examples = case.workload.batch_size, _some_examples(case)
+    size = case.workload.batch_size
+    examples, images = _cached_examples(case)
     batches = _cached(sf.padded_batch(examples, size_before))
-    ours = _stream(case, label, batches, lambda x: sf.rebatch(x, size))
-    peer = _stream(
-        case, "`unbatch().padded_batch()`", batches, lambda x: x.unbatch().padded_batch(size)
-    )
+    ours = Stream(label, _over(batches, lambda x: sf.rebatch(x, size)), images)
+    stock = _over(batches, lambda x: x.unbatch().padded_batch(size))
+    peer = Stream("`unbatch().padded_batch()`", stock, images)
     # We trim the padding that the peer keeps, so each side is checked against its own reference.
     for side, source in [(ours, examples), (peer, examples.padded_batch(size_before).unbatch())]:
-        reference = _stream(case, "", source, lambda x: x.padded_batch(size))
+        reference = Stream("reference", _over(source, lambda x: x.padded_batch(size)), images)
         checks.same_batches(case.workload, side, reference)
     return Comparison("batching", ours, peer)
 
 
-def _some_examples(case):
-    examples = next(iter(case.stock_examples.values()))
-    return examples.take(CACHED_BATCHES * case.workload.batch_size)
+def _cached_examples(case):
+    """Returns some decoded examples in memory, and the real images in a batch of them."""
+    decoded = next(iter(case.stock_examples.values()))
+    examples = _cached(decoded.take(CACHED_BATCHES * case.workload.batch_size))
+    return examples, sum(len(example["x"]) for example in examples) / CACHED_BATCHES
 
 
 def _cached(dataset):
@@ -53,6 +55,5 @@ def _cached(dataset):
     return dataset
 
 
-def _stream(case, label, dataset, stage):
-    images = sum(len(example["x"]) for example in _some_examples(case))
-    return Stream(label, lambda epochs: stage(dataset.repeat(epochs)), images / CACHED_BATCHES)
+def _over(dataset, stage):
+    return lambda epochs: stage(dataset.repeat(epochs))

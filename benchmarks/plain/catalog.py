@@ -40,7 +40,7 @@ MEASURES = {
         Measure(reading.stock_png, ("frames", "crops"), ("masks", "grids", "glyphs")),
         Measure(budgets.budget, ("masks", "crops")),
         Measure(start_up.short_epoch, ("grids",), MAIN),
-        Measure(start_up.first_batch, ("leaves_200",), MAIN),
+        Measure(start_up.first_batch, ("leaves_200",)),
         Measure(
             numpy_reading.load_numpy,
             (*TUNED_ARRAYS, *SMALL_AND_LARGE),

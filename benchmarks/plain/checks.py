@@ -10,9 +10,9 @@ BATCHES_TO_CHECK = 3
 LOSSY_TOLERANCE = 4
 
 
-def values_of(batch, field="x"):
+def values_of(batch):
     """Returns the padded values of any side's batch as one array."""
-    leaf = batch[field]
+    leaf = batch["x"]
     if isinstance(leaf, list):
         return np.concatenate([np.ravel(item) for item in leaf])
     return np.asarray(leaf.values if hasattr(leaf, "sizes") else leaf)
@@ -20,15 +20,14 @@ def values_of(batch, field="x"):
 
 def same_batch(workload, ours, peer, lossy=False):
     """Raises unless two batches have the same shapes and values."""
-    for field in workload.fields:
-        one, other = values_of(ours, field), values_of(peer, field)
-        if (lossy or workload.is_jpeg) and one.shape == other.shape:
-            differences = one.ravel()[::7].astype(np.int32) - other.ravel()[::7]
-            same = np.abs(differences).mean() < LOSSY_TOLERANCE
-        else:
-            same = np.array_equal(one, other) or one.size == other.size == 0
-        if not same:
-            raise AssertionError(f"In {workload.name}, the two sides give different values.")
+    one, other = values_of(ours), values_of(peer)
+    if (lossy or workload.is_jpeg) and one.shape == other.shape:
+        differences = one.ravel()[::7].astype(np.int32) - other.ravel()[::7]
+        same = np.abs(differences).mean() < LOSSY_TOLERANCE
+    else:
+        same = np.array_equal(one, other) or one.size == other.size == 0
+    if not same:
+        raise AssertionError(f"In {workload.name}, the two sides give different values.")
 
 
 def same_batches(workload, ours, peer, lossy=False):

@@ -9,19 +9,20 @@ from benchmarks.results import Row
 
 
 def first_batch(case):
-    """Times only each new iterator's first batch. The `load` measure gives such a row as well."""
-    ours, peer = case.ours, case.stock
-    datasets = {side: side.endless for side in (ours, peer)}
-    firsts = {}
+    """Times each new iterator's first batch, and then checks the rest of its epoch.
 
-    def run_round(side):
-        _, firsts[side], seconds = timing.start(lambda: datasets[side])
-        return seconds
-
-    seconds = timing.interleave(datasets, case.rounds, run_round)
-    checks.same_batch(case.workload, firsts[ours], firsts[peer])
-    name = case.workload.name
-    yield Row("first_batch", name, ours.label, seconds[ours], peer.label, seconds[peer])
+    There is no peer, because on many leaves stock TFDS also starts too slowly to run in each round.
+    The `load` measure compares first batches on the other workloads.
+    """
+    workload, dataset = case.workload, case.ours.read(1)
+    timings = []
+    for _ in range(case.rounds):
+        rest, first, seconds = timing.start(lambda: dataset)
+        timings.append(seconds)
+        leaves = (batch[field] for batch in [first, *rest] for field in workload.fields)
+        images = (image for leaf in leaves for example in leaf.unpad() for image in example)
+        checks.same_images(images, workload.images * workload.leaves)
+    yield Row("first_batch", workload.name, case.ours.label, timings)
 
 
 def short_epoch(case):
