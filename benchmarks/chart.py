@@ -55,7 +55,7 @@ def _draw_panel(axis, title, rows):
         left=1,
         height=0.7,
         color=[FASTER if row.ratio >= 1 else SLOWER for row in rows],
-        tick_label=[f"{x.workload}: {x.ours} against {x.peer}".replace("`", "") for x in rows],
+        tick_label=[f"{x.workload}: {x.ours}  vs.  {x.peer}".replace("`", "") for x in rows],
     )
     axis.bar_label(bars, [times(row.ratio) for row in rows], padding=3, fontsize=8)
     axis.axvline(1, color="black", linewidth=1)

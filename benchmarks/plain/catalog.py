@@ -36,9 +36,9 @@ class Measure:
 MEASURES = {
     measure.run.__name__: measure
     for measure in [
-        Measure(reading.load, (*MAIN, *SMALL_AND_LARGE), UNTUNED),
+        Measure(reading.load, (*MAIN, "icons"), UNTUNED),
         Measure(reading.stock_png, ("frames", "crops"), ("masks", "grids", "glyphs")),
-        Measure(budgets.budget, ("masks", "crops")),
+        Measure(budgets.budget, ("crops",), ("masks",)),
         Measure(start_up.short_epoch, ("grids",), MAIN),
         Measure(start_up.first_batch, ("leaves_200",)),
         Measure(
@@ -54,7 +54,7 @@ MEASURES = {
         Measure(batching.padded_batch, CACHED),
         Measure(batching.rebatch, ("grids",), CACHED),
         Measure(batching.rebatch_split, wide=CACHED),
-        Measure(commands.build_png, ("frames", *SMALL_AND_LARGE_CLIPS)),
+        Measure(commands.build_png, ("thumbnails", "frames"), ("frames_4k",)),
         Measure(commands.build_mp4, SMALL_AND_LARGE_CLIPS),
         Measure(commands.convert, SMALL_AND_LARGE_CLIPS, ("frames",)),
         Measure(commands.convert_call, wide=("frames", *SMALL_AND_LARGE_CLIPS)),

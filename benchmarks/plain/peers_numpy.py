@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
+import gc
 
 import cv2  # noqa: F401  TFDS decodes with it only if it is installed.
 import datasets
@@ -56,7 +57,7 @@ def batches(builder, workload, folder):
     return {
         f"{name} on {kind}": functools.partial(engine, collated)
         for name, collated in sources.items()
-        for kind, engine in [("threads", OnThreads), ("processes", on_processes)]
+        for kind, engine in [("threads", OnThreads), ("processes", OnProcesses)]
     }
 
 
@@ -99,12 +100,24 @@ class OnThreads:
             pool.shutdown(cancel_futures=True)
 
 
-def on_processes(collated, epochs):
-    """Returns batches in order, from a process for each core."""
-    return torch.utils.data.DataLoader(
-        collated,
-        batch_size=None,
-        sampler=_batch_numbers(collated, epochs),
-        num_workers=CORES,
-        multiprocessing_context="fork",
-    )
+@dataclasses.dataclass
+class OnProcesses:
+    """Batches in order, from a process for each core."""
+
+    collated: Collated
+    epochs: int | None
+
+    def __iter__(self):
+        loader = torch.utils.data.DataLoader(
+            self.collated,
+            batch_size=None,
+            sampler=_batch_numbers(self.collated, self.epochs),
+            num_workers=CORES,
+            multiprocessing_context="fork",
+        )
+        # A worker must not collect inherited garbage, whose native threads were not forked.
+        gc.freeze()
+        try:
+            return iter(loader)
+        finally:
+            gc.unfreeze()
