@@ -4,7 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
-import gc
+import multiprocessing
 
 import cv2  # noqa: F401  TFDS decodes with it only if it is installed.
 import datasets
@@ -46,19 +46,36 @@ class Collated:
 
 def batches(builder, workload, folder):
     """Returns each peer by name, as a function of the number of epochs."""
-    source = builder.as_data_source(split="train")
     if not (folder / "state.json").exists():
         _save_for_hugging_face(builder, workload, folder)
-    table = datasets.load_from_disk(folder)
+    # The workers are sent the workload, and need none of its examples.
+    size, outline = len(workload.examples), dataclasses.replace(workload, examples=[])
     sources = {
-        "TFDS": Collated(lambda a, b: [source[i]["x"] for i in range(a, b)], len(source), workload),
-        "Hugging Face": Collated(lambda a, b: table[a:b]["x"], len(table), workload),
+        "TFDS": Collated(functools.partial(_from_tfds, builder.data_dir), size, outline),
+        "Hugging Face": Collated(functools.partial(_from_hugging_face, folder), size, outline),
     }
     return {
         f"{name} on {kind}": functools.partial(engine, collated)
         for name, collated in sources.items()
-        for kind, engine in [("threads", OnThreads), ("processes", OnProcesses)]
+        for kind, engine in [("threads", OnThreads), ("processes", on_processes)]
     }
+
+
+@functools.cache
+def _data_source(directory):
+    return tfds.builder_from_directory(directory).as_data_source(split="train")
+
+
+def _from_tfds(directory, start, stop):
+    source = _data_source(directory)
+    return [source[index]["x"] for index in range(start, stop)]
+
+
+_table = functools.cache(datasets.load_from_disk)
+
+
+def _from_hugging_face(folder, start, stop):
+    return _table(folder)[start:stop]["x"]
 
 
 def _save_for_hugging_face(builder, workload, folder):
@@ -100,24 +117,17 @@ class OnThreads:
             pool.shutdown(cancel_futures=True)
 
 
-@dataclasses.dataclass
-class OnProcesses:
-    """Batches in order, from a process for each core."""
+def on_processes(collated, epochs):
+    """Returns batches in order, from a process for each core.
 
-    collated: Collated
-    epochs: int | None
-
-    def __iter__(self):
-        loader = torch.utils.data.DataLoader(
-            self.collated,
-            batch_size=None,
-            sampler=_batch_numbers(self.collated, self.epochs),
-            num_workers=CORES,
-            multiprocessing_context="fork",
-        )
-        # A worker must not collect inherited garbage, whose native threads were not forked.
-        gc.freeze()
-        try:
-            return iter(loader)
-        finally:
-            gc.unfreeze()
+    Workers forked from the benchmark's own process can crash, so a clean server forks them.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    return torch.utils.data.DataLoader(
+        collated,
+        batch_size=None,
+        sampler=_batch_numbers(collated, epochs),
+        num_workers=CORES,
+        multiprocessing_context=context,
+    )
