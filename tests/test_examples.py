@@ -111,11 +111,7 @@ def recipe_data(build, tmp_path_factory):
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
-    for name, cameras in {
-        "arm": ["image_0"],
-        "bridge_dataset": ["image_0"],
-        "kitchen": ["rgb", "hand"],
-    }.items():
+    for name, cameras in {"arm": ["image_0"], "kitchen": ["rgb", "hand"]}.items():
         camera = tfds.features.Image(shape=(16, 16, 3), encoding_format="png")
         action = tfds.features.Tensor(shape=(7,), dtype=np.float32)
         steps = tfds.features.Dataset(
@@ -126,12 +122,13 @@ def recipe_data(build, tmp_path_factory):
         builders[name] = build({"steps": steps}, [{"steps": episode}] * 3)
     for name, builder in builders.items():
         shutil.copytree(builder.data_dir, data_dir / name / "1.0.0")
+    sf.convert(builders["arm"], data_dir=data_dir, name="bridge_dataset")
     return data_dir
 
 
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
-    """A page's blocks run in order, after the builder of `pages`, beside a few folders of images."""
+    """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
     optional = r"^(?:import|from) (torchdata|torch|jax|apache_beam)"
     for package in re.findall(optional, page.read_text(), re.MULTILINE):
         pytest.importorskip(package)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, ids, image, to_numpy
-from tensorflow.python.data.experimental.ops.distribute import _AutoShardDataset
+from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
 
@@ -49,7 +49,7 @@ def test_every_example_comes_once_an_epoch(videos):
     ]
     assert halves[0][:5] != halves[0][5:]
     dataset = TF.load(videos, batch_size=2, transform=STEPS)
-    workers = [ids(map(to_numpy, _AutoShardDataset(dataset, 2, n))) for n in range(2)]
+    workers = [ids(map(to_numpy, input_ops.auto_shard_dataset(dataset, 2, n))) for n in range(2)]
     assert all(workers) and sorted(workers[0] + workers[1]) == list(range(10))
 
 

@@ -24,7 +24,7 @@ class Padded(NamedTuple):
     [[7, 0], [8, 9]]
 
     Attributes:
-        values: dense, padded at the end of each axis.
+        values: The values, padded at the end of each axis.
         lengths: int32, one for each sequence level, outermost first: `[B]`, `[B,N]`, ...
         sizes: int32 `[B,N,...,k]`: each element's true extent on its first k axes (images:
             height and width; labels: k = 0), and 0 where there is no element.

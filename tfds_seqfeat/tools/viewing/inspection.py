@@ -39,7 +39,7 @@ def inspect(
     batch_size: int = 32,
     progress: bool = True,
 ) -> Report:
-    """Each field's lengths, sizes, encodings, bytes and statistics, and what padding costs.
+    """Reports each field's lengths, sizes, encodings, bytes and statistics, and padding's cost.
 
     Print the result, read its members, or call its `to_json()`.
 
@@ -48,6 +48,13 @@ def inspect(
     (12, 1)
     >>> report.suggestion.startswith("batching=sf.Batching(")
     True
+
+    Args:
+        source: A dataset's name, a builder or a prepared directory.
+        split: The split. Every record of it is read, so give a slice of a huge one.
+        data_dir: Where to look for a name.
+        batch_size: The batch size for which padding is predicted.
+        progress: Whether to show a progress bar.
     """
     one, *others = compile_pipeline(Options(source, split=split, data_dir=data_dir)).inputs
     if others or not one.split.size:
