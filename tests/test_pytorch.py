@@ -77,6 +77,20 @@ def test_a_loader_may_batch_what_is_no_batch_or_collate_in_its_own_way(ramps):
         assert sorted(ids(loader)) == EVERY
 
 
+def test_a_wrapper_that_would_give_everything_in_each_worker_is_refused(ramps):
+    class Wrapper(torch.utils.data.IterableDataset):
+        def __init__(self, datasets):
+            self.datasets = datasets
+
+        def __iter__(self):
+            return iter(self.datasets[torch.utils.data.get_worker_info().id])
+
+    with pytest.raises(ValueError, match="would give every example"):
+        list(DataLoader(Wrapper([load(ramps)] * 2), batch_size=None, num_workers=2))
+    halves = Wrapper([load(ramps, shard=(n, 2)) for n in range(2)])
+    assert sorted(ids(DataLoader(halves, batch_size=None, num_workers=2))) == EVERY
+
+
 def test_torch_may_be_imported_after_the_dataset_is_made(ramps):
     code = """if True:
         import sys, tfds_seqfeat as sf

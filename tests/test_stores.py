@@ -279,6 +279,19 @@ def test_a_lasting_fault_is_not_called_damage(server, large, no_waiting, fault):
     assert ids(iterator) == list(range(8))
 
 
+def test_a_state_can_be_saved_while_the_store_is_down(server, small, no_waiting, tmp_path):
+    iterator = iter(NUMPY.load(small.url, batch_size=8, workers=0))
+    next(iterator)
+    server.faults = ["busy"] * 1000
+    shutil.rmtree(next(tmp_path.rglob("downloads")))
+    assert iterator.get_state()["batches"] == 1
+
+
+def test_show_writes_its_picture_to_the_store(server, small):
+    assert main(["show", small.url, "-o", "s3://bucket/batch.png"]) == 0
+    assert any("batch.png" in str(request) for request in server.requests)
+
+
 @pytest.mark.parametrize("faulty", ["list-type", "dataset_info.json"])
 def test_a_store_that_is_down_is_not_called_a_missing_dataset(server, small, no_waiting, faulty):
     server.faults, server.faulty = ["busy"] * 1000, faulty

@@ -39,6 +39,7 @@ __all__ = [
 
 Feature: TypeAlias = tfds.features.FeatureConnector
 Example = tf_example_pb2.Example
+ExampleList: TypeAlias = tf_feature_pb2.Feature
 Int64List = tf_feature_pb2.Int64List
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,45 +13,58 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.features.tfds_private import Example
-from tfds_seqfeat.storage import record_layout
+from tfds_seqfeat.storage import record_layout, wire
+
+_LARGE_BYTES = 256 << 10
 
 
 class Parser:
     def __init__(self, leaves: Sequence[Leaf]) -> None:
         self._leaves, self._wanted = leaves, record_layout.wanted(leaves)
+        self._keys = {wanted.key for wanted in self._wanted}
 
     def parse(self, records: Sequence[bytes]) -> list[Column]:
         try:
-            examples = [Example.FromString(record).features.feature for record in records]
+            examples = list(map(self._lists, records))
         except DecodeError as error:
             raise ValueError(f"A record is damaged ({error}). Build the dataset again.") from error
         parsed = {wanted.key: _gather(examples, wanted) for wanted in self._wanted}
         return [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
 
+    def _lists(self, record: bytes) -> Tree:
+        if len(record) >= _LARGE_BYTES:
+            with contextlib.suppress(wire.UnusualRecordError, IndexError, UnicodeDecodeError):
+                return wire.cut_lists(record, self._keys)
+        return Example.FromString(record).features.feature
+
 
 def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted) -> Tree:
-    wire = wanted.wire_dtype
-    kind = {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[wire.kind]
+    dtype = wanted.wire_dtype
+    kind = {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[dtype.kind]
     items: list[Tree] = []
     counts = []
     for example in examples:
-        if wanted.key in example:
-            found = getattr(example[wanted.key], kind)
+        stored = example.get(wanted.key)
+        if isinstance(stored, list):
+            counts.append(len(stored))
+            items += stored
+        elif stored is not None:
+            found = getattr(stored, kind)
             counts.append(len(found.value))
-            if wire.kind != "f":
+            if dtype.kind != "f":
                 items += found.value[:]
             elif counts[-1]:  # A serialised float list ends with its floats.
                 items.append(found.SerializeToString()[-4 * counts[-1] :])
         elif wanted.default is not None:
-            default = np.ravel(np.asarray(wanted.default, wire))
+            default = np.ravel(np.asarray(wanted.default, dtype))
             counts.append(len(default))
-            items += [default.tobytes()] if wire.kind == "f" else default.tolist()
+            items += [default.tobytes()] if dtype.kind == "f" else default.tolist()
         else:
             raise ValueError(
                 f"{wanted.key}: a record lacks this field. If the builder has changed, raise its "
                 f"version and build it again."
             )
-    values = np.frombuffer(b"".join(items), wire) if wire.kind == "f" else np.array(items, wire)
+    values = np.frombuffer(b"".join(items), dtype) if dtype.kind == "f" else np.array(items, dtype)
     values = values.astype(wanted.dtype)
     if wanted.shape is None:
         return values, numpy_ops.splits_from(numpy_ops.int32(counts))

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 
-from tfds_seqfeat.features.tfds_private import Int64List
+from tfds_seqfeat.features.tfds_private import ExampleList, Int64List
 
 _BYTES_LIST, _FLOAT_LIST = 1, 2
 _LENGTH_DELIMITED = 2
+# Shorter strings are cut apart faster by protobuf than by Python.
+_LONG_STRING_BYTES = 4096
 
 # The start and the end of some bytes of a record.
 Span = tuple[int, int]
 
 
 class UnusualRecordError(Exception):
-    """A valid record that is not laid out as TFDS writes them, so it can only be parsed whole."""
+    """A record that is not laid out as TFDS writes them, so it can only be parsed whole."""
 
 
 def find_lists(record: bytes, per_span: Mapping[str, int]) -> dict[str, tuple[int, list[Span]]]:
@@ -24,13 +26,25 @@ def find_lists(record: bytes, per_span: Mapping[str, int]) -> dict[str, tuple[in
 
     `per_span` names the lists, each with how many numbers a span holds. A string is a span alone.
     """
-    found = {}
-    for _, start, stop in _fields(record, 0, len(record)):
-        for _, entry_start, entry_stop in _fields(record, start, stop):
-            entry = {number: (a, b) for number, a, b in _fields(record, entry_start, entry_stop)}
-            key = record[slice(*entry.get(1, (0, 0)))].decode()
-            if key in per_span:
-                found[key] = _spans(record, entry.get(2, (0, 0)), per_span[key])
+    each = ((key, span) for key, span in _features(record) if key in per_span)
+    return {key: _spans(record, span, per_span[key]) for key, span in each}
+
+
+def cut_lists(record: bytes, keys: Container[str]) -> dict[str, list[bytes] | ExampleList]:
+    """Cuts lists of long strings straight out of a record, and parses only the other wanted lists.
+
+    Parsing the whole record would copy every image once more, into memory that is always fresh.
+    """
+    found: dict[str, list[bytes] | ExampleList] = {}
+    for key, span in _features(record):
+        if key not in keys:
+            continue
+        kind, start, stop = next(_fields(record, *span), (None, 0, 0))
+        _, first, end = next(_fields(record, start, stop), (0, 0, 0))
+        if kind == _BYTES_LIST and end - first >= _LONG_STRING_BYTES:
+            found[key] = [record[a:b] for _, a, b in _fields(record, start, stop)]
+        else:
+            found[key] = ExampleList.FromString(memoryview(record)[slice(*span)])
     return found
 
 
@@ -43,6 +57,14 @@ def decode_numbers(payload: bytes, dtype: np.dtype) -> np.ndarray:
         prefix.append(length & 0x7F | 0x80)
         length >>= 7
     return np.array(Int64List.FromString(bytes([*prefix, length]) + payload).value, np.int64)
+
+
+def _features(record: bytes) -> Iterator[tuple[str, Span]]:
+    """Yields the key of each list, and the span of its `tf.train.Feature`."""
+    for _, start, stop in _fields(record, 0, len(record)):
+        for _, entry_start, entry_stop in _fields(record, start, stop):
+            entry = {number: (a, b) for number, a, b in _fields(record, entry_start, entry_stop)}
+            yield record[slice(*entry.get(1, (0, 0)))].decode(), entry.get(2, (0, 0))
 
 
 def _spans(record: bytes, feature: Span, per_span: int) -> tuple[int, list[Span]]:
@@ -75,5 +97,7 @@ def _fields(record: bytes, at: int, stop: int) -> Iterator[tuple[int, int, int]]
             shift += 7
             if record[at] < 0x80:
                 break
+        if at + 1 + length > stop:
+            raise UnusualRecordError
         yield tag >> 3, at + 1, at + 1 + length
         at += 1 + length

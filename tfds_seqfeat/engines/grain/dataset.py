@@ -75,13 +75,15 @@ class NumpyDataset(grain.IterDataset):
             self._loader, self._process, self._iterations = None, os.getpid(), 0
         self._loader = self._loader or Loader(self._pipeline)
         self._iterations += 1
-        share, uses_up = (0, 1), True
+        share, uses_up, is_repeated = (0, 1), True, False
         if worker := pytorch.current_worker():
             name = f"{worker.seed - worker.id} {self._iterations}"
-            ticket = self._epochs.join(name, worker.id, worker.num_workers)
+            ticket, joined = self._epochs.join(name, worker.id, worker.num_workers)
             # Inside a dataset of the user's own, sharing the work is up to that dataset.
             if pytorch.feeds(self, worker.dataset):
                 share = (worker.id, worker.num_workers)
+            else:
+                is_repeated = joined > 1
         elif self._grain_share:
             share, uses_up = self._grain_share, False
             ticket, is_last = self._epochs.join_as_pickled(*share)
@@ -93,9 +95,8 @@ class NumpyDataset(grain.IterDataset):
         if threads is None:
             threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
         state = State.first(self._pipeline, ticket.seed, ticket.epoch)
-        return _Iterator(
-            self._loader, state, threads, share, self._epochs, ticket if uses_up else None
-        )
+        own_ticket = ticket if uses_up else None
+        return _Iterator(self._loader, state, threads, share, self._epochs, own_ticket, is_repeated)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_loader": None, "_ranks_when_pickled": self._ranks}
@@ -126,16 +127,24 @@ class _Iterator(grain.DatasetIterator):
         share: tuple[int, int],
         epochs: EpochCounter,
         ticket: Ticket | None,
+        is_repeated: bool,
     ) -> None:
-        """`ticket` is given if the first batch is to use the iteration's epochs up."""
+        """`ticket` is given if the first batch is to use the iteration's epochs up.
+
+        `is_repeated` says that another worker of a `DataLoader` gets these very batches too.
+        """
         super().__init__()
         self._loader, self._state, self._threads, self._share = loader, state, threads, share
-        self._epochs, self._ticket = epochs, ticket
+        self._epochs, self._ticket, self._is_repeated = epochs, ticket, is_repeated
         self._batches: Generator[tuple[Tree, State], None, None] | None = None
 
     def __next__(self) -> Tree:
         self._assert_not_closed()
         if self._batches is None:
+            if self._is_repeated:
+                pytorch.report_repeats()
+            if any(one.split.remote_files for one in self._loader.pipeline.inputs):
+                self.get_state()  # Its first call reads records, which an outage would prevent.
             self._batches = engine.batches(self._loader, self._state, self._threads, self._share)
         try:
             batch, self._state = next(self._batches)

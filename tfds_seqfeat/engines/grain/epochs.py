@@ -62,9 +62,12 @@ class EpochCounter:
             if now.generation == ticket.generation:
                 ledger["next"] = now._replace(epoch=max(now.epoch, end))
 
-    def join(self, name: str, index: int, count: int) -> Ticket:
-        """Gives all the workers of a named iteration the ticket that the first of them got."""
-        return self._join(f"{os.getppid()} {name}", index, count, None)[0]
+    def join(self, name: str, index: int, count: int) -> tuple[Ticket, int]:
+        """Gives all the workers of a named iteration the ticket that the first of them got.
+
+        It also says how many have joined now.
+        """
+        return self._join(f"{os.getppid()} {name}", index, count, None)
 
     def join_as_pickled(self, index: int, count: int) -> tuple[Ticket, bool]:
         """Gives the ticket from when this worker was pickled, and whether it joined last.
@@ -72,18 +75,18 @@ class EpochCounter:
         Grain gives its iterations no name, and may pickle one worker after another has yielded. So
         only the last to join may use the epochs up.
         """
-        return self._join(f"{os.getppid()} {self._pickled_at}", index, count, self._pickled_at)
+        name = f"{os.getppid()} {self._pickled_at}"
+        ticket, joined = self._join(name, index, count, self._pickled_at)
+        return ticket, joined == count
 
-    def _join(
-        self, name: str, index: int, count: int, ticket: Ticket | None
-    ) -> tuple[Ticket, bool]:
+    def _join(self, name: str, index: int, count: int, ticket: Ticket | None) -> tuple[Ticket, int]:
         with self._ledger() as ledger:
             agreed, members = ledger["passes"].pop(name, (None, []))
             if agreed is None or index in members:  # An earlier iteration had the same name.
                 agreed, members = ticket or list(ledger["next"]), []
             if len(members) + 1 < count:
                 ledger["passes"][name] = (agreed, [*members, index])
-            return Ticket(*agreed), len(members) + 1 == count
+            return Ticket(*agreed), len(members) + 1
 
     @contextlib.contextmanager
     def _ledger(self) -> Iterator[dict[str, Tree]]:

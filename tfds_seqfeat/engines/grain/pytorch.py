@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
+import warnings
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,29 @@ def feeds(source: object, dataset: object) -> bool:
         # Looking through a generator would use it up.
         parts = dataset.datasets if isinstance(dataset.datasets, Collection) else ()
     return dataset is source or any(feeds(source, part) for part in parts)
+
+
+def report_repeats() -> None:
+    """Says that several workers each read all of one dataset, inside one of the user's own.
+
+    If the loader itself asks for the batches, nothing in between can be sharing them out.
+    """
+    remedy = (
+        "Give the DataLoader the dataset of load_numpy itself, or call load_numpy in your __iter__ "
+        "with shard=(info.id, info.num_workers) of torch.utils.data.get_worker_info()."
+    )
+    frames = traceback.walk_stack(inspect.currentframe())
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    if (
+        next(name for name in callers if not name.startswith(("tfds_seqfeat.", "grain.")))
+        == _FETCHERS
+    ):
+        raise ValueError(f"Every worker of this DataLoader would give every example. {remedy}")
+    warnings.warn(
+        f"Every worker of this DataLoader reads every example, so each comes several times unless "
+        f"your dataset shares them out. {remedy}",
+        stacklevel=3,
+    )
 
 
 def check_not_batched_again(source: object) -> None:

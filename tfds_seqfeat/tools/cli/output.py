@@ -6,11 +6,14 @@ import contextlib
 import io
 import logging
 import os
+import pathlib
 from collections.abc import Iterator
 
 import PIL.Image
 import tensorflow_datasets as tfds
 from etils import epath
+
+from tfds_seqfeat.storage import stores
 
 
 @contextlib.contextmanager
@@ -62,9 +65,12 @@ def how_to_load(builder: tfds.core.DatasetBuilder, data_dir: epath.PathLike) -> 
 
 
 def save(picture: PIL.Image.Image, path: str) -> None:
-    with epath.Path(path).open("wb") as stream:
-        suffix = os.path.splitext(path)[1].lower()
-        picture.save(stream, PIL.Image.registered_extensions().get(suffix, "PNG"))
+    stream, suffix = io.BytesIO(), os.path.splitext(path)[1].lower()
+    picture.save(stream, PIL.Image.registered_extensions().get(suffix, "PNG"))
+    if stores.is_remote(path):
+        stores.write_whole(epath.Path(path), stream.getvalue())
+    else:
+        pathlib.Path(path).write_bytes(stream.getvalue())
     print(f"Wrote {printable(path)}")
 
 
