@@ -166,27 +166,42 @@ def _without_ragged(dataset: Dataset) -> Dataset:
 
 
 def _guarded(members: Dataset, fields: Sequence[FieldSpec], size: Number) -> Dataset:
-    """Checks the batch's size as it fills, since tf.data allocates it before we see it.
+    """Checks each batch's size before tf.data allocates it.
 
-    Only several unknown axes can make a batch vastly larger than its examples.
+    Only several unknown axes can make a batch vastly larger than its examples. To be seen together
+    without a copy, the examples are batched as handles, and then unbatched again.
     """
     risky = [i for i, field in enumerate(fields) if len(field.unknown_axes) > 1]
     if not risky:
         return members
 
-    def check(state: Tree, member: Tree) -> tuple[Tree, Tree]:
-        rows, largest = state[0] % tf.cast(size, tf.int32), []
-        for i, before in zip(risky, state[1], strict=True):
-            values = member[-1][i][0]
-            dims = values[1] if isinstance(values, tuple) else tf.shape(values)
-            dims = tf.maximum(dims, before * tf.minimum(rows, 1))
-            largest.append(
-                tf.stack(within_limit(tf_ops, fields[i], [rows + 1, *tf.unstack(dims)])[1:])
-            )
-        return (rows + 1, tuple(largest)), member
+    spec = members.element_spec
+    parts = tf.nest.flatten(spec)
 
-    start = tuple(np.zeros(len(fields[i].dims), np.int32) for i in risky)
-    return members.scan((0, start), graph(check))
+    def wrap(member: Tree) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+        values = (member[-1][i][0] for i in risky)
+        shapes = tuple(x[1] if isinstance(x, tuple) else tf.shape(x) for x in values)
+        return tf.raw_ops.OptionalFromValue(components=tf.nest.flatten(member)), shapes
+
+    def check(batch: Tree) -> tf.Tensor:
+        wrapped, shapes = batch
+        checked = [
+            within_limit(tf_ops, fields[i], [tf.size(wrapped), *tf_ops.largest_sizes(each)])[0]
+            for i, each in zip(risky, shapes, strict=True)
+        ]
+        with tf.control_dependencies(checked):
+            return tf.identity(wrapped)
+
+    def unwrap(wrapped: tf.Tensor) -> Tree:
+        tensors = tf.raw_ops.OptionalGetValue(
+            optional=wrapped,
+            output_types=[part.dtype for part in parts],
+            output_shapes=[part.shape for part in parts],
+        )
+        return tf.nest.pack_sequence_as(spec, tensors)
+
+    batches = light_map(light_map(members, wrap).batch(size), check)
+    return light_map(batches.unbatch(), unwrap)
 
 
 def _lowered(tensor: tf.Tensor) -> Tree:
