@@ -6,6 +6,7 @@ import PIL.Image
 import pytest
 
 
+@pytest.mark.slow
 def test_the_report_is_made_from_a_real_run(tmp_path, capsys, monkeypatch):
     monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[1])
     # The benchmark sets this variable, and the fixture puts it back afterwards.

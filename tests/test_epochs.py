@@ -97,6 +97,7 @@ def test_a_data_loader_goes_through_the_epochs(ramps, epochs, options):
     assert draws(dataset) == epochs[3]
 
 
+@pytest.mark.slow
 def test_spawned_workers_go_through_the_epochs(ramps, epochs):
     torch = pytest.importorskip("torch")
     dataset = load(ramps)
@@ -107,6 +108,7 @@ def test_spawned_workers_go_through_the_epochs(ramps, epochs):
     assert draws(dataset) == epochs[2]
 
 
+@pytest.mark.slow
 def test_grains_processes_go_through_the_epochs(ramps, epochs):
     dataset = load(ramps)
     prefetched = dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2))

@@ -186,6 +186,7 @@ def test_data_loader_gives_each_batch_once(clips, processes):
     assert isinstance(batches[0]["frames"]["image"].pixel_mask(), torch.Tensor)
 
 
+@pytest.mark.slow
 def test_array_record_refuses_a_fork_and_takes_a_spawn(build):
     torch = pytest.importorskip("torch")
     builder = build(CLIP_FEATURES, CLIPS, file_format="array_record")

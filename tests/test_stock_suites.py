@@ -50,6 +50,7 @@ def test_described_as_stock_is(declare):
     assert ours.catalog_documentation() == theirs.catalog_documentation()
 
 
+@pytest.mark.slow
 class UsersOwnTest(tfds.testing.FeatureExpectationsTestCase):
     def check(self, feature, shape, dtype, *cases):
         items = [

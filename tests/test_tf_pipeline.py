@@ -143,7 +143,7 @@ def test_data_service_delivers_each_example_once(clips, arguments):
 class MeanColour(keras.Model):
     def __init__(self):
         super().__init__()
-        self.dense = keras.layers.Dense(1)
+        self.dense = keras.layers.Dense(1, kernel_initializer="zeros")
 
     def call(self, frames):
         real = tf.cast(frames["image"].pixel_mask(), tf.float32)[..., None]

@@ -130,6 +130,7 @@ def test_pickling(pages):
     assert_same(copy.deserialize_example_np(record), EXAMPLES[0])
 
 
+@pytest.mark.slow
 def test_tfds_build(tmp_path):
     for package in ("apache_beam", "mlcroissant"):
         pytest.importorskip(package, reason="TFDS's command needs the beam extra")

@@ -78,6 +78,11 @@ class Pipeline:
         last = self.last_function is not None and self.last_function[0].random
         return last or any(one.random or one.windows for one in self.inputs)
 
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed and the epoch have any say in the batches."""
+        return bool(self.shuffle) or self.needs_keys or len(self.inputs) > 1
+
     def samples_of(self, one: Input) -> range:
         """Gives the numbers of a source's samples in this shard."""
         return one.shard(*self.shard)

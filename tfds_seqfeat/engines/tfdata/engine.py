@@ -18,6 +18,7 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.engines.tfdata import iterations, rows, samples, shared_padding, stages
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.parse import parse
@@ -68,6 +69,8 @@ def load(options: Options) -> Dataset:
     def all_passes(start: Pass) -> Dataset:
         if pipeline.epochs in (None, 1):  # An endless stream repeats each source by itself.
             return one_pass(start)
+        if not pipeline.is_random:
+            return one_pass(start).repeat(pipeline.epochs)
         epochs = Dataset.range(start.epoch, start.epoch + pipeline.epochs)
         return epochs.flat_map(graph(lambda epoch: one_pass(start._replace(epoch=epoch))))
 
@@ -85,7 +88,10 @@ def load(options: Options) -> Dataset:
     if not length.multiple:
         dataset = dataset.map(graph(decode), threads)
     if not (config and config.skip_prefetch):
-        dataset = dataset.prefetch(2)
+        # Batches of plain numbers are small and come fast, so only a deeper buffer evens them out.
+        is_light = all(isinstance(field.content, Plain) for field in pipeline.schema.fields)
+        is_light = is_light and not pipeline.last_function and not pipeline.inputs[0].calls_function
+        dataset = dataset.prefetch(tf.data.AUTOTUNE if is_light else 2)
     dataset = dataset.with_options(_tf_options(pipeline, by_file))
     return dataset.with_options(config.options) if config else dataset
 
@@ -181,10 +187,9 @@ def _tf_options(pipeline: Pipeline, by_file: bool) -> tf.data.Options:
     keeping every n-th batch. That is right only where all workers make the same batches.
     """
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy
-    by_chance = pipeline.shuffle or pipeline.needs_keys or len(pipeline.inputs) > 1
     if pipeline.sharded:
         options.experimental_distribute.auto_shard_policy = policy.OFF
-    elif by_file or pipeline.sorts_by_function or (by_chance and pipeline.seed is None):
+    elif by_file or pipeline.sorts_by_function or (pipeline.is_random and pipeline.seed is None):
         options.experimental_distribute.auto_shard_policy = policy.FILE
     options.autotune.ram_budget = _TUNING_BYTES
     return options

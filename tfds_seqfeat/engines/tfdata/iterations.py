@@ -40,7 +40,10 @@ def first_pass(pipeline: Pipeline) -> Dataset:
     # A seed that a random dataset gives is restored even by a symbolic checkpoint.
     unseeded = pipeline.seed is None and pipeline.reshuffle
     seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
-    numbers = _random(seed) if unseeded else iteration_numbers()
+    if not pipeline.is_random:
+        numbers = Dataset.range(1).repeat()
+    else:
+        numbers = _random(seed) if unseeded else iteration_numbers()
 
     def numbered_slots(slots: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.range(slots), tf.fill([slots], number)
