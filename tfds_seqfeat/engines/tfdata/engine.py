@@ -90,7 +90,7 @@ def load(options: Options) -> Dataset:
     if not (config and config.skip_prefetch):
         # Batches of plain numbers are small and come fast, so only a deeper buffer evens them out.
         is_light = all(isinstance(field.content, Plain) for field in pipeline.schema.fields)
-        is_light = is_light and not pipeline.last_function and not pipeline.inputs[0].calls_function
+        is_light &= not (pipeline.last_function or any(x.calls_function for x in pipeline.inputs))
         dataset = dataset.prefetch(tf.data.AUTOTUNE if is_light else 2)
     dataset = dataset.with_options(_tf_options(pipeline, by_file))
     return dataset.with_options(config.options) if config else dataset

@@ -26,6 +26,8 @@ SIZE_FLAGS = "--encoding jpeg, --quality, --fps, --min-side or --max-side"
 _SAMPLE_FILES, _SAMPLE_FRAMES = 6, 4
 # A video's frames are sampled at this rate, to get past a fade from black.
 _SAMPLE_FPS = 2
+# JPEG makes frames at least about this many times smaller.
+_JPEG_RATIO = 8
 
 
 class Task(NamedTuple):
@@ -51,7 +53,11 @@ class Task(NamedTuple):
     def weight(self) -> int:
         """Estimates the bytes that it takes while it is encoded."""
         header = self.file.header
-        return math.prod(header.size) * header.channels if header.frames == 1 else self.values()
+        frame = math.prod(header.size) * header.channels
+        if header.frames == 1:
+            return frame
+        is_jpeg = self.field.storing.encoding_format == "jpeg"
+        return frame + self.values() // (_JPEG_RATIO if is_jpeg else 1)
 
     def encoded(self) -> Iterator[Stored]:
         spec, storing = self.field.connector.spec, self.field.storing
