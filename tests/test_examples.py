@@ -126,7 +126,7 @@ def recipe_data(build, tmp_path_factory):
     return data_dir
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
     optional = r"^(?:import|from) (torchdata|torch|jax|apache_beam)"

@@ -279,6 +279,8 @@ def test_a_dry_run_describes_and_writes_nothing(tmp_path, command):
         "Expected size",
     ):
         assert part in printed
+    write_tree(tmp_path / "bad", {"a.png": A, "b.png": b""})
+    assert "1 files that cannot be read" in command("tfds-seqfeat build bad --dry-run")[1]
     builder = sf.SequenceFolder("in", masks=["m"], data_dir="out")
     builder.download_and_prepare()
     assert builder.expected_bytes == pytest.approx(builder.info.dataset_size, rel=0.3)

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import hashlib
 import itertools
 import json
 import os
 import pathlib
-import shutil
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,15 +16,13 @@ import tqdm
 
 from tfds_seqfeat.data.checks import frame_rate, whole_number
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.tools.folders import records, report
-from tfds_seqfeat.tools.folders.layout import Example, Layout
+from tfds_seqfeat.tools.folders import on_beam, records, report
+from tfds_seqfeat.tools.folders.layout import Layout
 from tfds_seqfeat.tools.folders.reading import read_folder
 from tfds_seqfeat.tools.folders.serializer import Serializer
 from tfds_seqfeat.tools.writing import disk, options
 from tfds_seqfeat.tools.writing.parallel import in_parallel, worker_count
 from tfds_seqfeat.tools.writing.shards import write_split
-
-_BAD_FILES = "bad-files"
 
 
 class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type: ignore[call-arg]
@@ -143,7 +138,7 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
         draft = pathlib.Path(self.data_dir)
         with disk.writing(draft, self.expected_bytes, records.SIZE_FLAGS):
             if config.beam_runner or config.beam_options:
-                bad, is_whole = _on_beam(draft / _BAD_FILES, write_splits)
+                bad, is_whole = on_beam.run(draft, write_splits)
             else:
                 bad = []
                 splits = [self._write(draft, name, config, bad) for name in self.layout.splits]
@@ -236,12 +231,7 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
 
     def _generate_examples(self, split: str) -> Any:
         """Only a build on Beam comes here."""
-        import apache_beam as beam
-
-        fields_only = dataclasses.replace(self.layout, splits={})
-        notes = pathlib.Path(self.data_dir) / _BAD_FILES
-        encode = functools.partial(_encode_on_beam, fields_only, self._fps, notes)
-        return beam.Create(self.layout.splits[split]) | beam.FlatMap(lambda one: encode(one))
+        return on_beam.examples(self.layout, split, self._fps, pathlib.Path(self.data_dir))
 
 
 def _check_places(root: pathlib.Path, data_dir: pathlib.Path, name: str) -> None:
@@ -264,29 +254,3 @@ def _fingerprint(layout: Layout, *settings: object) -> str:
 
 def _bad_files(bad: list[str], remedy: str) -> ValueError:
     return ValueError("\n  ".join([f"{len(bad)} bad files, so nothing was built. {remedy}", *bad]))
-
-
-def _on_beam(notes: pathlib.Path, write_splits: Callable[[], None]) -> tuple[list[str], bool]:
-    """Gives the bad files that the workers noted, and whether every split has an example."""
-    notes.mkdir()
-    is_whole = True
-    try:
-        write_splits()
-    except (AssertionError, ValueError):  # TFDS fails on a split with no example left.
-        if not any(notes.iterdir()):
-            raise
-        is_whole = False
-    bad = [line for note in notes.iterdir() for line in json.loads(note.read_text())]
-    shutil.rmtree(notes)
-    return bad, is_whole
-
-
-def _encode_on_beam(
-    layout: Layout, fps: float | None, notes: pathlib.Path, example: Example
-) -> Iterator[tuple[str, Any]]:
-    outcomes = map(records.run, records.tasks_of(example, layout.fields, fps))
-    values, bad = records.assemble(example, layout, outcomes)
-    if bad:
-        (notes / uuid.uuid4().hex).write_text(json.dumps(bad))
-    if values is not None:
-        yield example.key, values

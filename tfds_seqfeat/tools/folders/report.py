@@ -76,6 +76,8 @@ def _field_notes(layout: Layout, name: str) -> Iterator[str]:
     ]
     if lacking:
         yield f"{len(lacking):,} examples have nothing in {name!r}, such as {lacking[0]}"
+    if unreadable := [file.path for file in files if not file.header.channels]:
+        yield f"{name!r} has {len(unreadable):,} files that cannot be read, such as {unreadable[0]}"
     if field.connector.use_colormap:
         return
     flag = f"--mask {name}" if len(layout.fields) > 1 or field.named else "--mask"
