@@ -245,7 +245,7 @@ def test_a_file_replaced_by_one_of_equal_size_renews_the_cache(twins):
     for expected in (1, 2):
         assert sf.statistics(remote.url, split="train", fields="id")["id"]["mean"] == expected
         assert ids(NUMPY(remote.url, batch_size=3)) == [expected] * 3
-        states.append(splits.file_state(f"s3://{BUCKET}/{next(iter(remote.files))}"))
+        states.append(splits.open_split(remote.url, "train", None, None).fingerprint()[0])
         replace()
     assert states[0] != states[1]
 

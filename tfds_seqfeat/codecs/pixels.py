@@ -92,7 +92,7 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
 
 
 def _is_plain_png(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> bool:
-    """Says whether a PNG needs no conversion. libpng then reads it in half of Pillow's time."""
+    """Says whether a PNG needs no conversion. libpng then reads it faster than Pillow does."""
     has_channels = image.mode == MODES.get(spec.channels or 0) and data[24] == 8
     is_whole = data.endswith(_PNG_END)
     may_be_turned = b"eXIf" in data or any(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
@@ -84,8 +83,7 @@ def _with_index(one: Input, options: Options, plan: BatchPlan | PackPlan | None)
     """Has a source whose first stages pick a few elements of large records fetch only those."""
     if isinstance(plan, BatchPlan) and plan.keyed and one.sorted_by_bound:
         return dataclasses.replace(one, index=None)  # Its bucket depends on all its elements.
-    first = itertools.takewhile(lambda stage: stage.positional, one.stages)
-    picks = any(stage.shortens for stage in first)
+    picks = any(stage.shortens for stage in one.picking_stages)
     if one.windows or not (picks and options.indexes_clips(one.split.record_bytes)):
         return one
     examples = one.shard(*(options.shard or (0, 1)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 import numpy as np
 
@@ -88,6 +89,11 @@ class Input:
             if self.windows
             else self.stages
         )
+
+    @property
+    def picking_stages(self) -> tuple[Stage, ...]:
+        """The first stages, which go by positions alone and so can run before anything is read."""
+        return tuple(itertools.takewhile(lambda stage: stage.positional, self.stages))
 
     @property
     def schema(self) -> Schema:

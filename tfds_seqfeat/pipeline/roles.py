@@ -27,16 +27,20 @@ def checked_roles(option: Tree) -> dict[str, str]:
     return roles
 
 
+def role_at(roles: Mapping[str, str], path: str) -> str | None:
+    """Gives the role of the last entry that covers a field, if any does."""
+    given = [role for above, role in roles.items() if paths.is_within(path, above)]
+    return given[-1] if given else None
+
+
 def with_roles(schema: Schema, roles: Mapping[str, str]) -> Schema:
     """A path may name a field that a later function makes, so one that is not there is skipped."""
 
     def marked(field: FieldSpec) -> FieldSpec:
-        given = [role for path, role in roles.items() if paths.is_within(field.path, path)]
-        if not given:
+        given = role_at(roles, field.path)
+        if given is None:
             return field
-        role = _NAMED.get(given[-1], Role.BOX)
-        return dataclasses.replace(
-            field, role=role, box_format=given[-1] if role is Role.BOX else None
-        )
+        role = _NAMED.get(given, Role.BOX)
+        return dataclasses.replace(field, role=role, box_format=given if role is Role.BOX else None)
 
     return schema.with_fields(map(marked, schema.fields))

@@ -229,11 +229,6 @@ def _find(source: str, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuil
 
 
 def file_state(name: str) -> tuple[object, ...]:
-    """Changes whenever the file may have."""
-    if stores.is_s3(name):
-        return stores.remote_states([name])[0]
-    if stores.is_remote(name):
-        remote = epath.Path(name).stat()
-        return name, remote.length, remote.mtime
+    """Changes whenever a local file may have."""
     local = os.stat(name)  # epath rounds the time to seconds, and a rebuild can be quicker.
     return os.path.realpath(name), local.st_size, local.st_mtime_ns, local.st_ctime_ns

@@ -5,7 +5,6 @@ TensorFlow has no op that reads a part of a file, so this is a Python function i
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -17,20 +16,14 @@ from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column, Part, map_parts, parts
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Reader, run_stages
-from tfds_seqfeat.steps.step import Stage
 
 # Gives a block from a batch of examples' "number", "seed" and "epoch".
 Fetch = Callable[[Mapping[str, tf.Tensor]], Block]
 
 
-def picking_stages(one: Input) -> tuple[Stage, ...]:
-    """Gives the first stages, which go by positions alone and so run before anything is read."""
-    return tuple(itertools.takewhile(lambda stage: stage.positional, one.stages))
-
-
 def fetcher(one: Input) -> Fetch:
-    """Its blocks have passed the `picking_stages`."""
-    reader, stages = Reader(one), picking_stages(one)
+    """Its blocks have passed the source's `picking_stages`."""
+    reader, stages = Reader(one), one.picking_stages
     fields = stages[-1].schema.fields
     splits = Part(np.dtype(np.int32))
     layouts = [(field.content.layout(), (splits,) * len(field.levels)) for field in fields]

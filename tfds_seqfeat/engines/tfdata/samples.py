@@ -53,7 +53,7 @@ def prepare(
         by_index: Whether `stored` only names the examples, as `fetch.fetcher` takes them.
     """
     if by_index:
-        picking, blocks = fetch.picking_stages(one), stored.batch(_FETCHED_AT_ONCE)
+        picking, blocks = one.picking_stages, stored.batch(_FETCHED_AT_ONCE)
         schema, rest = picking[-1].schema, one.stages[len(picking) :]
         return _run(blocks, fetch.fetcher(one), schema, rest, label, (1, threads), lambda x: x)
     fitting = max(_PARSING_BYTES // (one.split.block * one.split.record_bytes), 2)

@@ -18,6 +18,7 @@ from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.features.video import Video
+from tfds_seqfeat.pipeline.roles import role_at
 
 stock = tfds.features
 
@@ -61,8 +62,7 @@ class SchemaChange:
         self.features = self._rewritten(features, (), depth=0)
 
     def role_of(self, path: str) -> str | None:
-        given = [role for above, role in self._roles.items() if paths.is_within(path, above)]
-        return given[-1] if given else None
+        return role_at(self._roles, path)
 
     def _rewritten(self, feature: Feature, keys: tuple[str, ...], depth: int) -> Feature:
         if isinstance(feature, stock.Image):

@@ -108,10 +108,10 @@ def assemble(
         nonlocal size
         if isinstance(slots, list):
             values = [value(inner, field, depth - 1, keeps_gaps) for inner in slots]
-            gap = [] if depth > 1 else _element(field, _no_image(field), "")
-            return [gap if one is None else one for one in values if keeps_gaps or one is not None]
+            kept = (one for one in values if keeps_gaps or one is not None)
+            return [_gap(field, depth - 1) if one is None else one for one in kept]
         if slots is None:
-            return _element(field, _no_image(field), "")
+            return _gap(field, depth)
         outcome = next(outcomes)
         if isinstance(outcome, str):
             bad.append(outcome)
@@ -168,9 +168,13 @@ def _element(field: ImageField, image: Stored, name: str) -> Tree:
     return {"image": image, "name": name} if field.named else image
 
 
-def _no_image(field: ImageField) -> Stored:
+def _gap(field: ImageField, depth: int) -> Tree:
+    """Gives what stands for a missing file: an empty sequence, or a 0x0 image with no name."""
+    if depth:
+        return []
     spec = field.connector.spec
-    return Stored(encode(np.zeros((0, 0, spec.channels or 1), spec.dtype), spec, Storing()))
+    nothing = np.zeros((0, 0, spec.channels or 1), spec.dtype)
+    return _element(field, Stored(encode(nothing, spec, Storing())), "")
 
 
 def _too_large(what: str) -> str:
