@@ -1,5 +1,7 @@
 """Writes a tiny dataset with every dtype, encoding and nesting: `python testdata/make.py NAME`.
 
+NAME is a key of `DATASETS`.
+
 A dataset here stands for what users have stored. Never write over one: for a new format, add one.
 """
 
@@ -33,11 +35,12 @@ def blocks(height, width):
     return (ramp(height // 8, width // 8, 1) * np.uint8(20)).repeat(8, 0).repeat(8, 1)
 
 
+def same(feature, value):
+    return feature, value, value
+
+
 def cases():
     """By field: its connector, what is yielded, and what must be read."""
-
-    def same(feature, value):
-        return feature, value, value
 
     def images(channels, dtype, **options):
         feature = sf.Image(shape=(None, None, channels), dtype=dtype, **options)
@@ -85,19 +88,53 @@ def cases():
     }
 
 
+def video_and_tensor_cases():
+    """The same for `sf.Video` and `sf.Tensor`."""
+
+    def tensor(value, shape=None, **options):
+        shape = value.shape if shape is None else shape
+        return same(sf.Tensor(shape=shape, dtype=value.dtype, **options), value)
+
+    frames, flat = [ramp(4, 6, 3), ramp(5, 2, 3)], np.full((8, 12, 3), 70, np.uint8)
+    depths = [ramp(4, 6, 1, np.uint16) * 900] * 2
+    return {
+        "video": same(sf.Video(fps=10), frames),
+        "video_uint16": same(sf.Video((2, 4, 6, 1), dtype=np.uint16), depths),
+        "video_png": same(sf.Video(encoding_format="png"), frames),
+        "video_resized": (sf.Video(resize=sf.Resize(min_side=4)), [flat], [flat[:4, :6]]),
+        "video_empty": same(sf.Video(), []),
+        "float64": tensor(np.float64([1700000000.123456, 1e300])),
+        "float16": tensor(np.float16([[0.5, -3]])),
+        "flags": tensor(np.array([True, False])),
+        "varying": tensor(ramp(2, 3, 2, np.int16), (None, None, 2)),
+        "zlib": tensor(ramp(3, 2, 1, np.float32), encoding="zlib"),
+        "in_sequence": same(
+            sf.Sequence(sf.Tensor(shape=(None, 2), dtype=np.float32)),
+            [np.float32([[1, 2]]), np.float32([[3, 4], [5, 6]])],
+        ),
+    }
+
+
+DATASETS = {"format_1": cases, "format_1_video_and_tensor": video_and_tensor_cases}
+
+
 class Stored(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     VERSION = tfds.core.Version("1.0.0")
 
+    def __init__(self, name):
+        self.cases = DATASETS[name]()
+        super().__init__(data_dir=pathlib.Path(__file__).parent / name)
+
     def _info(self):
-        features = stock.FeaturesDict({name: feature for name, (feature, _, _) in cases().items()})
-        return tfds.core.DatasetInfo(builder=self, features=features)
+        features = {name: feature for name, (feature, _, _) in self.cases.items()}
+        return tfds.core.DatasetInfo(builder=self, features=stock.FeaturesDict(features))
 
     def _split_generators(self, dl_manager):
         return {"train": self._generate_examples()}
 
     def _generate_examples(self):
-        yield 0, {name: value for name, (_, value, _) in cases().items()}
+        yield 0, {name: value for name, (_, value, _) in self.cases.items()}
 
 
 if __name__ == "__main__":
-    Stored(data_dir=pathlib.Path(__file__).parent / sys.argv[1]).download_and_prepare()
+    Stored(sys.argv[1]).download_and_prepare()

@@ -14,27 +14,32 @@ from helpers import assert_same, unbatched
 import tfds_seqfeat as sf
 
 TESTDATA = pathlib.Path(__file__).parents[1] / "testdata"
-EXPECTED = {
-    name: read
-    for name, (_, _, read) in runpy.run_path(str(TESTDATA / "make.py"))["cases"]().items()
+READ = {
+    dataset: {name: read for name, (_, _, read) in cases().items()}
+    for dataset, cases in runpy.run_path(str(TESTDATA / "make.py"))["DATASETS"].items()
 }
-STORED = TESTDATA / "format_1/stored/1.0.0"
+EXPECTED, STORED = READ["format_1"], TESTDATA / "format_1/stored/1.0.0"
 
 
-def test_opens_in_our_readers(reader):
-    assert_same(unbatched(reader(STORED, batch_size=1)), [EXPECTED])
+@pytest.mark.parametrize("name", READ)
+def test_opens_in_our_readers(reader, name):
+    assert_same(unbatched(reader(TESTDATA / name / "stored", batch_size=1)), [READ[name]])
 
 
-def test_opens_in_tfds():
-    builder = tfds.builder_from_directory(STORED)
+@pytest.mark.parametrize(
+    ("name", "field"), [("format_1", "uint8"), ("format_1_video_and_tensor", "video_uint16")]
+)
+def test_opens_in_tfds(name, field):
+    folder = TESTDATA / name / "stored/1.0.0"
+    builder = tfds.builder_from_directory(folder)
     (example,) = builder.as_dataset(split="train")
-    assert_same(example["uint8"].numpy()[1], EXPECTED["uint8"][1])
+    assert_same(example[field].numpy()[1], READ[name][field][1])
     (record,) = tf.data.TFRecordDataset(
-        list(map(str, STORED.glob("*.tfrecord*")))
+        list(map(str, folder.glob("*.tfrecord*")))
     ).as_numpy_iterator()
     found = builder.info.features.deserialize_example_np(record)
     assert_same(
-        {k: v.unpad() if isinstance(v, sf.Padded) else v for k, v in found.items()}, EXPECTED
+        {k: v.unpad() if isinstance(v, sf.Padded) else v for k, v in found.items()}, READ[name]
     )
 
 
