@@ -10,7 +10,7 @@ import tfds_seqfeat as sf
 PAGE = pathlib.Path(__file__).with_name("api.md")
 GROUPS = {
     "Connectors": "Image Mask Sequence Video Tensor",
-    "Readers": "load load_numpy Source largest_batch padded_batch rebatch",
+    "Readers": "load load_numpy Source explain largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
     "RandomCrop CenterCrop RandomFlip SanitizeBoxes",

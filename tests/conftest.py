@@ -54,6 +54,22 @@ def real_data():
     return folder
 
 
+@pytest.fixture
+def join_group():
+    """Gives what makes this process a rank of PyTorch's stand-in for a group of some size."""
+    pytest.importorskip("torch.testing._internal.distributed.fake_pg")
+    distributed = pytest.importorskip("torch.distributed")
+    store = distributed.HashStore()
+
+    def join(size, rank=0):
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
+        distributed.init_process_group("fake", store=store, rank=rank, world_size=size)
+
+    yield join
+    distributed.destroy_process_group()
+
+
 @pytest.fixture(scope="session")
 def clips(build):
     """60 examples in 3 files, with 0 to 9 frames of mixed sizes."""

@@ -3,12 +3,15 @@
 import dataclasses
 import fractions
 import io
+import itertools
 import subprocess
 import sys
 import tempfile
+import traceback
 
 import numpy as np
 import PIL.Image
+import pytest
 import tensorflow_datasets as tfds
 import tifffile
 import tree
@@ -155,6 +158,17 @@ def ids(batches):
     return [
         int(i) for batch in batches for i in batch["id"][batch.get("example_mask", slice(None))]
     ]
+
+
+def refusal(loader, kind=ValueError):
+    """Gives the message of the error that one of a PyTorch loader's first batches raises."""
+    with pytest.raises(kind) as caught:
+        list(itertools.islice(loader, 2))
+    # If the garbage collector were left to end the workers, it would wait seconds for each.
+    traceback.clear_frames(caught.tb)
+    message = str(caught.value)
+    del caught
+    return message
 
 
 def run_python(code, *arguments, **options):

@@ -3,12 +3,11 @@
 import io
 import itertools
 import re
-import traceback
 
 import grain
 import numpy as np
 import pytest
-from helpers import ids, run_python
+from helpers import ids, refusal, run_python
 
 import tfds_seqfeat as sf
 
@@ -37,17 +36,6 @@ def load(source, **arguments):
     return sf.load_numpy(source, **{"split": "train", **BUCKETS, **arguments})
 
 
-def refusal(loader):
-    """Gives the message of the error that one of the first batches raises."""
-    with pytest.raises(ValueError) as caught:
-        list(itertools.islice(loader, 2))
-    # If the garbage collector were left to end the workers, it would wait seconds for each.
-    traceback.clear_frames(caught.tb)
-    message = str(caught.value)
-    del caught
-    return message
-
-
 @pytest.mark.parametrize("processes", [0, 3])
 def test_len_of_a_loader_is_its_number_of_batches(ramps, processes):
     for arguments in (
@@ -61,9 +49,14 @@ def test_len_of_a_loader_is_its_number_of_batches(ramps, processes):
 
 @pytest.mark.parametrize("processes", [0, 1])
 def test_batching_again_is_refused_with_the_remedy(ramps, processes):
-    for dataset in (load(ramps), ChainDataset([load(ramps)]), load(ramps).map(dict)):
+    pairs = load(ramps).map(lambda batch: (batch["id"], batch["time"]))
+    for dataset in (load(ramps), ChainDataset([load(ramps)]), load(ramps).map(dict), pairs):
         loader = DataLoader(dataset, num_workers=processes)
         assert "DataLoader(dataset, batch_size=None)" in refusal(loader)
+
+
+def test_a_loaders_batches_are_plain_dicts(ramps):
+    assert {type(batch) for batch in DataLoader(load(ramps), None)} == {dict}
 
 
 def test_a_loader_may_batch_what_is_no_batch_or_collate_in_its_own_way(ramps):
@@ -78,20 +71,6 @@ def test_a_loader_may_batch_what_is_no_batch_or_collate_in_its_own_way(ramps):
         DataLoader(load(ramps), collate_fn=lambda batches: batches[0]),
     ):
         assert sorted(ids(loader)) == EVERY
-
-
-def test_a_wrapper_that_would_give_everything_in_each_worker_is_refused(ramps):
-    class Wrapper(torch.utils.data.IterableDataset):
-        def __init__(self, datasets):
-            self.datasets = datasets
-
-        def __iter__(self):
-            return iter(self.datasets[torch.utils.data.get_worker_info().id])
-
-    twice = DataLoader(Wrapper([load(ramps)] * 2), batch_size=None, num_workers=2)
-    assert "would give every example" in refusal(twice)
-    halves = Wrapper([load(ramps, shard=(n, 2)) for n in range(2)])
-    assert sorted(ids(DataLoader(halves, batch_size=None, num_workers=2))) == EVERY
 
 
 class Own(torch.utils.data.IterableDataset):
@@ -110,22 +89,39 @@ class EveryNth(Own):
         return itertools.islice(self.batches(), worker.id, None, worker.num_workers)
 
 
-@pytest.mark.slow
-def test_a_loop_that_would_give_everything_in_each_worker_is_refused(ramps):
-    dataset = load(ramps)
-    for batches in (lambda: dataset, lambda: load(ramps)):
-        loader = DataLoader(Own(batches), None, num_workers=2)
-        assert "would give every example" in refusal(loader)
+class Talkative(Own):
+    num_workers = 2
+
+    def __iter__(self):
+        print(self.num_workers)
+        yield from self.batches()
 
 
-@pytest.mark.slow
-def test_a_users_dataset_may_share_the_batches_out_or_read_on_the_side(ramps):
-    dataset, side = load(ramps), load(ramps, workers=0)
+def own_share(source):
+    worker = torch.utils.data.get_worker_info()
+    return load(source, shard=(worker.id, worker.num_workers))
+
+
+@pytest.mark.parametrize("wrapper", [Own, EveryNth, Talkative])
+def test_a_wrapper_around_the_parents_dataset_is_refused_whatever_it_does(ramps, wrapper):
+    dataset = load(ramps, shard=(0, 1))
+    message = refusal(DataLoader(wrapper(lambda: dataset), None, num_workers=2))
+    assert re.search(r"would give every example.*to_torch.*load_numpy in your __iter__", message)
+
+
+@pytest.mark.parametrize("shard", [None, "auto"])
+def test_a_wrapper_that_loads_in_each_worker_must_choose_a_shard(ramps, shard):
+    loader = DataLoader(Talkative(lambda: load(ramps, shard=shard)), None, num_workers=2)
+    assert "would give every example" in refusal(loader)
+
+
+def test_a_users_dataset_may_choose_shards_or_read_on_the_side(ramps):
+    side = load(ramps, transform=dict)
 
     def with_side(example):
-        return {**example, "id": example["id"] + len(ids(side)) - 48}
+        return {**example, "id": example["id"] + len(ids([next(iter(side))])) - 4}
 
-    for own in (EveryNth(lambda: dataset), load(ramps, batching=None, transform=with_side)):
+    for own in (Own(lambda: own_share(ramps)), load(ramps, batching=None, transform=with_side)):
         assert sorted(ids(DataLoader(own, None, num_workers=2))) == EVERY
     twice = DataLoader(Own(lambda: load(ramps, shard=(0, 1))), None, num_workers=2)
     assert sorted(ids(twice)) == sorted(EVERY * 2)
@@ -273,47 +269,21 @@ def test_a_stateful_loader_resumes_a_sum_of_datasets(ramps, stateful, name):
     assert len(loader) == sum(1 for _ in loader)
 
 
-@pytest.mark.parametrize("name", WITH_SLOW_WORKERS)
-def test_resuming_by_count_is_refused_with_the_remedy(ramps, stateful, name):
+def stateless(dataset):
+    return ChainDataset([dataset]), grain.IterDataset.mix([dataset])
+
+
+def test_resuming_by_count_is_refused_with_the_remedy(ramps, stateful):
     dataset = load(ramps)
-    for outer in (ChainDataset([dataset]), grain.IterDataset.mix([dataset])):
-        loader, resumed = stateful(outer, name), stateful(outer, name)
+    for outer in (*stateless(dataset), Own(lambda: dataset)):
+        loader, resumed = stateful(outer, "no workers"), stateful(outer, "no workers")
         assert sorted(ids(loader)) == EVERY
         next(iter(loader))
         resumed.load_state_dict(saved(loader))
-        assert re.search(rf"no state in its {type(outer).__name__}.*a \+ b", refusal(resumed))
+        assert re.search(r"no state in its dataset.*to_torch.*a \+ b", refusal(resumed))
 
 
-@pytest.fixture
-def join_group():
-    """Gives what makes this process a rank of PyTorch's stand-in for a group of some size."""
-    fake = pytest.importorskip("torch.testing._internal.distributed.fake_pg")
-    yield lambda size: torch.distributed.init_process_group(
-        "fake", store=fake.FakeStore(), rank=0, world_size=size
-    )
-    torch.distributed.destroy_process_group()
-
-
-NAMES_SHARD = r"2 ranks.*shard=\(torch.distributed.get_rank\(\), 2\).*shard=\(0, 1\)"
-
-
-def test_several_ranks_need_a_shard(ramps, reader, join_group):
-    join_group(2)
-    with pytest.raises(ValueError, match=NAMES_SHARD):
-        reader.load(ramps, batch_size=4)
-    assert ids(reader(ramps, batch_size=4, shard=(0, 1))) == EVERY
-    assert ids(reader(ramps, batch_size=4, shard=(1, 2))) == EVERY[24:]
-
-
-def test_one_rank_needs_no_shard(ramps, join_group):
-    join_group(1)
-    assert sorted(ids(load(ramps))) == EVERY
-
-
-@pytest.mark.parametrize("start", [None, "fork", pytest.param("spawn", marks=pytest.mark.slow)])
-def test_a_group_that_is_made_after_the_dataset_is_noticed(ramps, join_group, start):
-    loader = DataLoader(
-        load(ramps), None, num_workers=int(bool(start)), multiprocessing_context=start
-    )
-    join_group(2)
-    assert re.search(NAMES_SHARD, refusal(loader))
+def test_workers_that_could_resume_only_by_count_are_refused_at_once(ramps, stateful):
+    for outer in stateless(load(ramps)):
+        message = refusal(stateful(outer, "two workers"))
+        assert re.search(r"no state in its dataset.*to_torch.*a \+ b", message)

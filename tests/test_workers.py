@@ -108,7 +108,7 @@ def test_a_function_runs_once_for_each_example_and_epoch(
     )
     callers, numbers = function.take_calls()
     assert callers <= {os.getpid()}
-    assert len(numbers) <= 64 + 200
+    assert len(numbers) <= 64 + 16 + 200  # Its trials, those that run twice, and the survey.
     found = ids(data_loader(dataset, processes) if processes else dataset)
     assert function.take_calls()[1] == sorted(EVERY * 2)
     assert sorted(found) == sorted(EVERY * 2)

@@ -3,7 +3,7 @@
 Importing this package does not import TensorFlow.
 """
 
-from tfds_seqfeat.api import largest_batch, load, load_numpy, padded_batch, rebatch
+from tfds_seqfeat.api import explain, largest_batch, load, load_numpy, padded_batch, rebatch
 from tfds_seqfeat.batching.options import Batching, Packing
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
@@ -55,6 +55,7 @@ __all__ = [
     "Video",
     "Windows",
     "convert",
+    "explain",
     "inspect",
     "largest_batch",
     "load",

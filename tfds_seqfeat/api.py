@@ -13,9 +13,12 @@ from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.pipeline.compile import compile_pipeline
+from tfds_seqfeat.pipeline import assembly, jobs
+from tfds_seqfeat.pipeline.explanation import Explanation
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options
-from tfds_seqfeat.pipeline.ranks import check_sharded, torch_ranks
+from tfds_seqfeat.pipeline.plan import Engine, Plan
+from tfds_seqfeat.pipeline.planning import draft, make_plan
+from tfds_seqfeat.pipeline.reader import NumpyRunner
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -53,10 +56,10 @@ def load(options: Options) -> tf.data.Dataset:
     >>> batch["frames"].values.shape.rank, batch["label"].shape.as_list()
     (5, [4])
     """
-    from tfds_seqfeat.engines.tfdata import engine
+    from tfds_seqfeat.engines.tfdata import engine, planning
 
-    check_sharded(options.shard is not None, torch_ranks())
-    return engine.load(options)
+    planning.check_job(options)
+    return engine.load(planning.plan_for_graph(options))
 
 
 @_takes(NumpyOptions)
@@ -77,8 +80,26 @@ def load_numpy(options: NumpyOptions) -> NumpyDataset:
             f'pip install ".[grain]" in its checkout, or pip install grain.',
             name=error.name,
         ) from error
-    check_sharded(options.shard is not None, torch_ranks())
-    return NumpyDataset(compile_pipeline(options), options.workers)
+    jobs.check_sharded(options.shard, jobs.current())
+    return NumpyDataset(draft(options, NumpyRunner()), options.workers)
+
+
+def explain(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Explanation:
+    """Says what a reader will do with these arguments. Print the result.
+
+    It tells how records are fetched and shuffled, who shares them out, how many batches there are
+    or why that is unknown, and each field's role and where it is decoded.
+
+    >>> plan = sf.explain(clips, split="train", batch_size=4, shuffle=True, numpy=True)
+    >>> plan.batches, "whole records" in str(plan)
+    (3, True)
+
+    Args:
+        source: As in `sf.load`.
+        numpy: Whether to explain `sf.load_numpy`, without TensorFlow.
+        **arguments: The others of `sf.load` or `sf.load_numpy`. `workers` implies `numpy`.
+    """
+    return Explanation(_plan(source, numpy, arguments))
 
 
 def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tree:
@@ -96,21 +117,26 @@ def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tr
         numpy: Whether to give what `sf.load_numpy` would, without TensorFlow.
         **arguments: The others of `sf.load` or `sf.load_numpy`. `workers` implies `numpy`.
     """
-    in_numpy = numpy or "workers" in arguments
-    arguments.pop("workers", None)
-    if in_numpy:
-        pipeline = compile_pipeline(Options(source, **arguments))
-    else:
-        from tfds_seqfeat.engines.tfdata import engine, stages
-
-        pipeline = engine.compile_for_graph(Options(source, **arguments))
-    if not isinstance(pipeline.plan, BatchPlan):
+    plan = _plan(source, numpy, arguments)
+    if not isinstance(plan.batching, BatchPlan):
         raise ValueError(
             "largest_batch needs batch_size or sf.Batching. Under sf.Packing, every full batch has "
             "the same patches, so the first will do."
         )
-    batch = pipeline.assembled(*counts.largest(pipeline.plan, pipeline.shard, not pipeline.epochs))
-    return batch if in_numpy else stages.to_tensors(batch)
+    batch = assembly.of_leaves(plan, *counts.largest(plan.batching, plan.shard, not plan.epochs))
+    if plan.engine is Engine.NUMPY:
+        return batch
+    from tfds_seqfeat.engines.tfdata import stages
+
+    return stages.to_tensors(batch)
+
+
+def _plan(source: Tree, numpy: bool, arguments: dict[str, Tree]) -> Plan:
+    if numpy or "workers" in arguments:
+        return make_plan(NumpyOptions(source, **arguments))
+    from tfds_seqfeat.engines.tfdata import planning
+
+    return planning.plan_for_graph(Options(source, **arguments))
 
 
 def padded_batch(

@@ -13,45 +13,74 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# The allocator reuses smaller arrays by itself.
-_LEAST_BYTES = 1 << 20
-# Idle blocks hold at most this many bytes together, and are never more than this many.
-_MOST_IDLE_BYTES, _MOST_IDLE_BLOCKS = 512 << 20, 4
 # Batches vary in size, so a block has room to spare, and serves any that fill this share of it.
 _SPARE, _LEAST_SHARE = 1.5, 1 / 8
 
-# A deque's own methods are atomic, so this needs no lock, which a finalizer could not take safely.
-_idle: collections.deque[np.ndarray] = collections.deque(maxlen=_MOST_IDLE_BLOCKS)
+
+class Recycler:
+    """Hands out blocks of bytes, and takes each back once its array and all views of it are gone.
+
+    Attributes:
+        LEAST_BYTES: The allocator reuses smaller arrays by itself.
+        MOST_IDLE_BYTES: What idle blocks hold at most, together.
+        MOST_IDLE_BLOCKS: How many they are at most.
+    """
+
+    LEAST_BYTES, MOST_IDLE_BYTES, MOST_IDLE_BLOCKS = 1 << 20, 512 << 20, 4
+
+    def __init__(self) -> None:
+        # A deque's own methods are atomic, so it needs no lock, which no finalizer could take.
+        self._idle: collections.deque[np.ndarray] = collections.deque(maxlen=self.MOST_IDLE_BLOCKS)
+
+    def array(self, shape: Sequence[int], dtype: np.dtype, clear: bool) -> np.ndarray:
+        """Gives an array in a block. Unless it is to be `clear`, it may hold anything."""
+        size = math.prod(map(int, shape)) * dtype.itemsize
+        block = self._take(size)
+        if block is None:
+            block = self.new_block(int(size * _SPARE))
+        elif clear:
+            block[:size] = 0
+        # Through a memoryview, this array and not the block becomes the base of all later views.
+        owner = np.frombuffer(block.data[:size], dtype)
+        weakref.finalize(owner, self._give_back, block).atexit = False
+        return owner.reshape(shape)
+
+    def new_block(self, size: int) -> np.ndarray:
+        """Gives zeros of uint8."""
+        return np.zeros(size, np.uint8)
+
+    def is_free(self, block: np.ndarray) -> bool:
+        """Says whether a block that this process has let go may be written again."""
+        return True
+
+    def _take(self, size: int) -> np.ndarray | None:
+        for _ in range(len(self._idle)):
+            try:
+                block = self._idle.popleft()
+            except IndexError:  # Another thread was first.
+                break
+            if len(block) * _LEAST_SHARE <= size <= len(block) and self.is_free(block):
+                return block
+            self._idle.append(block)
+        return None
+
+    def _give_back(self, block: np.ndarray) -> None:
+        if len(block) + sum(map(len, self._idle.copy())) <= self.MOST_IDLE_BYTES:
+            self._idle.append(block)
+
+
+_recycler = Recycler()
+
+
+def use(recycler: Recycler) -> None:
+    """Has all of this process's batches come from this recycler."""
+    global _recycler
+    _recycler = recycler
 
 
 def zeros(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
     """The memory is reused only once the array and every view of it are gone."""
     size = math.prod(map(int, shape)) * dtype.itemsize
-    if not _LEAST_BYTES <= size <= _MOST_IDLE_BYTES // 2:
+    if not _recycler.LEAST_BYTES <= size <= _recycler.MOST_IDLE_BYTES // 2:
         return np.zeros(shape, dtype)
-    block = _take(size)
-    if block is None:
-        block = np.zeros(int(size * _SPARE), np.uint8)
-    else:
-        block[:size] = 0
-    # Through a memoryview, this array and not the block becomes the base of all later views.
-    owner = np.frombuffer(block.data[:size], dtype)
-    weakref.finalize(owner, _give_back, block).atexit = False
-    return owner.reshape(shape)
-
-
-def _take(size: int) -> np.ndarray | None:
-    for _ in range(len(_idle)):
-        try:
-            block = _idle.popleft()
-        except IndexError:  # Another thread was first.
-            break
-        if len(block) * _LEAST_SHARE <= size <= len(block):
-            return block
-        _idle.append(block)
-    return None
-
-
-def _give_back(block: np.ndarray) -> None:
-    if len(block) + sum(map(len, _idle.copy())) <= _MOST_IDLE_BYTES:
-        _idle.append(block)
+    return _recycler.array(shape, dtype, clear=True)

@@ -12,7 +12,7 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
 from tfds_seqfeat.batching import buckets, field_options
 from tfds_seqfeat.batching.axes import UNBOUNDED, Axes
 from tfds_seqfeat.batching.options import Batching
-from tfds_seqfeat.batching.survey import Blocks, Survey
+from tfds_seqfeat.batching.survey import Blocks, Sizes, Survey
 from tfds_seqfeat.data.sizing import Sizing, round_up
 from tfds_seqfeat.data.spec import FieldSpec
 
@@ -32,6 +32,7 @@ class BatchPlan:
             there is one bucket, or if `bucket_width` alone decides.
         capacities: How many real examples a full batch of each bucket has.
         rows: How many rows a full batch of each bucket has, filler included.
+        sizes: What decides the examples' sizes.
         keyed: Whether examples must be measured, to be bucketed or dropped.
         has_mask: Whether batches can have filler rows.
     """
@@ -44,6 +45,7 @@ class BatchPlan:
         surveys: Sequence[Survey],
     ) -> None:
         self.fields, self.options, self.surveys = fields, options, surveys
+        self.sizes = max(survey.sizes for survey in surveys)
         self.multiple = options.batch_size_multiple or 1
         self.drops = options.remainder == "drop"
         self.axes = Axes(fields, field_options.sizings(fields, options))
@@ -64,16 +66,29 @@ class BatchPlan:
             )
 
     @property
-    def countable(self) -> bool:
-        """Whether the surveys tell how many examples each bucket gets in every pass."""
-        if all(survey.repeatable for survey in self.surveys):
+    def same_samples(self) -> bool:
+        """Whether `max_length` keeps the same samples in every pass."""
+        limited = set(np.flatnonzero(self.limits < UNBOUNDED).tolist())
+        by_length = self.sizes <= Sizes.DRAWN_IMAGES and limited <= set(self.axes.outer)
+        return self.sizes.repeat or by_length or not limited
+
+    @property
+    def same_buckets(self) -> bool:
+        """Whether each sample has the bucket in every pass that the surveys tell."""
+        if self.sizes.repeat:
             return True
         # Draws decide the sizes of images, which does not matter where buckets go by length alone.
         options, axes = self.options, self.axes
         by_width = options.bucket_width and (self.boxes is None or options.static_shapes)
         by_length = bool(by_width and axes.outer) or set(axes.free) <= set(axes.outer)
-        same_lengths = all(survey.same_lengths for survey in self.surveys)
-        return by_length and same_lengths and options.max_length is None
+        by_length = by_length or not self.bucketed
+        return by_length and self.sizes is Sizes.DRAWN_IMAGES and self.same_samples
+
+    @property
+    def labelling(self) -> str:
+        """Describes all that `assign` goes by."""
+        boxes = None if self.boxes is None else self.boxes.tolist()
+        return f"{boxes} {self.limits.tolist()} {self.options.bucket_width} {self.axes.sizings}"
 
     def with_mask(self, batch: Tree, mask: Array) -> Tree:
         """Adds the row mask: to a dict by key, or else last, where Keras takes sample weights."""
@@ -88,7 +103,7 @@ class BatchPlan:
 
     def admitted(self, extents: np.ndarray) -> np.ndarray:
         """Applies `max_length` to a survey's extents, which may be only bounds on the real ones."""
-        if all(survey.repeatable for survey in self.surveys):
+        if self.sizes.repeat:
             return extents[self.kept(numpy_ops, extents)]
         return np.minimum(extents, self.limits)
 
@@ -167,7 +182,7 @@ class BatchPlan:
             count = options.buckets or self._default_buckets(extents, batch_size)
             padded = axes.padded(extents if len(extents) else top)
             boxes = buckets.choose_boxes(padded, count, axes.bytes)
-        certain = all(completes) and all(survey.repeatable for survey in self.surveys)
+        certain = all(completes) and self.sizes.repeat
         if not options.static_shapes and not certain:
             growth = _GROWTH if options.has_budget else _GROWTH[:0]
             grown = np.ceil(np.maximum(boxes.max(0), 1) * growth[:, None])

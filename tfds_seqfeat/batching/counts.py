@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.batching.batch_plan import BatchPlan
-from tfds_seqfeat.batching.survey import Blocks
+from tfds_seqfeat.batching.batch_plan import DROPPED, BatchPlan
+from tfds_seqfeat.batching.steady import Steadying
+from tfds_seqfeat.batching.survey import Blocks, Survey
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.sizing import round_up
 
@@ -21,46 +22,63 @@ class PassLength:
     """What is known of one pass over one shard.
 
     Attributes:
-        batches: how many it yields, filler batches included.
+        batches: How many it yields, filler batches included, or None if that is unknown.
         multiple: `batch_count_multiple`, or 0 if batches are neither added nor dropped.
-        all_full: every batch has as many examples as its bucket takes.
+        all_full: Whether every batch has as many examples as its bucket takes.
+        why_unknown: Why `batches` is None.
+        steadying: How the pass reaches that number, if it would otherwise vary.
+        equal_shards: Whether all the shards that were counted have that number.
     """
 
     batches: int | None
     multiple: int = 0
     all_full: bool = False
+    why_unknown: str = ""
+    steadying: Steadying | None = None
+    equal_shards: bool = False
 
 
-def pass_length(
-    plan: BatchPlan, shard: tuple[int, int], examples: Callable[[int], int | None]
-) -> PassLength:
-    """`examples(index)` is how many a shard holds, if that is known."""
-    index, count = shard
-    multiple = plan.options.batch_count_multiple or 0
-    equalise = bool(multiple) and count > 1
-    sizes = [examples(i) for i in (range(count) if equalise else [index])]
-    if None not in sizes and not plan.keyed:
-        real = [_batches(plan, 0, size or 0) for size in sizes]
-        all_full = not any((size or 0) % plan.capacities[0] for size in sizes)
-    elif None in sizes or not plan.countable:
-        if equalise:
-            raise ValueError(
-                "batch_count_multiple gives shards equal numbers of batches, which cannot be "
-                "counted ahead when a filter drops examples, or when buckets or max_length go by "
-                "sizes that a function, a decoder or a draw decides. Use epochs=None with a fixed "
-                "number of steps."
-            )
-        return PassLength(None, multiple)
-    elif equalise or all(survey.small for survey in plan.surveys):
-        tallies = [tally(plan, (i, count)) for i in (range(count) if equalise else [index])]
-        real = [sum(_batches(plan, *row[:2]) for row in table) for table in tallies]
-        all_full = False
-    else:
-        return PassLength(None, multiple)
+def in_order(plan: BatchPlan, examples: Sequence[int], own: int) -> PassLength:
+    """Counts for a plan that is not keyed, given the examples of some shards."""
+    length = agreed(plan, [_batches(plan, 0, count) for count in examples], own)
+    all_full = not any(count % plan.capacities[0] for count in examples)
+    return dataclasses.replace(length, all_full=all_full)
+
+
+def in_buckets(plan: BatchPlan, shards: Sequence[tuple[int, int]], own: int) -> PassLength:
+    """Counts for a plan whose examples have the same buckets in every pass."""
+
+    def batches(shard: tuple[int, int]) -> int:
+        buckets = np.concatenate([buckets_of(plan, survey, shard) for survey in plan.surveys])
+        members = zip(*np.unique(buckets[buckets != DROPPED], return_counts=True), strict=True)
+        return sum(_batches(plan, bucket, count) for bucket, count in members)
+
+    return agreed(plan, list(map(batches, shards)), own)
+
+
+def agreed(plan: BatchPlan, batches: Sequence[int], own: int) -> PassLength:
+    """Applies `batch_count_multiple` to the real batches of some shards."""
+    multiple = plan.options.batch_count_multiple
     if not multiple:
-        return PassLength(real[0], 0, all_full)
-    total = min(real) // multiple * multiple if plan.drops else round_up(max(real), multiple)
-    return PassLength(total, multiple, all_full)
+        return PassLength(batches[own], equal_shards=len(set(batches)) == 1)
+    total = min(batches) // multiple * multiple if plan.drops else round_up(max(batches), multiple)
+    return PassLength(total, multiple, equal_shards=True)
+
+
+def buckets_of(plan: BatchPlan, survey: Survey, shard: tuple[int, int]) -> np.ndarray:
+    """Gives the bucket of each example of a shard, for a plan that has `same_buckets`."""
+
+    def reduce(blocks: Blocks) -> np.ndarray:
+        return np.concatenate(
+            [np.where(plan.kept(numpy_ops, x), _bucket_within(plan, x), DROPPED) for x in blocks]
+        )
+
+    return survey.summary(f"buckets {plan.labelling}", shard, reduce)
+
+
+def _bucket_within(plan: BatchPlan, bounds: np.ndarray) -> np.ndarray:
+    """A bound may lie above a size that padded_shapes fixes, but no example in a batch does."""
+    return plan.assign(numpy_ops, np.minimum(bounds, plan.axes.padded(bounds)))
 
 
 def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
@@ -78,15 +96,13 @@ def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
     def reduce(blocks: Blocks) -> np.ndarray:
         rows = [np.zeros((0, 2 + 2 * width), np.int64)]
         for block in map(plan.admitted, blocks):
-            # A bound may lie above a size that padded_shapes fixes, but no example in a batch does.
-            buckets = plan.assign(numpy_ops, np.minimum(block, plan.axes.padded(block)))
+            buckets = _bucket_within(plan, block)
             rows.append(np.column_stack([buckets, np.ones(len(block), int), block, block]))
             if len(rows) > 256:
                 rows = [merge(np.concatenate(rows))]
         return merge(np.concatenate(rows))
 
-    boxes = None if plan.boxes is None else plan.boxes.tolist()
-    what = f"tally {boxes} {plan.limits.tolist()} {plan.options.bucket_width} {plan.axes.sizings}"
+    what = f"tally {plan.labelling}"
     return merge(np.concatenate([survey.summary(what, shard, reduce) for survey in plan.surveys]))
 
 
@@ -95,7 +111,7 @@ def largest(
 ) -> tuple[list[Tree], np.ndarray]:
     """The fields and row mask of a batch, all real, at least as large as any order can make."""
     candidates, table = [], tally(plan, shard).tolist()
-    if table and plan.boxes is not None and not all(survey.repeatable for survey in plan.surveys):
+    if table and plan.boxes is not None and not plan.sizes.repeat:
         # In another epoch, any sample may fall into any bucket.
         tops = np.minimum(plan.boxes, np.max(table, 0)[2 : 2 + len(plan.limits)]).tolist()
         table = [[n, sum(row[1] for row in table), *top, *top] for n, top in enumerate(tops)]

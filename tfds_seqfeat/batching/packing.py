@@ -26,10 +26,14 @@ class PackPlan:
     Attributes:
         index: The position of the packed field.
         block: How many examples to pack at once. `fit` sets it.
+        keyed: As in `BatchPlan`: examples must be measured.
     """
+
+    keyed = True
 
     def __init__(self, fields: Sequence[FieldSpec], options: Packing) -> None:
         self.fields, self.options, self.block = fields, options, 1
+        self.surveys: Sequence[Survey] = ()
         self.index, *others = select([field.path for field in fields], options.field, "Packing")
         content = fields[self.index].content
         if others or not isinstance(content, Images):
@@ -39,8 +43,14 @@ class PackPlan:
             )
         self.images = content
 
+    @property
+    def labelling(self) -> str:
+        """Describes all that `patches` and `arrange` go by."""
+        return repr(self.options)
+
     def fit(self, surveys: Sequence[Survey]) -> None:
         """Chooses `block` from surveys of the patches that each example needs."""
+        self.surveys = surveys
         samples = [survey.sample()[0].clip(1, self.options.tokens) for survey in surveys]
         mean = min((sample.mean() for sample in samples if len(sample)), default=1)
         self.block = min(int(_BLOCK_ROWS * self.options.tokens / mean), _BLOCK_EXAMPLES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -13,17 +14,30 @@ STREAM_SAMPLE = 2048
 Blocks = Iterable[np.ndarray]
 
 
+class Sizes(enum.IntEnum):
+    """What decides the sizes of a source's samples, from the most certain to the least."""
+
+    FIXED = enum.auto()  # Headers tell them, and they are alike in every epoch.
+    CLIPPED = enum.auto()  # Only a random clip varies, so a sample's bucket is made to fit any.
+    DRAWN_IMAGES = enum.auto()  # Draws decide those of images, but no outer sequence's length.
+    DRAWN = enum.auto()
+    FROM_FUNCTION = enum.auto()  # Only running a user's code tells them.
+
+    @property
+    def repeat(self) -> bool:
+        """Whether every pass over the data gives the extents that a survey found."""
+        return self <= Sizes.CLIPPED
+
+
 class Survey(Protocol):
     """Extents come as `[samples, axes]`.
 
     Attributes:
-        repeatable: Whether every pass over the data gives the same extents.
-        same_lengths: Whether every pass gives outer sequences the same lengths, at least.
+        sizes: What decides them.
         small: Whether the sample is known to be everything, before it is taken.
     """
 
-    repeatable: bool
-    same_lengths: bool
+    sizes: Sizes
     small: bool
 
     def sample(self) -> tuple[np.ndarray, bool]:
@@ -38,7 +52,7 @@ class Survey(Protocol):
 class StreamSurvey:
     """For samples that come from a user's code, of which nothing can be kept between calls."""
 
-    repeatable = same_lengths = small = False
+    sizes, small = Sizes.FROM_FUNCTION, False
 
     def __init__(self, blocks: Callable[[tuple[int, int], int | None], Blocks]) -> None:
         """`blocks(shard, limit)` gives one block or more, of at most `limit` samples in all."""

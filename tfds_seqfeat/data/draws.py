@@ -40,7 +40,7 @@ def derive(xp: Backend, seed: ArrayLike, epoch: ArrayLike, *purpose: object) -> 
 
 
 def first_key(xp: Backend, seed: ArrayLike, epoch: ArrayLike, source: int) -> Array:
-    """Gives the key of a source's example 0 in each epoch. Example n has that key plus n."""
+    """Gives the key of a dataset's example 0 in each epoch. Example n has that key plus n."""
     return derive(xp, seed, epoch, "keys", source)
 
 

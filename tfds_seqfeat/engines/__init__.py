@@ -1,1 +1,1 @@
-"""The two engines, which move samples as a `Pipeline` says."""
+"""The two engines, which move samples as a `Plan` says."""

@@ -1,1 +1,1 @@
-"""Compiles the arguments of a reader into a `Pipeline`, which either engine can run."""
+"""Turns the arguments of a reader into a `Plan`, which either engine runs. Start at `plan.py`."""

@@ -18,7 +18,7 @@ from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import Runner
+from tfds_seqfeat.pipeline.reader import NeedsPythonError, Runner
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
@@ -54,16 +54,21 @@ class Binder:
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         results = self.runner.trial(self.inputs, self.schema, call)
-        if not results and not self.inputs[0].counted:
+        if not results and self.inputs[0].why_uncounted:
             raise nothing_stays(self.inputs, self.runner)
         return results
 
     def add(self, placed: Placed) -> None:
-        stage = placed.step.bind(self)
-        stage = dataclasses.replace(
-            stage, place=placed.place, schema=with_roles(stage.schema, self.roles)
-        )
-        self.steps += repr((placed.step.identity(), placed.place))
+        try:
+            stage = placed.step.bind(self)
+        except NeedsPythonError:
+            raise ValueError(
+                f"pure_graph=True, but {placed.step.identity()} runs Python, which no other "
+                f"process can. Write it with TensorFlow's ops, or leave pure_graph out."
+            ) from None
+        schema, name = with_roles(stage.schema, self.roles), placed.step.identity()
+        stage = dataclasses.replace(stage, name=name, place=placed.place, schema=schema)
+        self.steps += repr((name, placed.place))
         self.inputs = [
             windowing.with_windows(one, stage, self.options, self.runner, self.steps)
             if isinstance(stage, Expansion)

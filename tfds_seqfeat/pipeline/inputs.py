@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.shards import balanced_cuts
@@ -114,26 +116,24 @@ class Input:
         return list(dict.fromkeys(stage.drops for stage in self.all_stages if stage.drops))
 
     @property
-    def counted(self) -> bool:
-        """Whether `size` is the number of samples that come."""
-        return not self.drops and (not self.windows or self.windows.exact)
+    def why_uncounted(self) -> str | None:
+        """Says why `size` is not the number of samples that come, if it is not."""
+        if self.drops:
+            return f"{' and '.join(self.drops)} decides which samples stay"
+        if self.windows and not self.windows.exact:
+            return "a function or a draw decides how many windows an example gives"
+        return None
 
-    @property
-    def repeatable(self) -> bool:
-        """Whether each sample has the same bucket in every epoch, which headers alone tell."""
-        draws_sizes = any(field.drawn_size for field in self.schema.fields)
-        return _told_by_headers(self.all_stages) and not draws_sizes
-
-    @property
-    def same_lengths(self) -> bool:
-        """Whether each sample's outer sequences are as long in every epoch as headers tell."""
-        draws_windows = self.windows is not None and self.windows.stage.random
-        return self.repeatable or (_told_by_headers(self.all_stages) and not draws_windows)
-
-    @property
-    def sorted_by_bound(self) -> bool:
-        """Whether a random clip is all that varies, so that a sample's bucket must fit any draw."""
-        return self.repeatable and any(stage.random and stage.shortens for stage in self.stages)
+    @functools.cached_property
+    def sizes(self) -> Sizes:
+        if self.calls_function:
+            return Sizes.FROM_FUNCTION
+        if not _told_by_headers(self.all_stages):
+            return Sizes.DRAWN
+        if any(field.drawn_size for field in self.schema.fields):
+            return Sizes.DRAWN if self.windows and self.windows.stage.random else Sizes.DRAWN_IMAGES
+        is_clipped = any(stage.random and stage.shortens for stage in self.stages)
+        return Sizes.CLIPPED if is_clipped else Sizes.FIXED
 
     @property
     def size(self) -> int:
@@ -145,6 +145,13 @@ class Input:
         if self.windows and self.windows.by_chance:
             return range(*self.windows.cuts(count)[index : index + 2])
         return range(self.size * index // count, self.size * (index + 1) // count)
+
+    def locate(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gives each sample's example, and its number among the samples of that example."""
+        if not self.windows:
+            return samples, np.zeros_like(samples)
+        examples = self.windows.starts.searchsorted(samples, "right") - 1
+        return examples, samples - self.windows.starts[examples]
 
     def examples_of(self, samples: range) -> range:
         """Gives the numbers of the examples that a run of samples comes from."""

@@ -36,8 +36,8 @@ class Options:
     epochs: The passes over the data in one iteration, or None for a stream without end. No batch
         spans two passes, but for those of an endless stream, which are all full.
     first_epoch: The number of the first epoch, for a job that restarts.
-    shard: `(index, count)`. Over all shards, each example comes once an epoch, however few the
-        files. A `torch.distributed` job of several ranks must give it.
+    shard: `(index, count)`, or `"auto"` for this process's place in its job. Over all shards, each
+        example comes once an epoch, however few the files. A job of several processes must give it.
     clip: An `sf.Clip` for each field path. These run before `transform`.
     resize: An `sf.Resize` for each field path. These run after `clip`.
     transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
@@ -49,6 +49,8 @@ class Options:
     as_supervised: Whether to yield the tuple that the dataset's `supervised_keys` name.
     read_config: A `tfds.ReadConfig`. Unshuffled, files are read in order unless it sets
         `interleave_cycle_length`. Its ordering guard applies to `shuffle`. Nothing is cached.
+    pure_graph: In `load`, asks for a graph with no Python in it, which the tf.data service can
+        run. By default it is True where `read_config` has `assert_cardinality=False`.
     """
 
     source: Dataset | Source | Mapping[Tree, float]
@@ -61,7 +63,7 @@ class Options:
     seed: int | None = None
     epochs: int | None = 1
     first_epoch: int = 0
-    shard: tuple[int, int] | None = None
+    shard: tuple[int, int] | Literal["auto"] | None = None
     clip: Mapping[str, Clip] | None = None
     resize: Mapping[str, Resize] | None = None
     transform: Transform = None
@@ -70,6 +72,7 @@ class Options:
     decoders: Tree = None
     as_supervised: bool = False
     read_config: tfds.ReadConfig | None = None
+    pure_graph: bool | None = None
 
     # Whether the frames of windows are fetched through an index, which the first call builds.
     indexes_windows: ClassVar[bool] = False
@@ -81,6 +84,8 @@ class Options:
             raise TypeError(f"read_config must be a tfds.ReadConfig, but is {config!r}.")
         if self.missing not in (None, "empty"):
             raise ValueError(f"missing must be None or 'empty', not {self.missing!r}.")
+        if not isinstance(self.pure_graph, bool | None):
+            raise ValueError(f"pure_graph must be True, False or None, not {self.pure_graph!r}.")
         seed = config.shuffle_seed if config and self.seed is None else self.seed
         epochs = None if config and config.repeat_filenames else self.epochs
         batch_size, batching = checked_batching(self.batch_size, self.batching)
@@ -97,16 +102,21 @@ class Options:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def wants_pure_graph(self) -> bool:
+        """Those who turn `assert_cardinality` off are the users of the tf.data service."""
+        if self.pure_graph is not None:
+            return self.pure_graph
+        return self.read_config is not None and not self.read_config.assert_cardinality
+
     def indexes_clips(self, record_bytes: int) -> bool:
         """Says whether a clip's elements are fetched through an index, for records of this size.
 
-        That puts Python into a graph, which the tf.data service cannot run. Its users are those who
-        turn `assert_cardinality` off.
+        That puts Python into a graph.
         """
         config = self.read_config
         interleaves = config and not isinstance(config.interleave_cycle_length, str)
-        is_usual = not config or (config.assert_cardinality and not interleaves)
-        return is_usual and record_bytes >= 1 << 20
+        return not (self.wants_pure_graph or interleaves) and record_bytes >= 1 << 20
 
     def sources(self) -> dict[Source, float]:
         """Gives each source with its share of the whole."""
@@ -140,6 +150,8 @@ class NumpyOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         workers, config = self.workers, self.read_config
+        if self.pure_graph:
+            raise ValueError("load_numpy makes no graph. Leave pure_graph out, or use sf.load.")
         if config:
             default = tfds.ReadConfig()
             for name in (
@@ -159,18 +171,26 @@ class NumpyOptions(Options):
         if workers is not None:
             object.__setattr__(self, "workers", whole_number("workers", workers, 0))
 
+    @property
+    def wants_pure_graph(self) -> bool:
+        return False
+
     def indexes_clips(self, record_bytes: int) -> bool:
         # A smaller record is read whole about as fast as a few of its elements are fetched.
         return record_bytes >= 64 << 10
 
 
-def _checked_shard(shard: Tree, context: Tree) -> tuple[int, int] | None:
+def _checked_shard(shard: Tree, context: Tree) -> tuple[int, int] | Literal["auto"] | None:
     if context is not None:
         if shard is not None:
             raise ValueError(f"shard={shard} and read_config.input_context both shard. Give one.")
         shard = (context.input_pipeline_id, context.num_input_pipelines)
     if shard is None:
         return None
+    if isinstance(shard, str) and shard == "auto":
+        return "auto"
     if not isinstance(shard, tuple | list) or len(shard) != 2 or not shard[0] < shard[1]:
-        raise ValueError(f"shard must be (index, count) with 0 <= index < count, but is {shard!r}.")
+        raise ValueError(
+            f"shard must be 'auto', or (index, count) with 0 <= index < count, but is {shard!r}."
+        )
     return whole_number("The shard index", shard[0], 0), whole_number("The shard count", shard[1])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
+import tqdm
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
@@ -32,6 +33,10 @@ SAMPLES_AT_ONCE = 64
 _PARSED_BYTES = 4 << 20
 
 
+class NeedsPythonError(Exception):
+    """A function that was tried for a pure graph calls back into Python."""
+
+
 class Runner(Protocol):
     """Runs stages while a pipeline is compiled. A user's function needs its own reader's runner."""
 
@@ -54,6 +59,7 @@ class Reader:
         self._leaves = one.leaves[:-1] if one.with_ids else one.leaves
         self._parser = Parser(self._leaves)
         self._index = one.index and Index(one.split, one.index)
+        self._at_once = SAMPLES_AT_ONCE if one.index else one.split.records_in(_PARSED_BYTES)
 
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
@@ -63,17 +69,10 @@ class Reader:
         `epochs` has an entry for each example, or one for all.
         """
         first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
-        keys = first_keys + numpy_ops.int64(examples)
-        size = SAMPLES_AT_ONCE if self._index else self.input.split.records_in(_PARSED_BYTES)
-        for start in range(0, len(examples), size):
-            some = examples[start : start + size]
-            if self._index:
-                columns = self._index.columns(self._leaves, some)
-            else:
-                columns = self._parser.parse(self.records.read(some))
-            if self.input.with_ids:
-                columns.append(Column(np.array(self.records.ids(some), object), ()))
-            yield Block(tuple(columns), keys[start : start + size])
+        keys = first_keys + self.input.split.numbers_in_dataset(numpy_ops.int64(examples))
+        for start in range(0, len(examples), self._at_once):
+            some = slice(start, start + self._at_once)
+            yield Block(tuple(self._columns(examples[some])), keys[some])
 
     def whole_examples(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
@@ -104,18 +103,9 @@ class Reader:
                 yield from self.stored(some)
                 continue
             stage = windows.stage.bounding() if bounding else windows.stage
-            if bounding:
-                bound = functools.partial(step.bound, numpy_ops, windows.before)
-                blocks = (
-                    (block.keys - self._first_key, bound(block)) for block in self.stored(some)
-                )
-            else:
-                blocks = (
-                    (some.start + places, block) for places, block in self.whole_examples(some)
-                )
-            for numbers, block in blocks:
+            for places, block in self._bounded(some) if bounding else self.whole_examples(some):
                 rows, nths = stage.every_sample(numpy_ops, block)
-                samples = windows.numbers(numpy_ops, numbers[rows], nths)
+                samples = windows.numbers(numpy_ops, some.start + places[rows], nths)
                 inside = np.flatnonzero((samples >= wanted.start) & (samples < wanted.stop))
                 for at in range(0, len(inside), SAMPLES_AT_ONCE):
                     chosen = inside[at : at + SAMPLES_AT_ONCE]
@@ -126,9 +116,28 @@ class Reader:
         for samples in self.unprepared(wanted):
             yield from (block for _, block in self.prepared(samples))
 
-    @property
-    def _first_key(self) -> int:
-        return int(draws.first_key(numpy_ops, 0, 0, self.input.number)[0])
+    def _columns(self, examples: Sequence[int]) -> list[Column]:
+        if self._index:
+            columns = self._index.columns(self._leaves, examples)
+        else:
+            columns = self._parser.parse(self.records.read(examples))
+        if self.input.with_ids:
+            columns.append(Column(np.array(self.records.ids(examples), object), ()))
+        return columns
+
+    def _bounded(self, examples: range) -> Iterator[tuple[np.ndarray, Block]]:
+        """As `whole_examples`, but the examples keep all that any draw could pick."""
+        assert self.input.windows
+        done = 0
+        for stored in self.stored(examples):
+            places = done + np.arange(len(stored.keys))
+            yield places, step.bound(numpy_ops, self.input.windows.before, stored)
+            done += len(stored.keys)
+
+
+def progress(title: str, total: int) -> tqdm.tqdm:
+    """Gives the bar for a pass over the data, which shows only if that takes a while."""
+    return tqdm.tqdm(total=total, desc=title, unit=" examples", delay=1, file=sys.stderr)
 
 
 def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.ndarray, Block]]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.survey import Blocks, StreamSurvey, Survey
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Measure, Reader, Runner
+from tfds_seqfeat.pipeline.reader import Measure, Reader, Runner, progress
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.cache import cached
 
@@ -54,19 +54,19 @@ class StoredSurvey:
 
     def __init__(self, one: Input, measure: Measure, nothing: np.ndarray, what: str) -> None:
         self._input, self._measure, self._nothing, self._what = one, measure, nothing, what
-        self.repeatable, self.same_lengths = one.repeatable, one.same_lengths
+        self.sizes = one.sizes
         sample_bytes = one.split.record_bytes * one.split.size // max(one.size, 1) + 1
         self._sample_size = min(max(_SAMPLE_BYTES // sample_bytes, 256), _SAMPLE_EXAMPLES)
         self.small = one.size <= self._sample_size
 
     def sample(self) -> tuple[np.ndarray, bool]:
-        return self._sample, self.small and self.repeatable
+        return self._sample, self.small and self.sizes.repeat
 
     def summary(
         self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
     ) -> np.ndarray:
         wanted = self._input.shard(*shard)
-        if self.small and self.repeatable:
+        if self.small and self.sizes.repeat:
             return reduce([self._sample[wanted.start : wanted.stop]])
         key = f"{self._key} {what} {shard}"
         return cached(key, lambda: reduce(self._blocks([wanted], bounded=True)))
@@ -89,14 +89,17 @@ class StoredSurvey:
             files = files[:: -(-len(files) // _SAMPLE_FILES)]
             ranges = [file[: self._sample_size // len(files)] for file in files]
         return cached(
-            self._key, lambda: np.concatenate(list(self._blocks(ranges, self.repeatable)))
+            self._key, lambda: np.concatenate(list(self._blocks(ranges, self.sizes.repeat)))
         )
 
-    def _blocks(self, ranges: Iterable[range], bounded: bool) -> Iterator[np.ndarray]:
+    def _blocks(self, ranges: Sequence[range], bounded: bool) -> Iterator[np.ndarray]:
         yield self._nothing
         one = self._input
         reader = Reader(dataclasses.replace(one, index=None))
         run = step.bound if bounded else step.run
-        for wanted in ranges:
-            for samples in reader.unprepared(wanted, bounding=bounded and not self.repeatable):
-                yield self._measure(numpy_ops, run(numpy_ops, one.stages, samples))
+        bounding = bounded and not self.sizes.repeat
+        with progress(f"Measuring {one.split.name}", sum(map(len, ranges))) as bar:
+            for wanted in ranges:
+                for samples in reader.unprepared(wanted, bounding):
+                    yield self._measure(numpy_ops, run(numpy_ops, one.stages, samples))
+                    bar.update(len(samples.keys))

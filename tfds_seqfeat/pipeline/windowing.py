@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 
 import numpy as np
-import tqdm
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.axes import Axes
@@ -17,7 +15,7 @@ from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.sizing import Sizing
 from tfds_seqfeat.pipeline.inputs import Input, Windowing
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import Reader, Runner, run_stages
+from tfds_seqfeat.pipeline.reader import Reader, Runner, progress, run_stages
 from tfds_seqfeat.steps.step import Expansion
 from tfds_seqfeat.storage.cache import cached
 from tfds_seqfeat.storage.index import index_of
@@ -82,13 +80,7 @@ def _lengths(one: Input, stage: Expansion, steps: str) -> np.ndarray:
 
     def compute() -> np.ndarray:
         reader, found = Reader(one), [np.zeros(0, np.int32)]
-        with tqdm.tqdm(
-            total=one.size,
-            desc=f"Counting steps of {one.split.name}",
-            unit=" examples",
-            delay=1,
-            file=sys.stderr,
-        ) as bar:
+        with progress(f"Counting steps of {one.split.name}", one.size) as bar:
             for stored in reader.unprepared(range(one.size)):
                 found += [
                     stage.lengths(numpy_ops, block) for _, block in run_stages(one.stages, stored)

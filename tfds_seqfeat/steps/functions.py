@@ -19,12 +19,16 @@ from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.steps import results
+from tfds_seqfeat.steps import calls, results
+from tfds_seqfeat.steps.fingerprint import Fingerprint
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
 from tfds_seqfeat.steps.step import Context, Stage, Step
 
 T = TypeVar("T")
+
+# On this many of its trial samples a function runs twice, to see whether its results repeat.
+_MAP_TRIALS, _FILTER_TRIALS = 16, results.TRIAL_EXAMPLES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,12 +51,15 @@ class Map(Step):
         random: If True, the function also gets randomness that follows from the seed, the epoch
             and the sample: a NumPy `Generator` in `load_numpy`, and in `load` a seed for
             TensorFlow's stateless ops.
+        concurrent: If True, the threads of `load_numpy` may call the function at the same time.
+            That is faster, and safe if it touches nothing global, such as a library's seed.
     """
 
     fn: Callable[..., Tree]
     _: dataclasses.KW_ONLY
     decode: bool = True
     random: bool = False
+    concurrent: bool = False
 
     def __post_init__(self) -> None:
         _check_callable("Map", self.fn)
@@ -61,21 +68,29 @@ class Map(Step):
         return f"Map({_name(self.fn)}, {self.decode}, {self.random})"
 
     def bind(self, context: Context) -> Stage:
-        before = context.schema
+        before, fingerprint = context.schema, Fingerprint(_MAP_TRIALS)
 
         def observe(xp: Backend, block: Block) -> results.Observed:
-            seen = []
-            self.call(
-                xp,
-                before,
-                block,
-                Draws(xp, block.keys, "trial"),
-                lambda result: seen.append(results.observe(xp, before, block, result)),
-            )
+            seen, draws = [], Draws(xp, block.keys, "trial")
+
+            def note(result: Tree) -> None:
+                seen.append(results.observe(xp, before, block, result))
+                fingerprint.add(
+                    xp, result, lambda: self.call(xp, before, block, draws, lambda x: x)
+                )
+
+            self.call(xp, before, block, draws, note)
             return seen[-1]
 
         after = schema_of(before, context.trial(observe))
-        return _Mapped(self, before, schema=after, random=self.random, calls_function=True)
+        return _Mapped(
+            self,
+            before,
+            schema=after,
+            random=self.random,
+            calls_function=True,
+            fingerprint=fingerprint.digest(),
+        )
 
     def call(
         self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[Tree], T]
@@ -99,7 +114,7 @@ class Map(Step):
                 paths.map_leaves(checked, tuple(result) if type(result) is list else result)
             )
 
-        return xp.call(functools.partial(self.fn, *arguments), check_and_finish)
+        return xp.call(calls.guarded(xp, self.fn, arguments, self.concurrent), check_and_finish)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,9 +127,12 @@ class Filter(Step):
 
     Args:
         fn: Gives one bool for a sample, in which each image leaf is an `sf.Encoded`.
+        concurrent: As in `Map`.
     """
 
     fn: Callable[[Tree], object]
+    _: dataclasses.KW_ONLY
+    concurrent: bool = False
 
     def __post_init__(self) -> None:
         _check_callable("Filter", self.fn)
@@ -123,7 +141,15 @@ class Filter(Step):
         return f"Filter({_name(self.fn)})"
 
     def bind(self, context: Context) -> Stage:
-        return _Filtered(self, schema=context.schema, calls_function=True, drops="sf.Filter")
+        stage = _Filtered(self, schema=context.schema, calls_function=True, drops="sf.Filter")
+        fingerprint = Fingerprint(_FILTER_TRIALS)
+
+        def note(xp: Backend, block: Block) -> None:
+            answer = stage.keeps(xp, block)
+            fingerprint.add(xp, answer, lambda: stage.keeps(xp, block))
+
+        context.trial(note)
+        return dataclasses.replace(stage, fingerprint=fingerprint.digest())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +181,7 @@ class _Filtered(Stage):
             return xp.reshape(flag, [])
 
         example = example_of(xp, self.schema, sample, decode=False)
-        return xp.call(functools.partial(self.step.fn, example), checked)
+        return xp.call(calls.guarded(xp, self.step.fn, [example], self.step.concurrent), checked)
 
 
 def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:

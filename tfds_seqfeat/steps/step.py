@@ -51,22 +51,26 @@ class Stage(abc.ABC):
 
     Attributes:
         schema: The schema after it.
+        name: Describes the step. The pipeline sets it.
         place: What tells its draws from those of every other stage. The pipeline sets it.
         random: Whether it uses its draws.
         random_sizes: Whether samples are bucketed by sizes that its draws decide. If it is random
             but this is False, they are bucketed by `bound`, so batches can be counted ahead.
         calls_function: Whether it runs a user's code. It then gets one sample at a time, and
             nothing after it is known ahead.
+        fingerprint: A digest of that code's trial results, if two trials agreed.
         drops: The name of the step, if it can drop samples.
         shortens: Whether it can leave most of a record's elements behind.
         positional: Whether it goes by positions alone, so that elements can be read after it.
     """
 
     schema: Schema
+    name: str = ""
     place: str = ""
     random: bool = False
     random_sizes: bool = False
     calls_function: bool = False
+    fingerprint: str | None = None
     drops: str = ""
     shortens: bool = False
     positional: bool = False

@@ -34,8 +34,11 @@ class TfRecordFile:
 
     _HEAD = struct.Struct("<8sI")
 
-    def __init__(self, file: FileInstruction, remote: RemoteFile | None = None) -> None:
-        self._open = _opener(file, remote)
+    def __init__(
+        self, file: FileInstruction, remote: RemoteFile | None = None, buffered: bool = True
+    ) -> None:
+        """A buffer spares small records their system calls, but reads past each large one."""
+        self._open = _opener(file, remote, buffered)
         self._offsets = array.array("q", [0])
         self._lock = threading.Lock()
 
@@ -137,8 +140,10 @@ class ParquetFile:
             return file.read_row_group(number, use_threads=False).column(0).to_pylist()
 
 
-def _opener(file: FileInstruction, remote: RemoteFile | None) -> Callable[[], IO[bytes]]:
-    return remote.open if remote else lambda: open(file.filename, "rb")
+def _opener(
+    file: FileInstruction, remote: RemoteFile | None, buffered: bool = True
+) -> Callable[[], IO[bytes]]:
+    return remote.open if remote else lambda: open(file.filename, "rb", -1 if buffered else 0)
 
 
 def _check_count(file: FileInstruction, found: int, cause: str = "") -> None:

@@ -8,11 +8,12 @@ import functools
 import itertools
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.storage import stores
+from tfds_seqfeat.features.tfds_private import FileInstruction
+from tfds_seqfeat.storage import store_errors, stores
 from tfds_seqfeat.storage.downloads import Downloads
 from tfds_seqfeat.storage.record_files import (
     FORMATS,
@@ -28,6 +29,7 @@ from tfds_seqfeat.storage.splits import FILES_AT_ONCE, StoredSplit
 PARQUET_GROUP = 100
 # Only ArrayRecord keeps its files open. All the readers of a process together hold this many.
 _OPEN_FILES = 128
+_SMALL_RECORD_BYTES = 16 << 10
 
 
 class Records:
@@ -44,6 +46,7 @@ class Records:
         # ArrayRecord's library fetches a remote file by itself.
         fetches = split.remote_files and split.file_format != "array_record"
         self._downloads = Downloads() if fetches else None
+        self._versions = [_version(file.filename) for file in split.files]
 
     def read(self, indices: Sequence[int]) -> list[bytes]:
         records = [b""] * len(indices)
@@ -52,12 +55,17 @@ class Records:
 
         def read_file(number: int, group: list[tuple[tuple[int, int], int]]) -> None:
             rows, slots = zip(*((row, slot) for (_, row), slot in group), strict=True)
-            file = self._open(number)
-            with reading(self.split.files[number].filename, self._downloads):
-                if isinstance(file, ParquetFile):
-                    found = file.read(list(rows), self._read_group)
-                else:
-                    found = file.read(list(rows))
+            name = self.split.files[number].filename
+            try:
+                file = self._open(number)
+                with reading(name, self._downloads):
+                    if isinstance(file, ParquetFile):
+                        found = file.read(list(rows), self._read_group)
+                    else:
+                        found = file.read(list(rows))
+            finally:  # Records of equal size would pass every other check.
+                if (now := _version(name)) and self._versions[number] not in (None, now):
+                    raise store_errors.changed(os.fspath(name))
             for slot, record in zip(slots, found, strict=True):
                 records[slot] = record
 
@@ -92,7 +100,12 @@ class Records:
                 )
             return _open_array_record(self, number)
         if number not in self._files:
-            kind = ParquetFile if self.split.file_format == "parquet" else TfRecordFile
+            buffered = self.split.record_bytes < _SMALL_RECORD_BYTES
+            kind: Callable[[FileInstruction, RemoteFile | None], RecordFile] = (
+                ParquetFile
+                if self.split.file_format == "parquet"
+                else functools.partial(TfRecordFile, buffered=buffered)
+            )
             state = self._downloads and self.split.remote_states.get(os.fspath(file.filename))
             remote = RemoteFile(state, self._downloads) if state and self._downloads else None
             with reading(file.filename, self._downloads):
@@ -105,6 +118,15 @@ class Records:
         numbers = np.searchsorted(starts, indices, side="right") - 1
         rows = (indices - starts[numbers]).tolist()
         return [(n, row + files[n].skip) for n, row in zip(numbers.tolist(), rows, strict=True)]
+
+
+def _version(name: str) -> tuple[int, int] | None:
+    """Changes when a local file is written again. A store checks its own files."""
+    if not stores.is_remote(name):
+        with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+            found = os.stat(name)
+            return found.st_size, found.st_mtime_ns
+    return None
 
 
 @functools.lru_cache(_OPEN_FILES)

@@ -8,7 +8,7 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -43,6 +43,7 @@ class StoredSplit:
         id_prefixes: By file name, how the `tfds_id` of its examples starts.
         ordered: Whether its builder disabled shuffling.
         identity: What the dataset says of itself. It stays the same when the dataset is moved.
+        shifts: For each file, what to add to an example's number for its number in the dataset.
     """
 
     name: str
@@ -54,6 +55,7 @@ class StoredSplit:
     id_prefixes: dict[str, str]
     ordered: bool
     identity: str
+    shifts: tuple[int, ...]
 
     @functools.cached_property
     def starts(self) -> np.ndarray:
@@ -72,6 +74,11 @@ class StoredSplit:
     def records_in(self, size: int) -> int:
         """Says how many records take about this many bytes, from one to a few hundred."""
         return min(size // self.record_bytes + 1, _BLOCK_EXAMPLES)
+
+    def numbers_in_dataset(self, examples: np.ndarray) -> np.ndarray:
+        """Gives numbers that do not depend on the slice that was asked for. Draws go by those."""
+        files = self.starts.searchsorted(examples, "right") - 1
+        return examples + np.array(self.shifts, np.int64)[files]
 
     def file_ranges(self, wanted: range) -> list[range]:
         """Divides a run of examples by the files that they lie in."""
@@ -120,8 +127,14 @@ def open_split(
     file_format = getattr(read_config, "file_format", None) or stored
     if file_format not in {stored, *info.alternative_file_formats}:
         raise ValueError(f"{builder.name} is stored as {stored.value}, not {file_format.value}.")
+    every = [
+        x for part in info.splits.values() if part.num_examples for x in part.file_instructions
+    ]
     if file_format != stored:
-        files = [file.replace(filename=tfds_private.in_format(file, file_format)) for file in files]
+        files, every = (
+            [file.replace(filename=tfds_private.in_format(file, file_format)) for file in some]
+            for some in (files, every)
+        )
     if reorder := getattr(read_config, "experimental_interleave_sort_fn", None):
         files = reorder(files)
     on_s3 = any(stores.is_s3(file.filename) for file in files)
@@ -131,11 +144,12 @@ def open_split(
             f"Copy the dataset to a local disk, or build it as tfrecord or parquet."
         )
     total_bytes = sum(part.num_bytes for part in info.splits.values())
+    read = tuple(file for file in files if file.take)
     opened = StoredSplit(
         builder.name,
         info.features,
         info.supervised_keys,
-        tuple(file for file in files if file.take),
+        read,
         file_format.value,
         record_bytes=int(total_bytes) // max(info.splits.total_num_examples, 1) or _BLOCK_BYTES,
         id_prefixes=tfds_private.tfds_id_prefixes(files),
@@ -147,10 +161,30 @@ def open_split(
                 [(os.path.basename(f.filename), f.skip, f.take) for f in files],
             )
         ),
+        shifts=_shifts(read, every),
     )
     if on_s3:  # This fixes the files' versions, so that all worker processes read the same ones.
         opened.fingerprint()
     return opened
+
+
+def _shifts(files: Sequence[FileInstruction], every: Sequence[FileInstruction]) -> tuple[int, ...]:
+    """`every` has the files of all splits, through which the dataset's examples are numbered.
+
+    Rows that a split such as "train+train" reads again get new numbers, and so new draws.
+    """
+    *numbers, total = itertools.accumulate((file.take for file in every), initial=0)
+    firsts = {file.filename: number for file, number in zip(every, numbers, strict=True)}
+    taken: dict[int, list[range]] = {}
+    shifts, start = [], 0
+    for file in files:
+        first, rows = firsts[file.filename], range(file.skip, file.skip + file.take)
+        while any(x.start < rows.stop and rows.start < x.stop for x in taken.get(first, ())):
+            first += total
+        taken.setdefault(first, []).append(rows)
+        shifts.append(first + file.skip - start)
+        start += file.take
+    return tuple(shifts)
 
 
 def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:

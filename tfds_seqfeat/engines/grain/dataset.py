@@ -2,205 +2,190 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import os
 import random
-from collections.abc import Callable, Generator, Sequence
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.engines.grain import engine, pytorch
+from tfds_seqfeat.engines.grain import pytorch
 from tfds_seqfeat.engines.grain.element_spec import element_spec
 from tfds_seqfeat.engines.grain.epochs import EpochCounter, Ticket
-from tfds_seqfeat.engines.grain.resumable import ResumableDataset, ResumableIterator
+from tfds_seqfeat.engines.grain.iterator import BatchIterator
+from tfds_seqfeat.engines.grain.resumable import ResumableDataset
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
-from tfds_seqfeat.pipeline.pipeline import Pipeline
-from tfds_seqfeat.pipeline.ranks import check_sharded, torch_ranks
+from tfds_seqfeat.pipeline import jobs
+from tfds_seqfeat.pipeline.lengths import Counting
+from tfds_seqfeat.pipeline.plan import Engine, Plan
+from tfds_seqfeat.pipeline.planning import Draft
 
-_MOST_THREADS = 8
 
+class PlannedDataset(ResumableDataset):
+    """A dataset whose plan is made as soon as its shard is known. Subclasses pick the epochs."""
 
-class NumpyDataset(ResumableDataset):
-    """Each iteration that yields a batch uses up its epochs, and the next one starts after them.
-
-    The worker processes of PyTorch and Grain share an iteration, and agree on its epochs.
-    """
-
-    def __init__(self, pipeline: Pipeline, threads: int | None) -> None:
+    def __init__(self, draft: Draft, threads: int | None, counting: Counting) -> None:
         super().__init__()
-        self._pipeline, self._threads = pipeline, threads
-        seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
-        self._epochs = EpochCounter(seed, pipeline.first_epoch)
+        self.draft, self.threads, self._counting = draft, threads, counting
+        shard = draft.options.shard
+        self._plan = None if shard == "auto" else draft.plan(Engine.NUMPY, shard, counting)
         self._loader: Loader | None = None
-        self._process, self._iterations = os.getpid(), 0
+        self._loaded_in = os.getpid()
         self._grain_share: tuple[int, int] | None = None
-        # A spawned worker has no process group, so it learns the size of its parent's from this.
-        self._ranks_when_pickled = 1
-        # A dataset that a user's `__iter__` makes has no copies in the other workers.
-        self._made_in_loader = pytorch.Callers().in_loader
+        # A spawned worker has no process group, so it learns its parent's job from this.
+        self._job_when_pickled = jobs.Job()
         pytorch.declare_iterable()
 
-    def set_epoch(self, epoch: int) -> None:
-        """Has the next iteration start with this epoch, also in persistent workers."""
-        self._epochs.set(whole_number("epoch", epoch, 0))
+    @property
+    def plan(self) -> Plan:
+        """The first use settles `shard="auto"`. Each use checks the shard against the job."""
+        job, shard = self._job, self.draft.options.shard
+        jobs.check_sharded(shard, job)
+        if self._plan is None:
+            self._plan = self.draft.plan(Engine.NUMPY, job.shard(), self._counting)
+        elif shard == "auto" and job.size > 1 and self._plan.shard != (job.rank, job.size):
+            raise ValueError(
+                f'shard="auto" was settled as {self._plan.shard} before the job of {job.size} '
+                f"processes started. Ask for len() and batches only once it has, as in Lightning's "
+                f"train_dataloader hook."
+            )
+        return self._plan
+
+    @property
+    def loader(self) -> Loader:
+        plan = self.plan
+        if self._loader is None or self._loaded_in != os.getpid():
+            # Open files and locks do not survive a fork.
+            self._loader, self._loaded_in = Loader(plan), os.getpid()
+        return self._loader
+
+    @property
+    def gives_batches(self) -> bool:
+        return self.draft.batching is not None
 
     def set_slice(self, part: slice, sequential_slice: bool = False) -> None:
         """Grain's `mp_prefetch` calls this in each of its workers."""
         self._grain_share = (part.start or 0, part.step or 1)
 
     def __len__(self) -> int:
-        pipeline = self._pipeline
-        if pipeline.epochs is None or pipeline.length.batches is None:
-            raise TypeError(
-                "The number of batches is not known ahead. That is so with epochs=None, a filter "
-                "or packing, and with buckets after a function or random sizes, or on large data."
-            )
-        return pipeline.length.batches * pipeline.epochs
-
-    def __iter__(self) -> _Iterator:
-        check_sharded(self._pipeline.sharded, self._ranks)
-        callers = pytorch.Callers()
-        checks: list[Callable[[], None]] = [callers.check_not_resumed_by_count]
-        if self._pipeline.plan:
-            callers.check_not_batched_again(self)
-        if self._process != os.getpid():  # Open files and locks do not survive a fork.
-            self._loader, self._process, self._iterations = None, os.getpid(), 0
-        self._loader = self._loader or Loader(self._pipeline)
-        self._iterations += 1
-        share, uses_up = (0, 1), True
-        if worker := pytorch.current_worker():
-            name = f"{worker.seed - worker.id} {self._iterations}"
-            ticket, joined = self._epochs.join(name, worker.id, worker.num_workers)
-            if pytorch.feeds(self, worker.dataset):
-                share = (worker.id, worker.num_workers)
-            elif joined > 1 or (worker.num_workers > 1 and self._is_made_alike(callers)):
-                checks.append(functools.partial(callers.check_shared_out, worker))
-        elif self._grain_share:
-            share, uses_up = self._grain_share, False
-            ticket, is_last = self._epochs.join_as_pickled(*share)
-            if is_last:
-                self._epochs.use_up(ticket, State.first(self._pipeline, 0, ticket.epoch).end)
-        else:
-            ticket = self._epochs.peek()
-        threads = self._threads
-        if threads is None:
-            threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
-        state = State.first(self._pipeline, ticket.seed, ticket.epoch)
-        own_ticket = ticket if uses_up else None
-        return _Iterator(self._loader, state, threads, share, self._epochs, own_ticket, checks)
+        plan = self.plan
+        if plan.batches is None:
+            raise TypeError(f"The number of batches is not known ahead: {plan.length.why_unknown}.")
+        return plan.batches
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_loader": None, "_ranks_when_pickled": self._ranks}
+        pytorch.check_not_prepared(self._job)
+        return {**vars(self), "_loader": None, "_job_when_pickled": self._job}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         pytorch.declare_iterable()
 
     def __str__(self) -> str:
-        return f"load_numpy({', '.join(one.split.name for one in self._pipeline.inputs)})"
+        return f"load_numpy({', '.join(one.split.name for one in self.draft.inputs)})"
 
     @property
     def _element_spec(self) -> Tree:
         """Grain's `get_element_spec` reads this."""
-        return element_spec(self._pipeline)
+        return element_spec(self.plan)
 
     @property
-    def _ranks(self) -> int:
-        return max(torch_ranks(), self._ranks_when_pickled)
+    def _job(self) -> jobs.Job:
+        job, earlier = jobs.current(), self._job_when_pickled
+        knows_its_place = job.size > 1 and job.rank is not None
+        return job if knows_its_place or earlier.size == 1 else earlier
 
-    def _is_made_alike(self, callers: pytorch.Callers) -> bool:
-        """Says whether each worker makes a dataset of its own that has these very examples."""
-        pipeline = self._pipeline
-        is_independent = pipeline.epochs is None and pipeline.shuffle and pipeline.seed is None
-        return self._made_in_loader and not (
-            pipeline.sharded or is_independent or callers.know_their_worker
+
+class NumpyDataset(PlannedDataset):
+    """Each iteration that yields a batch uses up its epochs, and the next one starts after them.
+
+    The worker processes of PyTorch and Grain share an iteration, and agree on its epochs.
+    """
+
+    def __init__(self, draft: Draft, threads: int | None) -> None:
+        super().__init__(draft, threads, Counting.WHERE_CHEAP)
+        options = draft.options
+        seed = random.getrandbits(62) if options.seed is None else options.seed
+        self._epochs = EpochCounter(seed, options.first_epoch)
+        self._made_in, self._passes_as_worker = os.getpid(), 0
+        self._added_to_epochs = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next iteration start with this epoch, also in persistent workers.
+
+        Trainers number their passes from 0. So if 0 comes before the first batch, this and all
+        later calls count from `first_epoch`.
+        """
+        pytorch.check_not_prepared(self._job)
+        epoch, first = whole_number("epoch", epoch, 0), self.draft.options.first_epoch
+        if epoch == 0 and self._epochs.peek()[1:] == (first, 0):
+            self._added_to_epochs = first
+        self._epochs.set(epoch + self._added_to_epochs)
+
+    def __iter__(self) -> _CountingIterator:
+        pytorch.check_not_prepared(self._job)
+        loader, worker = self.loader, pytorch.current_worker()
+        share, uses_up = (0, 1), True
+        if worker and pytorch.feeds(self, worker.dataset):
+            share = (worker.id, worker.num_workers)
+            self._passes_as_worker += 1
+            ticket = self._epochs.join_loader(
+                worker.seed - worker.id, self._passes_as_worker, *share
+            )
+        elif self._grain_share:
+            share, uses_up = self._grain_share, False
+            ticket, is_last = self._epochs.join_as_pickled(*share)
+            if is_last:
+                self._epochs.use_up(ticket, ticket.epoch + loader.plan.epochs_an_iteration)
+        else:
+            if worker:
+                pytorch.check_not_wrapped(worker, self._is_workers_own)
+                self._epochs.check_shared()
+            ticket = self._epochs.peek()
+        state = State.first(loader.plan, ticket.seed, ticket.epoch)
+        return _CountingIterator(self, state, share, self._epochs, ticket if uses_up else None)
+
+    @property
+    def _is_workers_own(self) -> bool:
+        """Whether this process made the dataset, with a shard or as a stream unlike any other."""
+        options = self.draft.options
+        is_independent = options.epochs is None and options.shuffle and options.seed is None
+        return self._made_in == os.getpid() and bool(
+            isinstance(options.shard, tuple) or is_independent
         )
 
 
-class _Iterator(ResumableIterator):
+class _CountingIterator(BatchIterator):
+    """With its first batch it uses up the epochs of its `ticket`, if it has one."""
+
     def __init__(
         self,
-        loader: Loader,
+        dataset: NumpyDataset,
         state: State,
-        threads: int,
         share: tuple[int, int],
         epochs: EpochCounter,
         ticket: Ticket | None,
-        checks: Sequence[Callable[[], None]],
     ) -> None:
-        """`ticket` is given if the first batch is to use the iteration's epochs up.
-
-        `checks` run before the first batch, when a `DataLoader` has all its iterators in place.
-        """
-        super().__init__()
-        self._loader, self._state, self._threads, self._share = loader, state, threads, share
-        self._epochs, self._ticket, self._checks = epochs, ticket, checks
-        self._batches: Generator[tuple[Tree, State], None, None] | None = None
-
-    def __next__(self) -> Tree:
-        self._assert_not_closed()
-        if self._batches is None:
-            for check in self._checks:
-                check()
-            self._checks = ()
-            if any(one.split.remote_files for one in self._loader.pipeline.inputs):
-                self.get_state()  # Its first call reads records, which an outage would prevent.
-            self._batches = engine.batches(self._loader, self._state, self._threads, self._share)
-        try:
-            batch, self._state = next(self._batches)
-        except StopIteration:
-            raise
-        except BaseException:
-            self._stop()  # Going on then meets the error again, and skips nothing.
-            raise
-        if self._ticket:
-            self._epochs.use_up(self._ticket, self._state.end)
-            self._ticket = None
-        return batch
+        super().__init__(dataset, dataset.loader, state, dataset.threads, share)
+        self._epochs, self._ticket = epochs, ticket
+        self._is_out_of_reach = pytorch.needs_state()
 
     def get_state(self) -> dict[str, Tree]:
-        return {**self._state.to_json(), "pipeline": self._identity, "share": self._sample_share}
+        self._is_out_of_reach = False
+        return super().get_state()
 
     def set_state(self, state: dict[str, Tree]) -> None:
-        if state.get("pipeline") != self._identity:
-            raise ValueError(
-                "This state is not of this pipeline. Give load_numpy the data, split, shard, "
-                "shuffle, steps and batching that the state was taken with."
-            )
-        if state["batches"] and state["share"] != self._sample_share:
-            raise ValueError(
-                f"This state is of worker process {state['share'][0]} of {state['share'][1]}, "
-                f"which had its own samples. Resume with as many worker processes."
-            )
-        self._stop()
-        self._state, self._ticket = State.from_json(state), None
-        self._epochs.set(self._state.end, self._state.seed)
+        super().set_state(state)
+        self._ticket, self._is_out_of_reach = None, False
+        restored = self._state
+        # A state from a longer run may lie past this one's end.
+        self._epochs.set(max(restored.end(self._loader.plan), restored.epoch + 1), restored.seed)
 
-    def close(self) -> None:
-        self._stop()
-        super().close()
+    def _start(self) -> None:
+        if self._is_out_of_reach:
+            raise pytorch.no_state_error()
+        super()._start()
 
-    def __str__(self) -> str:
-        return "load_numpy"
-
-    @property
-    def _sample_share(self) -> list[int]:
-        return list(self._share) if self._loader.pipeline.sorts_by_function else [0, 1]
-
-    @functools.cached_property
-    def _identity(self) -> str:
-        """Two datasets can say the same of themselves, so their first records count too."""
-        pipeline = self._loader.pipeline
-        digest = hashlib.sha256(pipeline.identity.encode())
-        for reader in self._loader.readers:
-            first = reader.input.examples_of(pipeline.samples_of(reader.input))[:1]
-            # With an index, the same positions stand for other samples.
-            digest.update(b"".join([*reader.records.read(first), bytes(bool(reader.input.index))]))
-        return digest.hexdigest()[:16]
-
-    def _stop(self) -> None:
-        if self._batches is not None:
-            self._batches.close()
-        self._batches = None
+    def _before_delivery(self) -> None:
+        if self._ticket:
+            self._epochs.use_up(self._ticket, self._state.end(self._loader.plan))
+            self._ticket = None

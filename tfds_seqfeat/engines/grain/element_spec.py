@@ -20,44 +20,45 @@ from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
-from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline import assembly
+from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
 
 
-def element_spec(pipeline: Pipeline) -> Tree:
+def element_spec(plan: Plan) -> Tree:
     """Gives the structure of an element, with None for each axis whose length can vary."""
-    plan, fields = pipeline.plan, pipeline.schema.fields
-    if isinstance(plan, BatchPlan):
-        return _of_batches(pipeline, plan)
-    if isinstance(plan, PackPlan):
-        return _of_packed_rows(pipeline, plan)
-    if pipeline.last_function or any(field.opaque for field in fields):
-        return _of_first_examples(pipeline)
-    return pipeline.deliver(pipeline.schema.nest([_of_field(x, x.dims) for x in fields]))
+    batching, fields = plan.batching, plan.schema.fields
+    if isinstance(batching, BatchPlan):
+        return _of_batches(plan, batching)
+    if isinstance(batching, PackPlan):
+        return _of_packed_rows(plan, batching)
+    if plan.last_function or any(field.opaque for field in fields):
+        return _of_first_examples(plan)
+    return assembly.deliver(plan, plan.schema.nest([_of_field(x, x.dims) for x in fields]))
 
 
-def _of_batches(pipeline: Pipeline, plan: BatchPlan) -> Tree:
-    buckets = range(len(plan.rows))
-    all_full = pipeline.epochs is None or pipeline.length.all_full
-    same_rows = all_full or plan.options.static_shapes or plan.options.remainder != "keep"
-    rows = _common(plan.rows.tolist()) if same_rows else None
-    by_field = zip(*(plan.sizings(numpy_ops, bucket) for bucket in buckets), strict=True)
+def _of_batches(plan: Plan, batching: BatchPlan) -> Tree:
+    buckets = range(len(batching.rows))
+    all_full = plan.epochs is None or plan.length.all_full
+    same_rows = all_full or batching.options.static_shapes or batching.options.remainder != "keep"
+    rows = _common(batching.rows.tolist()) if same_rows else None
+    by_field = zip(*(batching.sizings(numpy_ops, bucket) for bucket in buckets), strict=True)
     leaves = []
-    for field, sizings in zip(plan.fields, by_field, strict=True):
+    for field, sizings in zip(batching.fields, by_field, strict=True):
         dims = [
             _common(sizing.fixed.get(axis, dim) for sizing in sizings)
             for axis, dim in enumerate(field.dims)
         ]
         leaves.append(_of_field(field, (rows, *dims)))
-    return pipeline.assembled(leaves, ShapeDtypeStruct((rows,), np.dtype(bool)))
+    return assembly.of_leaves(plan, leaves, ShapeDtypeStruct((rows,), np.dtype(bool)))
 
 
-def _of_packed_rows(pipeline: Pipeline, plan: PackPlan) -> Tree:
-    rows = pipeline.batch_size if pipeline.epochs is None else None
-    leaves = [_of_field(field, (rows, *field.dims)) for field in map(in_rows, plan.fields)]
-    field, side = plan.fields[plan.index], plan.options.patch_size
-    slots = (rows, plan.options.tokens)
-    leaves[plan.index] = Patches(
+def _of_packed_rows(plan: Plan, batching: PackPlan) -> Tree:
+    rows = plan.batch_size if plan.epochs is None else None
+    leaves = [_of_field(field, (rows, *field.dims)) for field in map(in_rows, batching.fields)]
+    field, side = batching.fields[batching.index], batching.options.patch_size
+    slots = (rows, batching.options.tokens)
+    leaves[batching.index] = Patches(
         values=ShapeDtypeStruct((*slots, side, side, field.shape[-1]), field.dtype),
         positions=_integers((*slots, 2)),
         image_ids=_integers(slots),
@@ -65,7 +66,7 @@ def _of_packed_rows(pipeline: Pipeline, plan: PackPlan) -> Tree:
         lengths=(_integers((rows,)), *(_integers(slots) for _ in field.levels)),
         sizes=_integers((*slots, 2)),
     )
-    return pipeline.deliver(pipeline.schema.nest(leaves))
+    return assembly.deliver(plan, plan.schema.nest(leaves))
 
 
 def _of_field(field: FieldSpec, shape: Shape) -> Tree:
@@ -79,10 +80,10 @@ def _of_field(field: FieldSpec, shape: Shape) -> Tree:
     return Padded(values, tuple(_integers(shape[:axis]) for axis in axes), sizes)
 
 
-def _of_first_examples(pipeline: Pipeline) -> Tree:
+def _of_first_examples(plan: Plan) -> Tree:
     """Only running a user's code shows what it delivers. This uses up no epoch."""
-    state = State.first(pipeline, pipeline.seed or 0, pipeline.first_epoch)
-    examples = itertools.islice(engine.batches(Loader(pipeline), state), TRIAL_EXAMPLES)
+    state = State.first(plan, plan.seed or 0, plan.first_epoch)
+    examples = itertools.islice(engine.batches(Loader(plan), state), TRIAL_EXAMPLES)
     specs = [paths.map_leaves(_of_leaf, example) for example, _ in examples]
     if not specs:
         raise ValueError(

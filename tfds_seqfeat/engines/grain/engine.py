@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable, Generator
@@ -13,27 +14,27 @@ import tree
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.engines.grain.samples import Loader
-from tfds_seqfeat.engines.grain.schedule import Group, State, schedule
+from tfds_seqfeat.engines.grain.schedule import Group, State, leap, schedule
 from tfds_seqfeat.engines.grain.stream import Workers
+from tfds_seqfeat.pipeline.plan import WorkerSharing
 
 # Batches are built ahead up to this many bytes, but always two.
 _AHEAD_BYTES = 1 << 30
 
 
 def batches(
-    loader: Loader, state: State, threads: int = 0, share: tuple[int, int] = (0, 1)
+    loader: Loader, state: State, threads: int = 0, share: tuple[int, int] = (0, 1), skip: int = 0
 ) -> Generator[tuple[Tree, State], None, None]:
     """Yields the rest of an iteration: each batch, with the state after it.
 
     Args:
-        loader: Reads the pipeline's samples.
+        loader: Reads the plan's samples.
         state: Where to start.
         threads: How many threads work ahead. With 0, the caller's does everything.
         share: This process's index among those that share the iteration, and their count.
+        skip: How many of the iteration's first batches to leave out, where processes take turns.
     """
-    # Processes take turns at one sequence of batches. But a function may give another size in each
-    # of them, so where batches depend on one, they split the samples instead.
-    splits_samples = loader.pipeline.sorts_by_function
+    splits_samples = loader.plan.worker_sharing is WorkerSharing.SPLIT_SAMPLES
     turn, sharers = (0, 1) if splits_samples else share
     # Builders wait for the planner, which waits for preparers, so each has threads of its own.
     planner, preparers, builders = pools = [
@@ -43,14 +44,17 @@ def batches(
         preparers if threads else None,
         threads,
         share if splits_samples else (0, 1),
+        sharers == 1 and skip <= state.batches,
         threading.Event(),
     )
     planned = (
-        item for item in schedule(loader, workers, state) if (item[1].batches - 1) % sharers == turn
+        (group, after)
+        for group, after in schedule(loader, workers, leap(loader.plan, state, skip))
+        if after.batches > skip and (after.batches - 1) % sharers == turn
     )
 
-    def build(plan: Callable[[], tuple[Group, State] | None]) -> tuple[Tree, State] | None:
-        item = plan()
+    def build(next_group: Callable[[], tuple[Group, State] | None]) -> tuple[Tree, State] | None:
+        item = next_group()
         return item and (loader.build(state.seed, *item[0]), item[1])
 
     if not threads:
@@ -59,7 +63,7 @@ def batches(
     ahead: collections.deque[Future[tuple[Tree, State] | None]] = collections.deque()
     depth, largest = 2, 1
     # An iterator may be closed as Python exits, when the pools' threads and modules are gone.
-    is_exiting = sys.is_finalizing
+    is_exiting, process_id, started_in = sys.is_finalizing, os.getpid, os.getpid()
     try:
         while True:
             while len(ahead) < depth:
@@ -73,6 +77,7 @@ def batches(
             depth = min(max(_AHEAD_BYTES // largest, 2), threads + 2)
             yield result
     finally:
-        workers.stop.set()
-        for pool in pools:
-            pool.shutdown(wait=False, cancel_futures=not is_exiting())
+        if process_id() == started_in:  # A forked child has the locks, but not their threads.
+            workers.stop.set()
+            for pool in pools:
+                pool.shutdown(wait=False, cancel_futures=not is_exiting())

@@ -13,7 +13,7 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline.plan import Plan, Shuffling
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
@@ -21,9 +21,9 @@ from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 _MOST_LISTED = 1 << 18
 
 
-def parquet_groups_at_once(pipeline: Pipeline, one: Input) -> int:
+def parquet_groups_at_once(plan: Plan, one: Input) -> int:
     """Says how many Parquet row groups a shuffle mixes at a time. Those stay in memory."""
-    budget = SHUFFLE_BYTES // len(pipeline.inputs)
+    budget = SHUFFLE_BYTES // len(plan.inputs)
     return max(budget // (PARQUET_GROUP * one.split.record_bytes), 1)
 
 
@@ -33,21 +33,24 @@ class Order:
     With an index those are the numbers of samples, and otherwise of examples.
     """
 
-    def __init__(self, pipeline: Pipeline, one: Input, seed: int) -> None:
-        self._pipeline, self._input, self._seed = pipeline, one, seed
-        samples = pipeline.samples_of(one)
+    def __init__(self, plan: Plan, one: Input, seed: int) -> None:
+        self._plan, self._input, self._seed = plan, one, seed
+        samples = plan.route(one).samples
         self._numbers = samples if one.index else one.examples_of(samples)
-        self._anywhere = bool(one.index) or one.split.file_format == "array_record"
+        self._shuffling = plan.route(one).shuffling
+        # A pool takes its examples from wherever their format lets a reader jump.
+        jumps = one.split.file_format == "array_record"
+        self._anywhere = jumps or self._shuffling is Shuffling.UNIFORM
         self.size = len(self._numbers)
         self._rounds = functools.lru_cache(2)(self._choose_rounds)
         self._round = functools.lru_cache(2)(self._shuffle_round)
 
     def numbers(self, epoch: int, positions: range) -> Sequence[int]:
-        pipeline = self._pipeline
-        if not pipeline.shuffle:
+        plan = self._plan
+        if self._shuffling is Shuffling.NONE:
             return self._unshuffled[positions.start : positions.stop : positions.step]
-        purpose = ("order", self._input.number, pipeline.shard)
-        seed = int(draws.derive(numpy_ops, self._seed, epoch * pipeline.reshuffle, *purpose)[0])
+        purpose = ("order", self._input.number, plan.shard)
+        seed = int(draws.derive(numpy_ops, self._seed, epoch * plan.reshuffle, *purpose)[0])
         if self._anywhere and self.size > _MOST_LISTED:
             from grain.experimental import index_shuffle
 
@@ -72,7 +75,7 @@ class Order:
         runs, at_once = split.file_ranges(self._numbers), FILES_AT_ONCE
         if split.file_format == "parquet":
             runs = [group for run in runs for group in self._row_groups(run)]
-            at_once = parquet_groups_at_once(self._pipeline, self._input)
+            at_once = parquet_groups_at_once(self._plan, self._input)
         runs = [runs[i] for i in np.random.default_rng(seed).permutation(len(runs))]
         count = -(-len(runs) // at_once)
         rounds = [runs[i::count] for i in range(count)]
@@ -93,7 +96,7 @@ class Order:
     @functools.cached_property
     def _unshuffled(self) -> Sequence[int]:
         """File order or, if `read_config` asks for it, the order of tf.data's `interleave`."""
-        config = self._pipeline.read_config
+        config = self._plan.read_config
         cycle = config and config.interleave_cycle_length
         if not config or not isinstance(cycle, int) or cycle <= 1 or self._input.windows:
             return self._numbers

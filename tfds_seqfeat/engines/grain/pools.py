@@ -12,7 +12,7 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.engines.grain.order import Order
 from tfds_seqfeat.engines.grain.samples import Sample
-from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.pipeline.reader import Reader
 
 # A sample's position is its pool's number times this, plus its rank in the pool. A rank follows
@@ -21,7 +21,7 @@ _RANKS = 2**63
 
 
 def pooled_samples(
-    pipeline: Pipeline,
+    plan: Plan,
     reader: Reader,
     order: Order,
     mine: range,
@@ -31,7 +31,7 @@ def pooled_samples(
     """Yields the rest of an epoch, each sample with the block that holds its whole example.
 
     Args:
-        pipeline: The pipeline.
+        plan: The plan.
         reader: The source's reader.
         order: The order of the source's examples.
         mine: The positions in that order that this process reads.
@@ -58,22 +58,22 @@ def pooled_samples(
         following = threads.submit(read, number + 1) if threads and number + 1 < count else None
         if block is not None:
             name = functools.partial(Sample, one.number, epoch)
-            for rank, row, nth in _in_order(pipeline, reader, seed, epoch, examples, block):
+            for rank, row, nth in _in_order(plan, reader, seed, epoch, examples, block):
                 if number * _RANKS + rank >= position:
                     yield name(number * _RANKS + rank, int(examples[row]), nth, block, row)
 
 
 def _in_order(
-    pipeline: Pipeline, reader: Reader, seed: int, epoch: int, examples: np.ndarray, block: Block
+    plan: Plan, reader: Reader, seed: int, epoch: int, examples: np.ndarray, block: Block
 ) -> Sequence[tuple[int, int, int]]:
     """Gives the rank, the row and the number in its example of each of the shard's samples."""
-    one, wanted = reader.input, pipeline.samples_of(reader.input)
+    one, wanted = reader.input, plan.route(reader.input).samples
     assert one.windows
     rows, nths = one.windows.stage.every_sample(numpy_ops, block)
     numbers = one.windows.numbers(numpy_ops, examples[rows], nths)
     inside = (numbers >= wanted.start) & (numbers < wanted.stop)
     rows, nths = rows[inside], nths[inside]
     ranks = numpy_ops.int64(rows) << 31 | nths
-    if pipeline.shuffle:
-        ranks = pipeline.ranks(numpy_ops, one, seed, epoch, examples[rows], nths)
+    if plan.shuffle:
+        ranks = plan.ranks(numpy_ops, one, seed, epoch, examples[rows], nths)
     return sorted(zip(ranks.tolist(), rows.tolist(), nths.tolist(), strict=True))

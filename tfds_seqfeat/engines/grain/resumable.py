@@ -1,28 +1,45 @@
-"""Keeps a dataset's state within a PyTorch loader's reach, through transformations and chains.
+"""Keeps what our datasets offer to PyTorch through Grain's transformations, and through chains.
 
-torchdata's `StatefulDataLoader` asks the outermost iterator for `state_dict`, and Grain's iterators
-know that only as `get_state`. So the result of a transformation gets one more stage, with both.
+That is `to_torch`, `len`, `set_epoch`, and a state under the name that `StatefulDataLoader` asks
+the outermost iterator for. So the result of a transformation gets one more stage, which has them.
 """
 
 from __future__ import annotations
 
+import abc
+import enum
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import grain
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.engines.grain import pytorch
+from tfds_seqfeat.engines.grain import callers, keras_shapes, pytorch
+
+if TYPE_CHECKING:
+    from tfds_seqfeat.engines.grain.torch_loader import TorchLoader
 
 
-def _resumable(transformation: Callable[..., object]) -> Callable[..., object]:
+class Effect(enum.IntEnum):
+    """The most that some stages do to the sequence of batches."""
+
+    ONE_BY_ONE = enum.auto()  # Each result follows from one batch alone.
+    ONE_BY_ONE_WITH_STATE = enum.auto()
+    CHAINED = enum.auto()  # Their number is kept, but their order depends on the workers.
+    ANYTHING = enum.auto()
+
+
+def _resumable(transformation: Callable[..., object], effect: Effect) -> Callable[..., object]:
     @functools.wraps(transformation)
     def apply(self: ResumableDataset, /, *args: object, **kwargs: object) -> object:
         # Grain derives seeds from a stage's depth, so the extra stage stays outermost.
         inner = self.parents[0] if isinstance(self, _Transformed) else self
+        if self.seen_by_keras and callers.nearest(0) == keras_shapes.ADAPTER:
+            inner = grain.IterDataset.map(inner, self.seen_by_keras.check)
         result = transformation(inner, *args, **kwargs)
         if isinstance(result, grain.IterDataset) and not isinstance(result, ResumableDataset):
-            return _Transformed(result)
+            return _Transformed(result, max(self.effect, effect))
         return result
 
     return apply
@@ -31,15 +48,55 @@ def _resumable(transformation: Callable[..., object]) -> Callable[..., object]:
 class ResumableDataset(grain.IterDataset):
     """A Grain dataset that PyTorch's loaders can iterate and resume, as they can its results."""
 
-    apply = _resumable(grain.IterDataset.apply)
-    batch = _resumable(grain.IterDataset.batch)
-    filter = _resumable(grain.IterDataset.filter)
-    map = _resumable(grain.IterDataset.map)
-    map_with_index = _resumable(grain.IterDataset.map_with_index)
-    mp_prefetch = _resumable(grain.IterDataset.mp_prefetch)
-    pipe = _resumable(grain.IterDataset.pipe)
-    random_map = _resumable(grain.IterDataset.random_map)
-    seed = _resumable(grain.IterDataset.seed)
+    effect = Effect.ONE_BY_ONE
+    seen_by_keras: keras_shapes.SeenShapes | None = None
+
+    apply = _resumable(grain.IterDataset.apply, Effect.ANYTHING)
+    batch = _resumable(grain.IterDataset.batch, Effect.ANYTHING)
+    filter = _resumable(grain.IterDataset.filter, Effect.ANYTHING)
+    map = _resumable(grain.IterDataset.map, Effect.ONE_BY_ONE)
+    map_with_index = _resumable(grain.IterDataset.map_with_index, Effect.ONE_BY_ONE_WITH_STATE)
+    mp_prefetch = _resumable(grain.IterDataset.mp_prefetch, Effect.ANYTHING)
+    pipe = _resumable(grain.IterDataset.pipe, Effect.ANYTHING)
+    random_map = _resumable(grain.IterDataset.random_map, Effect.ONE_BY_ONE_WITH_STATE)
+    seed = _resumable(grain.IterDataset.seed, Effect.ONE_BY_ONE)
+
+    def to_torch(
+        self,
+        num_workers: int = 0,
+        *,
+        pin_memory: bool = False,
+        uneven: bool = False,
+        lookahead: int | None = None,
+        **options: object,
+    ) -> TorchLoader:
+        """Gives the loader for PyTorch: for a plain loop, Accelerate, Lightning and the `Trainer`.
+
+        It yields the batches as tensors, and text as it is. It is no `DataLoader`, so no trainer
+        shards or batches it again.
+
+        Args:
+            num_workers: The worker processes. With 0, the dataset's own threads do the work.
+            pin_memory: As in `DataLoader`.
+            uneven: Allows ranks to have unequal or unknown numbers of batches, as evaluation can.
+                In training that hangs the job.
+            lookahead: How many batches the trainer holds, but has not trained on, when it saves
+                the loader's state. Lightning holds 1 where the loader has no `len`.
+            **options: `DataLoader`'s `persistent_workers`, `prefetch_factor`, `timeout`,
+                `worker_init_fn` and `multiprocessing_context`.
+        """
+        from tfds_seqfeat.engines.grain.torch_loader import TorchLoader
+
+        return TorchLoader(self, num_workers, pin_memory, uneven, lookahead, options)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next iteration of each dataset that this one is made of start with this epoch."""
+        for source in sources_of(self):
+            source.set_epoch(epoch)
+
+    @property
+    def gives_batches(self) -> bool:
+        return any(source.gives_batches for source in sources_of(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -56,8 +113,35 @@ class ResumableDataset(grain.IterDataset):
         return True
 
 
+def sources_of(dataset: grain.IterDataset) -> Iterator[ResumableDataset]:
+    """Yields the datasets of `load_numpy` that Grain's stages lead back to."""
+    if isinstance(dataset, ResumableDataset) and not dataset.parents:
+        yield dataset
+    for parent in dataset.parents:
+        yield from sources_of(parent)
+
+
 class ResumableIterator(grain.DatasetIterator):
-    """Has the names that `StatefulDataLoader` calls, in each of its workers."""
+    """Has the names that `StatefulDataLoader` calls, and looks at who takes its first batch."""
+
+    def __init__(
+        self, dataset: ResumableDataset, parents: Sequence[grain.DatasetIterator] = ()
+    ) -> None:
+        super().__init__(parents)
+        self._dataset, self._has_begun = dataset, False
+        self._seen_by_keras: keras_shapes.SeenShapes | None = None
+
+    def __next__(self) -> Tree:
+        if not self._has_begun:
+            return self._first(consumer=callers.nearest(0))
+        if self._seen_by_keras is None:
+            return self._next()
+        batch = self._next()
+        self._seen_by_keras.note(batch)
+        return batch
+
+    @abc.abstractmethod
+    def _next(self) -> Tree: ...
 
     def state_dict(self) -> dict[str, Tree]:
         return self.get_state()
@@ -65,12 +149,32 @@ class ResumableIterator(grain.DatasetIterator):
     def load_state_dict(self, state: dict[str, Tree]) -> None:
         self.set_state(state)
 
+    def _first(self, consumer: str) -> Tree:
+        self._has_begun = True
+        if keras_shapes.is_fixing_shapes(consumer):
+            self._seen_by_keras = self._dataset.seen_by_keras = keras_shapes.SeenShapes()
+        if consumer.startswith(pytorch.DATA) and self._dataset.gives_batches:
+            return pytorch.marked_as_batch(self._next())
+        return ResumableIterator.__next__(self)
+
 
 class _Transformed(ResumableDataset):
     """Gives the elements of its parent."""
 
+    def __init__(self, parent: grain.IterDataset, effect: Effect) -> None:
+        super().__init__(parent)
+        self.effect = effect
+
     def __iter__(self) -> _TransformedIterator:
-        return _TransformedIterator(iter(self.parents[0]))
+        return _TransformedIterator(self, [iter(self.parents[0])])
+
+    def __len__(self) -> int:
+        if self.effect is Effect.ANYTHING:
+            raise TypeError("After Grain's stages other than map, the length is not known.")
+        source = self.parents[0]
+        while not isinstance(source, ResumableDataset):  # Grain's own stages have no length.
+            source = source.parents[0]
+        return len(source)
 
     def __str__(self) -> str:
         return str(self.parents[0])
@@ -81,7 +185,7 @@ class _Transformed(ResumableDataset):
 
 
 class _TransformedIterator(ResumableIterator):
-    def __next__(self) -> Tree:
+    def _next(self) -> Tree:
         return next(self._parent)
 
     def get_state(self) -> dict[str, Tree]:
@@ -97,8 +201,10 @@ class _TransformedIterator(ResumableIterator):
 class _Chain(ResumableDataset):
     """Gives the elements of one parent after those of another."""
 
+    effect = Effect.CHAINED
+
     def __iter__(self) -> _ChainIterator:
-        return _ChainIterator([iter(parent) for parent in self.parents])
+        return _ChainIterator(self, [iter(parent) for parent in self.parents])
 
     def __len__(self) -> int:
         return sum(map(len, self.parents))
@@ -112,7 +218,7 @@ class _ChainIterator(ResumableIterator):
 
     _current = 0
 
-    def __next__(self) -> Tree:
+    def _next(self) -> Tree:
         while self._current < len(self._parents):
             try:
                 return next(self._parents[self._current])

@@ -16,7 +16,9 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.engines.grain.order import parquet_groups_at_once
-from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline import assembly
+from tfds_seqfeat.pipeline.labels import labels_of
+from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 from tfds_seqfeat.storage.records import Records
 
@@ -60,18 +62,22 @@ Row = list[Sample]
 class Loader:
     """Threads may share it, but a forked process needs one of its own."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.readers = pipeline, []
-        for one in pipeline.inputs:
-            kept = 2 + (parquet_groups_at_once(pipeline, one) if pipeline.shuffle else 2)
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.readers = plan, []
+        for one in plan.inputs:
+            kept = 2 + (parquet_groups_at_once(plan, one) if plan.shuffle else 2)
             self.readers.append(Reader(one, Records(one.split, kept)))
 
-    def prepare(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
-        """Runs the stages on some samples, and gives those that stay. Records are let go."""
+    def prepare(self, seed: int, samples: Sequence[Sample], label: bool = True) -> list[Sample]:
+        """Runs the stages on some samples, and gives those that stay. Records are let go.
+
+        Those of a batch that has been formed already need no `label`.
+        """
+        batching = self.plan.batching if label else None
         for reader, members in self._by_source(samples):
             for some, unprepared in self._unprepared(reader, seed, members):
                 for rows, block in reader.prepared(unprepared):
-                    labels = self.pipeline.labels(numpy_ops, reader.input, unprepared, block)
+                    labels = labels_of(numpy_ops, batching, reader.input, unprepared, block)
                     self._attach([some[row] for row in rows.tolist()], block, labels)
         return [sample for sample in samples if sample.block is not None]
 
@@ -99,19 +105,22 @@ class Loader:
 
     def build(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
         """Gives what the user gets for these rows. For no rows, that is a filler batch."""
-        pipeline, plan = self.pipeline, self.pipeline.plan
-        if isinstance(plan, BatchPlan) and not rows:
-            return pipeline.assembled(*counts.filler(plan))
+        plan, batching = self.plan, self.plan.batching
+        if isinstance(batching, BatchPlan) and not rows:
+            return assembly.of_leaves(plan, *counts.filler(batching))
         samples = [sample for row in rows for sample in row]
-        block = _gather(samples if pipeline.sorts else self.prepare(seed, samples))
+        self.prepare(seed, [sample for sample in samples if sample.block is None], label=False)
+        block = _gather([sample for sample in samples if sample.block is not None])
         for sample in samples:  # A saved state may still refer to them.
             sample.block = None
-        if isinstance(plan, PackPlan):
+        if isinstance(batching, PackPlan):
             splits = numpy_ops.splits_from(numpy_ops.int32(list(map(len, rows))))
             columns = [Column(values, (splits, *inner)) for values, inner in block.columns]
-            return pipeline.packed(numpy_ops, columns)
+            return assembly.packed(numpy_ops, plan, columns)
         return (
-            pipeline.batch(numpy_ops, block, bucket) if plan else pipeline.example(numpy_ops, block)
+            assembly.batch(numpy_ops, plan, block, bucket)
+            if batching
+            else assembly.example(numpy_ops, plan, block)
         )
 
     def _by_source(self, samples: Sequence[Sample]) -> list[tuple[Reader, list[Sample]]]:
@@ -147,8 +156,8 @@ class Loader:
 
     def _attach(self, samples: Sequence[Sample], block: Block, labels: np.ndarray) -> None:
         """Gives each bucket its own block, so that a waiting sample keeps no others alive."""
-        plan, each = self.pipeline.plan, labels.tolist()
-        if isinstance(plan, BatchPlan) and len(set(each)) > 1:
+        batching, each = self.plan.batching, labels.tolist()
+        if isinstance(batching, BatchPlan) and len(set(each)) > 1:
             for bucket in set(each) - {DROPPED}:
                 rows = numpy_ops.flatnonzero(labels == bucket)
                 self._attach(

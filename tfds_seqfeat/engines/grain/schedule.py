@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from typing import TypeVar
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Tree
@@ -14,8 +15,9 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.sizing import round_up
 from tfds_seqfeat.engines.grain.samples import Loader, Row, Sample
 from tfds_seqfeat.engines.grain.stream import Cursor, Workers, stream
-from tfds_seqfeat.pipeline.pipeline import ENDLESS_EPOCHS, Pipeline
+from tfds_seqfeat.pipeline.plan import Grouping, Plan
 
+T = TypeVar("T")
 # A bucket, and the rows of one of its batches.
 Group = tuple[int, list[Row]]
 
@@ -30,49 +32,78 @@ class State:
     Attributes:
         seed: The seed.
         epoch: The epoch of this pass.
-        end: The first epoch that the iteration does not reach.
+        start: The epoch with which the iteration began.
         cursors: How far each source has been read.
         pending: The rows that wait, as lists that may grow later, each with its length now.
         made: The batches of this pass so far.
         batches: The batches of the whole iteration so far.
+        steadied: Under a steady count, the groups that have been formed, and their samples.
+        formed: Under a steady count, the sizes of the batches that the first pending rows form.
     """
 
     seed: int
     epoch: int
-    end: int
+    start: int
     cursors: tuple[Cursor, ...]
     pending: tuple[tuple[Sequence[Row], int], ...] = ()
     made: int = 0
     batches: int = 0
+    steadied: tuple[int, ...] = (0, 0)
+    formed: tuple[int, ...] = ()
 
     @classmethod
-    def first(cls, pipeline: Pipeline, seed: int, epoch: int) -> State:
-        end = epoch + (pipeline.epochs or ENDLESS_EPOCHS)
-        return cls(seed, epoch, end, (Cursor(epoch),) * len(pipeline.inputs))
+    def first(cls, plan: Plan, seed: int, epoch: int) -> State:
+        return cls(seed, epoch, epoch, (Cursor(epoch),) * len(plan.inputs))
+
+    def end(self, plan: Plan) -> int:
+        """Gives the first epoch that the iteration does not reach."""
+        return self.start + plan.epochs_an_iteration
 
     def to_json(self) -> dict[str, Tree]:
         waiting = [[x.saved() for x in row] for rows, count in self.pending for row in rows[:count]]
-        numbers = {
-            name: getattr(self, name) for name in ("seed", "epoch", "end", "made", "batches")
+        return {
+            **{name: getattr(self, name) for name in ("seed", "epoch", "start", "made", "batches")},
+            "cursors": list(map(list, self.cursors)),
+            "waiting": waiting,
+            "steadied": list(self.steadied),
+            "formed": list(self.formed),
         }
-        return {**numbers, "cursors": list(map(list, self.cursors)), "waiting": waiting}
 
     @classmethod
     def from_json(cls, saved: dict[str, Tree]) -> State:
         rows = [[Sample(*sample) for sample in row] for row in saved["waiting"]]
-        cursors = tuple(Cursor(*cursor) for cursor in saved["cursors"])
-        start = (saved["seed"], saved["epoch"], saved["end"])
-        return cls(*start, cursors, ((rows, len(rows)),), saved["made"], saved["batches"])
+        return cls(
+            **{name: saved[name] for name in ("seed", "epoch", "start", "made", "batches")},
+            cursors=tuple(Cursor(*cursor) for cursor in saved["cursors"]),
+            pending=((rows, len(rows)),),
+            steadied=tuple(saved["steadied"]),
+            formed=tuple(saved["formed"]),
+        )
 
 
 def schedule(loader: Loader, workers: Workers, state: State) -> Iterator[tuple[Group, State]]:
     """Yields the rest of an iteration."""
-    while state.epoch < state.end:
+    while state.epoch < state.end(loader.plan):
         state = yield from _Pass(loader, workers, state).groups()
-        if loader.pipeline.epochs is None:
+        if loader.plan.epochs is None:
             return
-        following = State.first(loader.pipeline, state.seed, state.epoch + 1)
-        state = dataclasses.replace(following, end=state.end, batches=state.batches)
+        following = State.first(loader.plan, state.seed, state.epoch + 1)
+        state = dataclasses.replace(following, start=state.start, batches=state.batches)
+
+
+def leap(plan: Plan, state: State, batches: int) -> State:
+    """Moves a new endless stream on by some batches, if arithmetic alone tells where they end.
+
+    Scheduling them one by one gives the same, but takes minutes late in a long run.
+    """
+    source, *others = plan.inputs
+    is_plain = plan.grouping is Grouping.IN_ORDER and (source.index or not source.windows)
+    if others or not is_plain or plan.epochs is not None or state.batches:
+        return state
+    size = int(plan.batching.capacities[0]) if isinstance(plan.batching, BatchPlan) else 1
+    epochs, position = divmod(batches * size, len(plan.route(source).samples))
+    cursor = Cursor(state.epoch + epochs, position, batches * size)
+    return dataclasses.replace(state, cursors=(cursor,), made=batches, batches=batches)
 
 
 class _Pass:
@@ -86,33 +117,40 @@ class _Pass:
         self.loader = loader
         self.workers = workers
         self.state = state
-        self.plan = loader.pipeline.plan
+        self.batching = loader.plan.batching
         self.cursors = list(state.cursors)
+        self.steadied = numpy_ops.int64(state.steadied)
         self.backlog: collections.deque[Row] = collections.deque(self._restored())
         self.waiting: dict[int, list[Row]] = {}
         self.full: collections.deque[Group] = collections.deque()
+        for size in state.formed:
+            rows = [self.backlog.popleft() for _ in range(size)]
+            self.full.append((rows[0][0].label if rows else 0, rows))
 
     def groups(self) -> Generator[tuple[Group, State], None, State]:
-        pipeline, plan, length = self.loader.pipeline, self.plan, self.loader.pipeline.length
-        drops = isinstance(plan, BatchPlan) and plan.drops
+        plan, batching, length = self.loader.plan, self.batching, self.loader.plan.length
+        drops = isinstance(batching, BatchPlan) and batching.drops
         multiple = length.multiple or 1
         capacities = (
-            plan.capacities.tolist() if isinstance(plan, BatchPlan) else [pipeline.batch_size or 1]
+            batching.capacities.tolist()
+            if isinstance(batching, BatchPlan)
+            else [plan.batch_size or 1]
         )
+        yield from self._release()
         for row in self._rows():
-            bucket = row[0].label if isinstance(plan, BatchPlan) else 0
+            bucket = row[0].label if isinstance(batching, BatchPlan) else 0
             members = self.waiting.setdefault(bucket, [])
             members.append(row)
             if len(members) < capacities[min(bucket, len(capacities) - 1)]:
                 continue
             if drops and length.multiple and self.state.made == length.batches:
                 break  # The other shards have no more batches.
-            self.full.append((bucket, self.waiting.pop(bucket)))
+            self._close(bucket)
             if not drops or (self.state.made + len(self.full)) % multiple == 0:
                 yield from self._release()
         if not drops:
-            self.full.extend(sorted(self.waiting.items()))
-            self.waiting.clear()
+            for bucket in sorted(self.waiting):
+                self._close(bucket)
             real = self.state.made + len(self.full)
             total = (length.multiple and length.batches) or round_up(real, multiple)
             self.full.extend((0, []) for _ in range(total - real))
@@ -124,23 +162,41 @@ class _Pass:
         while True:
             while self.backlog:
                 yield self.backlog.popleft()
-            if not isinstance(self.plan, PackPlan):
+            if not isinstance(self.batching, PackPlan):
                 yield from ([sample] for sample in samples)
                 return
-            self.backlog.extend(self._arranged(list(itertools.islice(samples, self.plan.block))))
+            block = list(itertools.islice(samples, self.batching.block))
+            self.backlog.extend(self._steadied(self._arranged(block)))
             if not self.backlog:
                 return
 
+    def _close(self, bucket: int) -> None:
+        batches = [self.waiting.pop(bucket)]
+        if isinstance(self.batching, BatchPlan):
+            batches = self._steadied(batches)
+        self.full.extend((bucket, rows) for rows in batches)
+
+    def _steadied(self, groups: list[list[T]]) -> list[list[T]]:
+        """Splits as many of these batches or packed rows as a steady count asks for."""
+        steadying = self.loader.plan.length.steadying
+        if steadying is None or not groups:
+            return groups
+        sizes, members = numpy_ops.int32(list(map(len, groups))), list(itertools.chain(*groups))
+        self.steadied, splits = steadying.split(numpy_ops, self.steadied, sizes)
+        return [members[a:b] for a, b in itertools.pairwise(splits.tolist())]
+
     def _arranged(self, samples: list[Sample]) -> list[Row]:
-        if not isinstance(self.plan, PackPlan) or not samples:
+        if not isinstance(self.batching, PackPlan) or not samples:
             return [[sample] for sample in samples]
-        order, splits = self.plan.arrange(numpy_ops, numpy_ops.int32([x.label for x in samples]))
+        order, splits = self.batching.arrange(
+            numpy_ops, numpy_ops.int32([x.label for x in samples])
+        )
         return [[samples[i] for i in order[a:b]] for a, b in itertools.pairwise(splits)]
 
     def _restored(self) -> list[Row]:
         saved = self.state.to_json()["waiting"]
         rows = [[Sample(*sample) for sample in row] for row in saved]
-        if not self.loader.pipeline.sorts:
+        if self.loader.plan.grouping is Grouping.IN_ORDER:
             return self._arranged(
                 self.loader.find_examples(self.state.seed, [row[0] for row in rows])
             )
@@ -148,6 +204,7 @@ class _Pass:
         return [new for row in rows for new in self._arranged([x for x in row if x.block])]
 
     def _release(self) -> Iterator[tuple[Group, State]]:
+        is_steadied = self.loader.plan.length.steadying is not None
         while self.full:
             group, old = self.full.popleft(), self.state
             lists = [*(rows for _, rows in self.full), *self.waiting.values(), list(self.backlog)]
@@ -155,10 +212,12 @@ class _Pass:
             self.state = State(
                 old.seed,
                 old.epoch,
-                old.end,
+                old.start,
                 tuple(self.cursors),
                 pending,
                 old.made + 1,
                 old.batches + 1,
+                tuple(self.steadied.tolist()),
+                tuple(len(rows) for _, rows in self.full) if is_steadied else (),
             )
             yield group, self.state

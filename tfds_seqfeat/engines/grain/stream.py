@@ -13,12 +13,15 @@ from concurrent.futures import CancelledError, Executor
 from typing import NamedTuple
 
 from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.batching.batch_plan import DROPPED
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
 from tfds_seqfeat.engines.grain.order import Order
 from tfds_seqfeat.engines.grain.pools import pooled_samples
 from tfds_seqfeat.engines.grain.samples import Loader, Sample
 from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.labels import LabelsAhead
+from tfds_seqfeat.pipeline.plan import Grouping
 
 # A task that calls a function prepares about this many bytes, and at most this many samples.
 _TASK_BYTES, _TASK_SAMPLES = 8 << 20, 32
@@ -40,12 +43,15 @@ class Workers(NamedTuple):
         executor: The threads that prepare samples, or None to use the caller's.
         threads: How many those are.
         share: This process's index among those that split the samples, and their count.
+        builds_all: Whether it builds every batch. If not, it reads other batches' records only
+            where nothing else tells which batch they belong to.
         stop: Is set when nobody waits for the stream any more.
     """
 
     executor: Executor | None
     threads: int
     share: tuple[int, int]
+    builds_all: bool
     stop: threading.Event
 
 
@@ -56,14 +62,13 @@ def stream(loader: Loader, workers: Workers, seed: int, cursors: list[Cursor]) -
     by the weight. So the weights hold closely, and the cursors alone say what comes next.
     """
     sources = [
-        _of_source(loader, workers, seed, one, cursors[one.number])
-        for one in loader.pipeline.inputs
+        _of_source(loader, workers, seed, one, cursors[one.number]) for one in loader.plan.inputs
     ]
     samples = sources[0]
     if len(sources) > 1:
         timed = [
             zip(_times(loader, seed, one, cursors[one.number]), source, strict=False)
-            for one, source in zip(loader.pipeline.inputs, sources, strict=True)
+            for one, source in zip(loader.plan.inputs, sources, strict=True)
         ]
         samples = (sample for _, sample in heapq.merge(*timed, key=lambda pair: pair[0]))
     for sample in samples:
@@ -73,8 +78,8 @@ def stream(loader: Loader, workers: Workers, seed: int, cursors: list[Cursor]) -
 
 
 def _times(loader: Loader, seed: int, one: Input, cursor: Cursor) -> Iterator[float]:
-    epoch = 0 if loader.pipeline.epochs is None else cursor.epoch
-    key = draws.derive(numpy_ops, seed, epoch, "mixture", one.number, loader.pipeline.shard)
+    epoch = 0 if loader.plan.epochs is None else cursor.epoch
+    key = draws.derive(numpy_ops, seed, epoch, "mixture", one.number, loader.plan.shard)
     for start in itertools.count(cursor.given, _NAMED_AT_ONCE):
         numbers = start + numpy_ops.int64(range(_NAMED_AT_ONCE))
         jitter = draws.Draws(numpy_ops, key + numbers, "mixture").uniform(1)[:, 0]
@@ -85,9 +90,25 @@ def _of_source(
     loader: Loader, workers: Workers, seed: int, one: Input, cursor: Cursor
 ) -> Iterator[Sample]:
     named = _named(loader, workers, seed, one, cursor)
-    if not loader.pipeline.sorts:
-        yield from named
-        return
+    if loader.plan.grouping is Grouping.IN_ORDER:
+        return named
+    ahead = loader.plan.route(one).labels_ahead
+    if ahead and not workers.builds_all and ahead.load():
+        return _labelled(ahead, seed, named)
+    return _prepared(loader, workers, seed, one, named)
+
+
+def _labelled(ahead: LabelsAhead, seed: int, named: Iterator[Sample]) -> Iterator[Sample]:
+    while some := list(itertools.islice(named, _NAMED_AT_ONCE)):
+        names = numpy_ops.int64([(x.epoch, x.example, x.nth) for x in some]).T
+        for sample, label in zip(some, ahead.of(seed, *names).tolist(), strict=True):
+            sample.label = label
+        yield from (sample for sample in some if sample.label != DROPPED)
+
+
+def _prepared(
+    loader: Loader, workers: Workers, seed: int, one: Input, named: Iterator[Sample]
+) -> Iterator[Sample]:
     size = 1 if one.calls_function else _TASK_SAMPLES if one.windows else one.split.block
     ahead: collections.deque[Callable[[], list[Sample]]] = collections.deque()
     while True:
@@ -111,7 +132,7 @@ def _named(
     loader: Loader, workers: Workers, seed: int, one: Input, cursor: Cursor
 ) -> Iterator[Sample]:
     """Yields this process's samples of a source, not yet read."""
-    order, (turn, sharers) = Order(loader.pipeline, one, seed), workers.share
+    order, (turn, sharers) = Order(loader.plan, one, seed), workers.share
     epoch, start = cursor.epoch, cursor.position
     while order.size:
         # The shares go round, so that no process is left without a sample for ever.
@@ -119,13 +140,13 @@ def _named(
         if one.windows and not one.index:
             reader = loader.readers[one.number]
             yield from pooled_samples(
-                loader.pipeline, reader, order, mine, (seed, epoch, start), workers.executor
+                loader.plan, reader, order, mine, (seed, epoch, start), workers.executor
             )
         else:
             yield from _by_position(one, order, epoch, mine[bisect.bisect_left(mine, start) :])
         if workers.stop.is_set():
             raise CancelledError
-        if loader.pipeline.epochs is not None:
+        if loader.plan.epochs is not None:
             return
         epoch, start = epoch + 1, 0
 
@@ -133,8 +154,6 @@ def _named(
 def _by_position(one: Input, order: Order, epoch: int, positions: range) -> Iterator[Sample]:
     for first in range(0, len(positions), _NAMED_AT_ONCE):
         some = positions[first : first + _NAMED_AT_ONCE]
-        members = [order.numbers(epoch, some)]
-        if one.windows:
-            examples = one.windows.starts.searchsorted(members[0], "right") - 1
-            members = [examples.tolist(), (members[0] - one.windows.starts[examples]).tolist()]
-        yield from map(functools.partial(Sample, one.number, epoch), some, *members)
+        examples, nths = one.locate(numpy_ops.int64(order.numbers(epoch, some)))
+        name = functools.partial(Sample, one.number, epoch)
+        yield from map(name, some, examples.tolist(), nths.tolist())

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfds_seqfeat.arrays.backend import Number
 from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map, own_map
 from tfds_seqfeat.engines.tfdata.stages import Dataset
-from tfds_seqfeat.pipeline.pipeline import ENDLESS_EPOCHS, Pipeline
+from tfds_seqfeat.pipeline.plan import Plan
 
 # A strategy may have up to half as many workers.
 _WORKER_SLOTS = 1 << 15
@@ -30,7 +30,7 @@ class Pass(NamedTuple):
     workers: Number = 1
 
 
-def first_pass(pipeline: Pipeline) -> Dataset:
+def first_pass(plan: Plan) -> Dataset:
     """Gives a dataset of one `Pass`: the first of each iteration. A checkpoint saves it.
 
     To shard a dataset over its workers, a strategy finds the last `flat_map` that opens files,
@@ -39,9 +39,9 @@ def first_pass(pipeline: Pipeline) -> Dataset:
     opened where the strategy does not look, and then shared out to the example.
     """
     # A seed that a random dataset gives is restored even by a symbolic checkpoint.
-    unseeded = pipeline.seed is None and pipeline.reshuffle
-    seed = random.getrandbits(62) if pipeline.seed is None else pipeline.seed
-    if not pipeline.is_random:
+    unseeded = plan.seed is None and plan.reshuffle
+    seed = random.getrandbits(62) if plan.seed is None else plan.seed
+    if not plan.is_random:
         numbers = Dataset.range(1).repeat()
     else:
         numbers = _random(seed) if unseeded else iteration_numbers()
@@ -54,8 +54,8 @@ def first_pass(pipeline: Pipeline) -> Dataset:
         return Dataset.from_tensors((slot, number))
 
     def to_pass(slots: tf.Tensor, numbers: tf.Tensor) -> Pass:
-        number, first = numbers[0], tf.constant(pipeline.first_epoch, tf.int64)
-        later = first + number * (pipeline.epochs or ENDLESS_EPOCHS) % 2**61
+        number, first = numbers[0], tf.constant(plan.first_epoch, tf.int64)
+        later = first + number * plan.epochs_an_iteration % 2**61
         start = (number, first) if unseeded else (tf.constant(seed, tf.int64), later)
         return Pass(*start, slots[0], slots[1] - slots[0])
 

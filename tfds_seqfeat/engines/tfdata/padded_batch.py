@@ -41,7 +41,9 @@ def padded_batch(dataset: Dataset, batch_size: int | None, options: Batching) ->
     schema = schema_of(dataset.element_spec)
     plan = BatchPlan(schema.fields, batch_size, options, [_survey(dataset, schema.fields)])
     known = int(dataset.cardinality()) if tf.executing_eagerly() else tf.data.UNKNOWN_CARDINALITY
-    length = counts.pass_length(plan, (0, 1), lambda _: known if known >= 0 else None)
+    length = counts.PassLength(None, options.batch_count_multiple or 0)
+    if known >= 0 and not plan.keyed:
+        length = counts.in_order(plan, [known], 0)
     endless = known == tf.data.INFINITE_CARDINALITY
     all_full = plan.drops or (not plan.keyed and (length.all_full or endless))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
@@ -18,6 +19,7 @@ from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map, own_map
 from tfds_seqfeat.engines.tfdata.stages import Dataset
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE
+from tfds_seqfeat.storage.splits import StoredSplit
 
 # Gives the sort keys of samples, from the numbers of their examples and their places in those.
 Ranks = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -35,7 +37,7 @@ def pooled(
 
     Args:
         one: The source.
-        first_key: The key of the source's example 0.
+        first_key: The key of the dataset's example 0.
         wanted: The first sample number to give, and the first not to give.
         ranks: Shuffles the samples of a pool.
         size: How many examples a pool holds.
@@ -48,7 +50,7 @@ def pooled(
     def name_samples(_: tf.Tensor, members: rows.Rows) -> Tree:
         pool = rows.from_rows(schema, members)
         owners, nths = windows.stage.every_sample(tf_ops, pool)
-        numbers = tf.gather(pool.keys - first_key, owners)
+        numbers = tf.gather(_numbers_in_split(one.split, pool.keys - first_key), owners)
         samples = windows.numbers(tf_ops, numbers, nths)
         chosen = tf_ops.flatnonzero((samples >= wanted[0]) & (samples < wanted[1]))
         if ranks:
@@ -64,6 +66,14 @@ def pooled(
         return Dataset.zip(names, Dataset.from_tensors(pool).repeat())
 
     return own_flat_map(own_map(examples.batch(size), name_samples).prefetch(1), in_turns)
+
+
+def _numbers_in_split(split: StoredSplit, numbers: tf.Tensor) -> tf.Tensor:
+    """Undoes `StoredSplit.numbers_in_dataset`."""
+    shifts = np.array(split.shifts, np.int64)
+    order = np.argsort(split.starts[:-1] + shifts)
+    files = tf_ops.searchsorted(tf_ops.int64((split.starts[:-1] + shifts)[order]), numbers) - 1
+    return numbers - tf.gather(shifts[order], files)
 
 
 def select(one: Input, names: tuple[tf.Tensor, tf.Tensor], pool: Tree) -> Block:

@@ -45,7 +45,7 @@ def read_files(
     Args:
         one: The source.
         files: What `list_files` gives, in any order.
-        first_key: The key of the source's example 0.
+        first_key: The key of the dataset's example 0.
         config: The user's `ReadConfig`.
         at_once: How many files to interleave, unless the `ReadConfig` says.
         visible: Whether a strategy that shards by file should find the files.
@@ -77,7 +77,8 @@ def read_files(
             "record": with_cardinality(records, count if settings.assert_cardinality else None)
         }
         if first_key is not None:
-            members["key"] = Dataset.range(first_key + first, first_key + first + count)
+            key = first_key + first + tf.gather(np.array(split.shifts, np.int64), file)
+            members["key"] = Dataset.range(key, key + count)
         if one.with_ids:
             prefixes = tf.constant(
                 [f"{split.id_prefixes[f.filename]}__" for f in split.files], tf.string

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -21,7 +22,7 @@ from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Measure
+from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
@@ -116,15 +117,20 @@ def _run(
     return samples
 
 
+@dataclasses.dataclass(frozen=True)
 class GraphRunner:
-    """The `Runner` for functions that take tensors."""
+    """The `Runner` for functions that take tensors. For a pure graph it `refuses_python`."""
+
+    refuses_python: bool
 
     def trial(
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         results: list[T] = []
         trace = graph(lambda row: results.append(call(tf_ops, rows.from_row(schema, row))))
-        tf.function(trace, autograph=False).get_concrete_function(rows.row_spec(schema))
+        traced = tf.function(trace, autograph=False).get_concrete_function(rows.row_spec(schema))
+        if self.refuses_python and _calls_python(traced.graph.as_graph_def()):
+            raise NeedsPythonError
         return results[-1:]
 
     def numbers(
@@ -149,3 +155,8 @@ class GraphRunner:
             if block is None:
                 return
             yield block
+
+
+def _calls_python(graph_def: tf.compat.v1.GraphDef) -> bool:
+    nested = (node for function in graph_def.library.function for node in function.node_def)
+    return any("PyFunc" in node.op for node in (*graph_def.node, *nested))

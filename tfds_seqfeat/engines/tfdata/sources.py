@@ -17,7 +17,8 @@ from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map
 from tfds_seqfeat.engines.tfdata.raw_stages import shuffle_once
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.inputs import Input, leading
-from tfds_seqfeat.pipeline.pipeline import Pipeline
+from tfds_seqfeat.pipeline.labels import labels_of
+from tfds_seqfeat.pipeline.plan import Fetching, Plan, Sharing, Shuffling
 from tfds_seqfeat.pipeline.reader import Reader
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
@@ -33,25 +34,15 @@ class SourceReader:
     """Builds the datasets of one source.
 
     Args:
-        pipeline: The whole pipeline.
+        plan: The whole plan.
         one: The source.
         unit: Each worker of a strategy gets a multiple of this many examples.
-        by_file: Whether the list of files must be the dataset's source.
         threads: How many calls of a stage may run at once.
     """
 
-    def __init__(
-        self, pipeline: Pipeline, one: Input, unit: int, by_file: bool, threads: int
-    ) -> None:
-        if one.split.file_format == "array_record":
-            raise ValueError(
-                f"{one.split.name} is stored as array_record, which tf.data cannot read. Use "
-                f"sf.load_numpy, or build it with file_format='tfrecord'."
-            )
-        self.pipeline, self.input = pipeline, one
-        self._unit, self._by_file, self._threads = unit, by_file, threads
-        # Clipped samples are shuffled instead of their records, since more of them fit.
-        self.shortens = any(stage.shortens for stage in leading(one.stages)) and not one.windows
+    def __init__(self, plan: Plan, one: Input, unit: int, threads: int) -> None:
+        self.plan, self.input, self._route = plan, one, plan.route(one)
+        self._unit, self._threads = unit, threads
 
     def records(self, current: Pass) -> Dataset:
         """Gives the records of one pass, or of all if the stream is endless."""
@@ -59,19 +50,20 @@ class SourceReader:
 
     def samples(self, current: Pass) -> Dataset:
         """Gives each prepared sample's label and row, for one pass or without end."""
-        label = functools.partial(self.pipeline.labels, tf_ops, self.input)
+        label = functools.partial(labels_of, tf_ops, self.plan.batching, self.input)
+        shuffles_clips = self._route.shuffling is Shuffling.BUFFER_OF_CLIPS
 
         def prepared(stored: Dataset, current: Pass) -> Dataset:
             def shuffle(rows: Dataset) -> Dataset:
-                return self._shuffled(rows, current, "samples") if self.shortens else rows
+                return self._shuffled(rows, current, "samples") if shuffles_clips else rows
 
             pooled = functools.partial(self._pooled, current)
             return samples.prepare(self.input, stored, label, self._threads, shuffle, pooled)
 
-        if self.input.index:
+        if self._route.fetching is Fetching.ELEMENTS:
             named = self._passes(self._named, current)
             return samples.prepare(self.input, named, label, self._threads, by_index=True)
-        if self.input.windows or (self.shortens and self.pipeline.shuffle):
+        if self.input.windows or shuffles_clips:
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
 
@@ -83,18 +75,18 @@ class SourceReader:
         return Dataset.zip({"number": shuffled, "seed": seed, "epoch": epoch})
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
-        pipeline, one = self.pipeline, self.input
+        plan, one = self.plan, self.input
         assert one.windows
-        ranks = functools.partial(pipeline.ranks, tf_ops, one, current.seed, current.epoch)
+        ranks = functools.partial(plan.ranks, tf_ops, one, current.seed, current.epoch)
         # Pools are equal in size, so that the last one shuffles as well as the others.
-        count = max(len(one.examples_of(pipeline.samples_of(one))), 1)
+        count = max(len(one.examples_of(self._route.samples)), 1)
         size = -(-count // -(-count // one.windows.pool))
         key, share = self._first_key(current), self._share(current)
-        return pools.pooled(one, key, share, ranks if pipeline.shuffle else None, size, examples)
+        return pools.pooled(one, key, share, ranks if plan.shuffle else None, size, examples)
 
     def _share(self, current: Pass) -> tuple[Number, Number]:
         """Gives the first sample number that a worker reads, and the first that it does not."""
-        wanted = self.pipeline.samples_of(self.input)
+        wanted = self._route.samples
         start, stop = (
             wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
             for worker in (current.worker, current.worker + 1)
@@ -109,7 +101,7 @@ class SourceReader:
         return draws.first_key(tf_ops, current.seed, current.epoch, self.input.number)[0]
 
     def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
-        if self.pipeline.epochs is not None:
+        if self.plan.epochs is not None:
             return one_pass(first)
 
         def numbered(epoch: tf.Tensor) -> Dataset:
@@ -121,52 +113,56 @@ class SourceReader:
         return own_flat_map(Dataset.range(first.epoch, 2**62), numbered)
 
     def _records(self, current: Pass) -> Dataset:
-        pipeline, one, (start, stop) = self.pipeline, self.input, self._share(current)
+        plan, one, (start, stop) = self.plan, self.input, self._share(current)
         if one.windows:
             last, first = tf.unstack(
                 tf_ops.searchsorted(tf.constant(one.windows.starts), tf.stack([stop - 1, start]))
             )
             start, stop = first - 1, tf.maximum(last, first - 1)
         files = self._shuffled(records.list_files(one, start, stop), current, "files")
-        key = self._first_key(current) if pipeline.needs_keys else None
-        at_once = max(FILES_AT_ONCE // len(pipeline.inputs), 2) if pipeline.shuffle else 1
-        stored = records.read_files(one, files, key, pipeline.read_config, at_once, self._by_file)
-        if self._by_file and pipeline.needs_keys:
+        key = self._first_key(current) if plan.needs_keys else None
+        at_once = max(FILES_AT_ONCE // len(plan.inputs), 2) if plan.shuffle else 1
+        by_files = plan.sharing is Sharing.SERVICE
+        stored = records.read_files(one, files, key, plan.read_config, at_once, by_files)
+        if by_files and plan.needs_keys:
             number = iterations.iteration_numbers().take(1)
             again = number.flat_map(graph(lambda n: Dataset.from_tensors(n).repeat()))
             stored = light_map(
                 Dataset.zip(stored, again),
                 lambda pair: {**pair[0], "key": pair[0]["key"] + pair[1] * 2**31},
             )
-        return stored if self.shortens else self._shuffled(stored, current, "samples")
+        if self._route.shuffling is Shuffling.BUFFER_OF_CLIPS:
+            return stored
+        return self._shuffled(stored, current, "samples")
 
     def _shuffled(self, dataset: Dataset, current: Pass, what: str) -> Dataset:
-        pipeline = self.pipeline
-        if not pipeline.shuffle:
+        plan = self.plan
+        if self._route.shuffling is Shuffling.NONE:
             return dataset
         size = max(len(self.input.split.files) if what == "files" else self._buffer_size, 1)
-        epoch = current.epoch * int(pipeline.reshuffle)
-        purpose = (what, self.input.number, pipeline.shard)
-        if self._by_file:
+        epoch = current.epoch * int(plan.reshuffle)
+        purpose = (what, self.input.number, plan.shard)
+        if plan.sharing is Sharing.SERVICE:
             seed = int(draws.derive(numpy_ops, current.seed, epoch, *purpose)[0])
-            return dataset.shuffle(size, seed, pipeline.reshuffle)
+            return dataset.shuffle(size, seed, plan.reshuffle)
         return shuffle_once(
             dataset, size, draws.derive(tf_ops, current.seed, epoch, *purpose)[0] + current.worker
         )
 
     @functools.cached_property
     def _buffer_size(self) -> int:
-        pipeline, split = self.pipeline, self.input.split
-        wanted = self.input.examples_of(pipeline.samples_of(self.input))
-        budget = SHUFFLE_BYTES // len(pipeline.inputs)
+        plan, split = self.plan, self.input.split
+        wanted = self.input.examples_of(self._route.samples)
+        budget = SHUFFLE_BYTES // len(plan.inputs)
         if self.input.windows:  # This only varies which examples share a pool.
             return min(self.input.windows.pool // 2 + 1, len(wanted))
-        if pipeline.shuffle is not True:
-            return min(pipeline.shuffle, len(wanted))
-        if self.input.index:
+        if plan.shuffle is not True:
+            return min(plan.shuffle, len(wanted))
+        if self._route.shuffling is Shuffling.UNIFORM:
             return min(budget // _OVERHEAD_BYTES, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
-        if self.shortens and size < len(wanted):
+        # Clipped samples are shuffled instead of their records, since more of them fit.
+        if self._route.shuffling is Shuffling.BUFFER_OF_CLIPS and size < len(wanted):
             first = Reader(self.input).stored(wanted[: max(split.block, 2)])
             blocks = [step.run(numpy_ops, leading(self.input.stages), block) for block in first]
             each = sum(map(bytes_in, blocks)) // sum(len(block.keys) for block in blocks)

@@ -20,9 +20,9 @@ from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.column import Column, lengths_of, parts
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.pipeline.compile import batch_plan, compile_pipeline, pack_plan
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.planning import batch_plan, make_plan, pack_plan
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.tools.statistics import Summary, is_numeric
@@ -56,7 +56,7 @@ def inspect(
         batch_size: The batch size for which padding is predicted.
         progress: Whether to show a progress bar.
     """
-    one, *others = compile_pipeline(Options(source, split=split, data_dir=data_dir)).inputs
+    one, *others = make_plan(Options(source, split=split, data_dir=data_dir)).inputs
     if others or not one.split.size:
         raise ValueError(f"inspect takes one dataset with at least one example in {split!r}.")
     # A custom connector that decodes to a dict has no shape to report.

@@ -16,8 +16,8 @@ from tfds_seqfeat.data.spec import FieldSpec, Role
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
-from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.planning import make_plan
 from tfds_seqfeat.tools.viewing.overlay import overlaid
 
 
@@ -43,16 +43,16 @@ def show(
         fields: The paths to draw. By default all images or, if there is none, all sequences.
         **arguments: The others of `sf.load`, such as `data_dir`, `transform` or `seed`.
     """
-    pipeline = compile_pipeline(Options(source, split=split, batch_size=batch_size, **arguments))
-    if not isinstance(pipeline.plan, BatchPlan) or pipeline.supervised_keys:
+    plan = make_plan(Options(source, split=split, batch_size=batch_size, **arguments))
+    if not isinstance(plan.batching, BatchPlan) or plan.supervised_keys:
         raise ValueError(
             "show draws padded batches: it takes neither sf.Packing nor as_supervised."
         )
-    start = State.first(pipeline, pipeline.seed or 0, pipeline.first_epoch)
-    first = next(engine.batches(Loader(pipeline), start), None)
+    start = State.first(plan, plan.seed or 0, plan.first_epoch)
+    first = next(engine.batches(Loader(plan), start), None)
     if first is None:
         raise ValueError(f"The split {split!r} gives no batch to show.")
-    batch, known = flatten(first[0]), list(pipeline.schema.fields)
+    batch, known = flatten(first[0]), list(plan.schema.fields)
     chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
     chosen = chosen or [f for f in known if f.pixel_axes] or [f for f in known if f.levels] or known
     notes = [field.path for field in known if not field.dims and field not in chosen][:4]

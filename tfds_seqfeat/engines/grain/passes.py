@@ -1,0 +1,194 @@
+"""The passes of a `to_torch` loader. Its process says where each starts, and workers obey."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import dataclasses
+import hashlib
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import grain
+
+from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.engines.grain.dataset import NumpyDataset, PlannedDataset
+from tfds_seqfeat.engines.grain.iterator import BatchIterator, identity
+from tfds_seqfeat.engines.grain.resumable import Effect, ResumableDataset
+from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.pipeline import jobs
+from tfds_seqfeat.pipeline.lengths import Counting
+from tfds_seqfeat.pipeline.plan import Plan, WorkerSharing
+
+# How many loaders of each pipeline have asked the other ranks for a seed.
+_agreements: collections.Counter[str] = collections.Counter()
+
+
+class Origin(NamedTuple):
+    """A source's seed, and the epoch with which its pass 0 starts."""
+
+    seed: int
+    epoch: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Position:
+    """A point in a loader's life.
+
+    Attributes:
+        number: The pass, counted from 0.
+        batches: How many of its batches have been given.
+        states: Where a count does not say enough, the state of each worker's iterator.
+        turn: The worker whose batch comes next.
+    """
+
+    number: int
+    batches: int = 0
+    states: tuple[Tree, ...] = ()
+    turn: int = 0
+
+    def after(self, turn: int, workers: int, state: Tree | None) -> Position:
+        """Gives the position after one more batch, whose worker now has this state."""
+        states = self.states
+        if state is not None:
+            states = states or (None,) * workers
+            states = (*states[:turn], state, *states[turn + 1 :])
+        return Position(self.number, self.batches + 1, states, (turn + 1) % workers)
+
+
+class _AssignedDataset(PlannedDataset):
+    """Stands in for a dataset of `load_numpy`, and gives whatever it has last been assigned."""
+
+    assignment: tuple[State, tuple[int, int], int]
+
+    def __iter__(self) -> BatchIterator:
+        state, share, skip = self.assignment
+        return BatchIterator(
+            self, self.loader, state, self.threads, self._grain_share or share, skip
+        )
+
+
+class Passes:
+    """A copy of a user's dataset, in which the loader picks the epochs of every source.
+
+    Attributes:
+        dataset: That copy.
+        sources: Its datasets of `load_numpy`.
+        origins: For each of those, where its passes start. It is empty until `settle_origins`.
+    """
+
+    def __init__(self, dataset: ResumableDataset, uneven: bool) -> None:
+        self.sources: list[_AssignedDataset] = []
+        self.origins: list[Origin] = []
+        self._uneven, self._effect = uneven, dataset.effect
+        self.dataset = self._assignable(dataset)
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [source.plan for source in self.sources]
+
+    @property
+    def length(self) -> int | None:
+        try:
+            return len(self.dataset)
+        except TypeError:
+            return None
+
+    @property
+    def is_one_sequence(self) -> bool:
+        """Whether any number of workers give the same batches, and can start at any of them."""
+        takes_turns = self.plans[0].worker_sharing is WorkerSharing.TAKE_TURNS
+        return takes_turns and self._effect <= Effect.ONE_BY_ONE_WITH_STATE
+
+    @property
+    def needs_states(self) -> bool:
+        """Whether a position says more than a count."""
+        return not self.is_one_sequence or self._effect is Effect.ONE_BY_ONE_WITH_STATE
+
+    @property
+    def is_unseeded(self) -> bool:
+        return any(plan.is_random and plan.seed is None for plan in self.plans)
+
+    def identity(self) -> str:
+        """Describes the pipeline alike on every rank."""
+        return " ".join(identity(source.loader, (0, 1)) for source in self.sources)
+
+    def check_ranks(self) -> None:
+        """Refuses numbers of batches on which ranks would wait for each other for ever."""
+        plans = self.plans
+        if self._uneven or all(plan.shard[1] == 1 or plan.epochs is None for plan in plans):
+            return
+        if self.length is None:
+            reasons = [plan.length.why_unknown for plan in plans if plan.batches is None]
+            problem = f"unknown numbers of batches ({(reasons or ['after a stage of Grain'])[0]})"
+        elif not all(plan.length.equal_shards for plan in plans):
+            problem = "unequal numbers of batches"
+        else:
+            return
+        raise ValueError(
+            f"The ranks would have {problem}, which hangs a job. Give "
+            f"sf.Batching(batch_count_multiple=1) where batches can be counted, or else "
+            f"epochs=None and a fixed number of steps. For evaluation, give to_torch(uneven=True)."
+        )
+
+    def settle_origins(self) -> None:
+        self.origins = self.origins or [Origin(_seed(x), x.first_epoch) for x in self.plans]
+
+    def look_ahead(self) -> None:
+        """Learns the samples' buckets once in the parent, so that no worker need read for them."""
+        for route in (route for plan in self.plans for route in plan.routes):
+            if route.labels_ahead:
+                route.labels_ahead.load()
+
+    def iterate(
+        self, position: Position, share: tuple[int, int]
+    ) -> Iterator[tuple[Tree, Tree | None]]:
+        """Yields one worker's batches from this position on, each with its state if that is needed.
+
+        Unless `is_one_sequence`, it is the position's states that say where to start.
+        """
+        skip = position.batches if self.is_one_sequence else 0
+        for source, (seed, first), plan in zip(self.sources, self.origins, self.plans, strict=True):
+            state = State.first(plan, seed, first + position.number * plan.epochs_an_iteration)
+            source.assignment = (state, share, skip)
+        iterator, needs_states = iter(self.dataset), self.needs_states
+        try:
+            if position.states and position.states[share[0]] is not None:
+                iterator.set_state(position.states[share[0]])
+            for batch in iterator:
+                yield batch, iterator.get_state() if needs_states else None
+        finally:
+            iterator.close()
+
+    def _assignable(self, dataset: grain.IterDataset) -> grain.IterDataset:
+        if isinstance(dataset, NumpyDataset):
+            counting = Counting.OWN_SHARD if self._uneven else Counting.ALL_SHARDS
+            self.sources.append(_AssignedDataset(dataset.draft, dataset.threads, counting))
+            return self.sources[-1]
+        if not isinstance(dataset, grain.IterDataset) or not dataset.parents:
+            raise ValueError(
+                f"to_torch can share out only what comes from load_numpy, but this dataset also "
+                f"reads {dataset}. Give it to a DataLoader, or mix sources with {{source: weight}}."
+            )
+        stage = copy.copy(dataset)
+        stage._parents = tuple(map(self._assignable, dataset.parents))
+        return stage
+
+
+def _seed(plan: Plan) -> int:
+    """Ranks need one seed, since trainers save only rank 0's state and give it to all."""
+    if plan.seed is not None:
+        return plan.seed
+    proposal = random.SystemRandom().getrandbits(62)
+    if plan.shard[1] == 1 or not plan.is_random:
+        return proposal
+    name = hashlib.sha256(plan.identity.encode()).hexdigest()
+    _agreements[name] += 1
+    seed = jobs.agreed(f"seed {name} {_agreements[name]}", proposal)
+    if seed is None:
+        raise ValueError(
+            "Ranks must share a seed to resume from one state, and there is no torch.distributed "
+            "process group through which to agree on one. Give load_numpy the same seed= on each."
+        )
+    return seed

@@ -1,0 +1,80 @@
+"""Puts a `Plan` into words."""
+
+from __future__ import annotations
+
+from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.packing import PackPlan
+from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.plan import Decoding, Engine, Plan, Shuffling
+
+
+class Explanation:
+    """What `sf.explain` gives. Print it.
+
+    Attributes:
+        batches: The number of batches of one iteration, or None if it is unknown.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.batches = plan, plan.batches
+
+    def __repr__(self) -> str:
+        plan = self._plan
+        sections = {"reader": _of_reader(plan)}
+        for one in plan.inputs:
+            sections[f"source {one.number}: {one.split.name}"] = _of_source(plan, one)
+        sections["batches"] = _of_batches(plan)
+        fields = zip(plan.schema.fields, plan.decoding, strict=True)
+        sections["fields"] = [(field.path, _of_field(field, how)) for field, how in fields]
+        lines = []
+        for title, rows in sections.items():
+            width = max(len(name) for name, _ in rows)
+            lines += [title, *(f"  {name:{width}}  {text}" for name, text in rows)]
+        return "\n".join(lines)
+
+
+def _of_reader(plan: Plan) -> list[tuple[str, str]]:
+    rows = [("runs as", plan.engine.value), ("shared out by", plan.sharing.value)]
+    if plan.shard[1] > 1:
+        rows.append(("shard", f"{plan.shard[0]} of {plan.shard[1]}"))
+    if plan.engine is Engine.NUMPY:
+        rows.append(("worker processes", plan.worker_sharing.value))
+    return rows
+
+
+def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
+    route, split = plan.route(one), one.split
+    shuffling = route.shuffling.value
+    if route.shuffling is Shuffling.POOL and one.windows:
+        shuffling += f", {min(one.windows.pool, split.size):,} at a time"
+    samples = f"unknown: {one.why_uncounted}" if one.why_uncounted else f"{len(route.samples):,}"
+    steps = [stage.name for stage in one.all_stages if stage.name]
+    steps += [plan.last_function[0].identity()] if plan.last_function else []
+    rows = [
+        ("stored", f"{split.size:,} examples in {len(split.files):,} {split.file_format} files"),
+        ("fetched", route.fetching.value),
+        ("shuffled", shuffling),
+        *(("step", name) for name in steps),
+        ("samples an epoch", samples),
+    ]
+    return [*rows, ("weight", f"{one.weight:.3g}")] if len(plan.inputs) > 1 else rows
+
+
+def _of_batches(plan: Plan) -> list[tuple[str, str]]:
+    batching, length = plan.batching, plan.length
+    count = f"unknown: {length.why_unknown}" if length.batches is None else f"{length.batches:,}"
+    if length.steadying:
+        groups = "rows" if isinstance(batching, PackPlan) else "batches"
+        count += f", kept steady by splitting a few {groups}"
+    if isinstance(batching, BatchPlan):
+        least, most = batching.capacities.min(), batching.capacities.max()
+        size = f"{least:,} samples" if least == most else f"{least:,} to {most:,} samples"
+    else:
+        size = f"{plan.batch_size} packed rows" if batching else "one sample, with no batch axis"
+    return [("size", size), ("grouped", plan.grouping.value), ("an epoch", count)]
+
+
+def _of_field(field: FieldSpec, decoding: Decoding) -> str:
+    role = field.box_format or field.role.value
+    return f"{field.dtype}{list(field.dims)}, {role}, {decoding.value}"

@@ -1,0 +1,80 @@
+"""Runs users' NumPy functions one call at a time in a process, as a `DataLoader` worker does.
+
+Functions that were written for such workers seed a library's global generator, or reuse an array.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from tfds_seqfeat.arrays.backend import Backend, Tree
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.padded import Padded
+
+
+class _Thread(threading.local):
+    in_function = False
+
+
+_thread, _lock = _Thread(), threading.RLock()
+
+
+def _renew_lock() -> None:
+    """The thread that held it when the process forked does not exist in the child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def in_function() -> bool:
+    """Says whether this thread is inside a user's function, which may read data on the side."""
+    return _thread.in_function
+
+
+def guarded(
+    xp: Backend, function: Callable[..., Tree], arguments: Sequence[Tree], concurrent: bool
+) -> Callable[[], Tree]:
+    """Gives what makes the call. In a graph, that is TensorFlow's business."""
+    if xp.NAME != "numpy":
+        return functools.partial(function, *arguments)
+
+    def call() -> Tree:
+        given = [
+            leaf.values if isinstance(leaf, Padded) else leaf
+            for leaf in paths.flatten(arguments[0]).values()
+        ]
+        arrays = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
+        with contextlib.nullcontext() if concurrent else _lock:
+            was_inside, _thread.in_function = _thread.in_function, True
+            try:
+                return _own_copy(function(*arguments), arrays)
+            finally:
+                _thread.in_function = was_inside
+
+    return call
+
+
+def _own_copy(result: Tree, given: Sequence[np.ndarray]) -> Tree:
+    """Copies the arrays that the function made, since its next call may write to them."""
+    if isinstance(result, np.ndarray):
+        is_given = any(result is array for array in given) or any(
+            np.may_share_memory(result, array) for array in given
+        )
+        return result if is_given else result.copy()
+    if isinstance(result, Mapping):
+        return {key: _own_copy(child, given) for key, child in result.items()}
+    if isinstance(result, list | tuple):
+        children = [_own_copy(child, given) for child in result]
+        return type(result)(*children) if hasattr(result, "_fields") else type(result)(children)
+    torch = sys.modules.get("torch")
+    return result.clone() if torch and isinstance(result, torch.Tensor) else result
