@@ -1,4 +1,4 @@
-"""`shard="auto"` and the refusal of a missing shard, in each kind of job that one process can feign.
+"""`shard="auto"` and the refusal of a missing shard, in the jobs that one process can feign.
 
 tests/test_trainers.py has jobs of real processes.
 """
@@ -57,7 +57,7 @@ def test_auto_waits_for_the_first_len_or_iteration(clips, be_rank):
     assert len(early) == 15
     be_rank(3)
     assert (len(late), ids(late)) == (5, EVERY[40:])
-    with pytest.raises(ValueError, match="settled as .0, 1. before the job"):
+    with pytest.raises(ValueError, match=r"settled as \(0, 1\) before the job"):
         iter(early)
 
 

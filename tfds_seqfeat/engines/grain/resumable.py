@@ -35,7 +35,7 @@ def _resumable(transformation: Callable[..., object], effect: Effect) -> Callabl
     def apply(self: ResumableDataset, /, *args: object, **kwargs: object) -> object:
         # Grain derives seeds from a stage's depth, so the extra stage stays outermost.
         inner = self.parents[0] if isinstance(self, _Transformed) else self
-        if self.seen_by_keras and callers.nearest(0) == keras_shapes.ADAPTER:
+        if self.seen_by_keras and callers.direct() == keras_shapes.ADAPTER:
             inner = grain.IterDataset.map(inner, self.seen_by_keras.check)
         result = transformation(inner, *args, **kwargs)
         if isinstance(result, grain.IterDataset) and not isinstance(result, ResumableDataset):
@@ -133,7 +133,7 @@ class ResumableIterator(grain.DatasetIterator):
 
     def __next__(self) -> Tree:
         if not self._has_begun:
-            return self._first(consumer=callers.nearest(0))
+            return self._first(consumer=callers.direct())
         if self._seen_by_keras is None:
             return self._next()
         batch = self._next()
