@@ -36,6 +36,18 @@ def proc_bytes(file, key):
     return int(number) * (1024 if unit else 1)
 
 
+def spent_with_children():
+    """Returns the CPU seconds and the bytes read so far, of this process and its live children."""
+    tasks = pathlib.Path("/proc/self/task").glob("*/children")
+    processes = [os.getpid(), *(child for task in tasks for child in task.read_text().split())]
+    ticks = 0
+    for process in processes:
+        after_name = pathlib.Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+        ticks += int(after_name[11]) + int(after_name[12])  # In user mode, and in the kernel.
+    read = sum(proc_bytes(f"{process}/io", "rchar") for process in processes)
+    return ticks / os.sysconf("SC_CLK_TCK"), read
+
+
 def description():
     """Returns the processor, the usable cores and the memory in words."""
     processor = proc_field("cpuinfo", "model name") or platform.machine()

@@ -40,6 +40,8 @@ TABLES = {
     "memory": _amounts("Peak memory above idle", "MB"),
     "epoch_time": _amounts("Time for an epoch as the data grows", "seconds"),
     "bytes_read": _amounts("Bytes read once indexed", "kB a sample"),
+    "worker_time": _amounts("CPU time with four worker processes", "ms a sample"),
+    "worker_bytes": _amounts("Bytes read by four worker processes", "kB a sample"),
     "gil": _amounts("CPU time that holds the GIL", "percent"),
 }
 

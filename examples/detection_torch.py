@@ -1,7 +1,8 @@
 """COCO into a small torchvision Faster R-CNN: python detection_torch.py [COCO_FOLDER]
 
 The folder is as for coco_instances.py, whose builder this uses. With none, this makes one up. The
-model starts from random weights, so nothing is downloaded.
+model starts from random weights, so nothing is downloaded. detection_accelerate.py and
+detection_lightning.py train the same on several ranks.
 """
 
 import pathlib
@@ -36,36 +37,44 @@ def small_detector():
     )
 
 
-def images_and_targets(batch, device):
-    """Gives torchvision's lists: float images with channels first, and XYXY boxes in pixels."""
-    photos = batch["photo"].to(device, torch.float32).unpad()
-    boxes, labels = (batch["objects"][name].to(device) for name in ("box", "label"))
-    corners = boxes.values[..., [1, 0, 3, 2]] * SIDE  # TFDS stores relative YXYX.
-    targets = [
-        {"boxes": corners[row, real], "labels": labels.values[row, real].long()}
-        for row, real in enumerate(labels.mask())
-    ]
-    return [photo.permute(2, 0, 1) / 255 for photo in photos], targets
-
-
-def main(folder, data_dir):
+def training_loader(folder, data_dir, num_workers=0):
+    """Gives this rank's batches. The first rank to call it builds the dataset."""
     builder = CocoInstances(folder, data_dir=data_dir)
     builder.download_and_prepare()
+    wanted = {"id": True, "photo": True, "objects": {"box", "label"}}
     dataset = sf.load_numpy(
         builder,
         split=next(name for name in builder.info.splits if name.startswith("train")),
         batch_size=4,
-        decoders=tfds.decode.PartialDecoding({"photo": True, "objects": {"box", "label"}}),
+        batching=sf.Batching(batch_count_multiple=1),  # All ranks take as many steps.
+        decoders=tfds.decode.PartialDecoding(wanted),
         transform=[
             sf.RandomResizedCrop((SIDE, SIDE), scale=(0.5, 1.0)),
             sf.RandomFlip(),
             sf.SanitizeBoxes(),
         ],
         shuffle=True,
+        shard="auto",
         seed=0,
     )
-    loader = torch.utils.data.DataLoader(dataset, batch_size=None)
+    return dataset.to_torch(num_workers)
 
+
+def detection_loss(model, batch, device):
+    """torchvision takes lists: float images with channels first, and XYXY boxes in pixels."""
+    photos = batch["photo"].to(device, torch.float32).values.movedim(-1, 1) / 255
+    boxes, labels = (batch["objects"][name].to(device) for name in ("box", "label"))
+    corners = boxes.values[..., [1, 0, 3, 2]] * SIDE  # TFDS stores relative YXYX.
+    targets = [
+        {"boxes": corners[row, real], "labels": labels.values[row, real].long()}
+        for row, real in enumerate(labels.mask())
+    ]
+    # A rank that has run out of photos gets a batch of filler, and adds nothing to the gradient.
+    return sum(model(list(photos), targets).values()) * batch["example_mask"].any().item()
+
+
+def main(folder, data_dir):
+    loader = training_loader(folder, data_dir)
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model = small_detector().to(device)
@@ -74,7 +83,7 @@ def main(folder, data_dir):
     for epoch in range(EPOCHS):  # Each pass over the loader has a new order and new crops.
         total = 0.0
         for batch in loader:
-            loss = sum(model(*images_and_targets(batch, device)).values())
+            loss = detection_loss(model, batch, device)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

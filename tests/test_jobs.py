@@ -1,24 +1,15 @@
 """Real training jobs of two processes on this machine, each killed and resumed. See jobs/."""
 
-import contextlib
 import json
-import os
-import pathlib
 import signal
-import socket
-import subprocess
-import sys
-import time
 
 import pytest
 from helpers import CLIP_FEATURES, CLIPS
+from jobs import launcher
 from jobs.job import EPOCHS, RANKS, SAVED_AT
 
 pytestmark = pytest.mark.slow
 
-JOBS = pathlib.Path(__file__).parent / "jobs"
-# This only keeps a job that hangs from hanging the tests too.
-TIMEOUT_SECONDS = 120
 EXAMPLES = 45
 
 
@@ -30,38 +21,13 @@ def uneven(build):
     return build(CLIP_FEATURES, [{**x, "id": n} for n, x in enumerate(chosen)], shards=3)
 
 
-def free_addresses():
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(RANKS)
-        ]
-        return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
-
-
 def launch(script, folder, run, *arguments):
-    """Runs all ranks, and like a launcher ends the others if one dies. Gives each one's log."""
-    command = [sys.executable, JOBS / script, "--folder", folder, "--run", run, *arguments]
-    command += ["--addresses", *free_addresses()]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    # A killed process leaves its temporary files behind.
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "TMPDIR": str(folder)}
-    output, processes = folder / f"{run}.txt", []
-    try:
-        with output.open("a") as file:
-            options = {"stdout": file, "stderr": file, "env": environment, "process_group": 0}
-            for rank in range(RANKS):
-                processes.append(subprocess.Popen([*command, "--rank", str(rank)], **options))
-        deadline = time.monotonic() + TIMEOUT_SECONDS
-        while None in (codes := [process.poll() for process in processes]) and not any(codes):
-            assert time.monotonic() < deadline, f"The job hangs.\n{output.read_text()[-4000:]}"
-            time.sleep(0.1)
-    finally:
-        for process in processes:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+    """Runs all ranks, and gives each one's log."""
+    command = [script, "--folder", folder, "--run", run, *arguments, "--addresses"]
+    command += [f"127.0.0.1:{port}" for port in launcher.free_ports(RANKS)]
+    codes, output = launcher.run([[*command, "--rank", rank] for rank in range(RANKS)], folder)
     as_planned = codes[-1] == -signal.SIGKILL if run == "first" else codes == [0] * RANKS
-    assert as_planned, f"{codes}\n{output.read_text()[-4000:]}"
+    assert as_planned, f"{codes}\n{output}"
     logs = [(folder / f"{run}{rank}.jsonl").read_text().splitlines() for rank in range(RANKS)]
     return [{(x["epoch"], x["step"]): x for x in map(json.loads, log)} for log in logs]
 

@@ -12,6 +12,7 @@ MEASURES = {
     "tf": lambda job, given: measures.speeds(job, "tf", given.rounds, given.seconds),
     "memory": lambda job, given: measures.memory(job),
     "bytes_read": lambda job, given: measures.bytes_read(job),
+    "workers": lambda job, given: measures.workers(job, given.rounds, given.seconds),
     "gil": lambda job, given: measures.gil(job, given.seconds),
 }
 

@@ -6,18 +6,23 @@ A request is a line of JSON that names a method of `Runner` and gives its argume
 import importlib
 import json
 import math
+import mmap
 import os
 import pathlib
 import statistics
 import sys
+import time
+
+import tree
 
 from benchmarks import timing
-from benchmarks.machine import proc_bytes
+from benchmarks.machine import proc_bytes, spent_with_children
 from benchmarks.training.catalog import JOBS
 
 IMPORTS = {
     "numpy": ["grain", "tensorflow_datasets.core", "tfds_seqfeat"],
     "tf": ["tensorflow", "tensorflow_datasets.core", "tfds_seqfeat"],
+    "to_torch": ["torch", "grain", "tensorflow_datasets.core", "tfds_seqfeat"],
     "torch": ["torch", "torchvision.transforms.v2", "cv2"],
     "dali": ["nvidia.dali"],
 }
@@ -71,6 +76,25 @@ class Runner:
         before = proc_bytes("self/io", "rchar")
         taken = self._take(samples)
         return (proc_bytes("self/io", "rchar") - before) / taken
+
+    def costs(self, seconds):
+        """Returns the CPU seconds and the bytes read for each sample, with those of any workers."""
+        self._consume(seconds * timing.LEAD_IN_SHARE)
+        before = spent_with_children()
+        samples = self._consume(seconds)
+        return [
+            (now - then) / samples for now, then in zip(spent_with_children(), before, strict=True)
+        ]
+
+    def _consume(self, seconds):
+        """Touches each page of each batch, as a copy to a device would. Returns the samples."""
+        samples, deadline = 0, time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
+            arrays = [leaf.numpy() for leaf in tree.flatten(next(self.batches))]
+            for array in arrays:
+                array.reshape(-1).view("u1")[:: mmap.PAGESIZE].max(initial=0)
+            samples += len(arrays[0])
+        return samples
 
 
 def main(name, folder, key):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+WORKERS = 4
+
 
 @dataclasses.dataclass(frozen=True)
 class Side:
@@ -14,7 +16,7 @@ class Side:
 
     Attributes:
         label: its name in the tables.
-        framework: "numpy" for `sf.load_numpy`, "tf", "torch" or "dali".
+        framework: "numpy" for `sf.load_numpy`, "to_torch", "tf", "torch" or "dali".
         batches: makes an endless iterable of batches.
     """
 
@@ -58,6 +60,14 @@ class Job:
         options = self.options("bilinear" if antialias else "linear")
         return self.read(reader, **{"shuffle": True, **options, **overrides})
 
+    def worker_cases(self):
+        """Returns the cases in which worker processes are measured, each with its own options."""
+        return {}
+
+    def to_torch(self, workers, **overrides):
+        """Returns endless batches from `to_torch`, whose threads do the work if it has no workers."""
+        return self.ours("numpy", **overrides).to_torch(workers)
+
     def read(self, reader, split="train", epochs=None, **options):
         """Calls one of our readers on this job's dataset."""
         import tensorflow_datasets as tfds
@@ -66,9 +76,8 @@ class Job:
 
         load = {"numpy": sf.load_numpy, "tf": sf.load}[reader]
         builder = tfds.builder_from_directory(self.source())
-        return load(
-            builder, split=split, epochs=epochs, batch_size=self.batch_size, seed=0, **options
-        )
+        options = {"batch_size": self.batch_size, **options}
+        return load(builder, split=split, epochs=epochs, seed=0, **options)
 
     def sides(self):
         """Returns every side by its key."""
@@ -80,6 +89,10 @@ class Job:
             ours = functools.partial(self.ours, reader)
             sides.update(both_filters(reader, label, reader, ours))
         sides.update(both_filters("stock", "stock tf.data", "tf", self.stock))
+        for case, overrides in self.worker_cases().items():
+            for key, workers in [("threads", 0), ("workers", WORKERS)]:
+                loader = functools.partial(self.to_torch, workers, **overrides)
+                sides[f"{key} {case}"] = Side(f"`to_torch({workers})`, {case}", "to_torch", loader)
         return sides
 
     def comparisons(self, reader):

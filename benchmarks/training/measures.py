@@ -10,6 +10,8 @@ import sys
 import sysconfig
 import tempfile
 
+import numpy as np
+
 from benchmarks import timing
 from benchmarks.machine import CORES
 from benchmarks.results import Row
@@ -90,6 +92,30 @@ def bytes_read(job):
         read = side.call("bytes_read", samples=2000)
     used = job.frame_bytes_per_sample()
     yield Row("bytes_read", job.name, "`load_numpy`", [read / 1e3], "the frames used", [used / 1e3])
+
+
+def workers(job, rounds, seconds):
+    """Gives the CPU time of worker processes against threads', and the bytes that they read."""
+    for case in job.worker_cases():
+        keys = [f"workers {case}", f"threads {case}"]
+        with contextlib.ExitStack() as stack:
+            sides = {key: stack.enter_context(SideProcess(job, key)) for key in keys}
+            for side in sides.values():
+                side.call("start")
+                side.call("costs", seconds=seconds)  # Every bucket has had a batch by then.
+            costs = timing.interleave(
+                sides.values(), rounds, lambda x: x.call("costs", seconds=seconds)
+            )
+        (times, read), (thread_times, _) = (np.array(each).T for each in costs.values())
+        label, peer = (job.sides()[key].label for key in keys)
+        yield Row("worker_time", job.name, label, list(times * 1e3), peer, list(thread_times * 1e3))
+        # A round's bytes vary with its samples, so its best would flatter.
+        if isinstance(job, FramesJob):
+            needed, what = job.frame_bytes_per_sample(), "the frames used"
+        else:
+            stored = sum(path.stat().st_size for path in job.source().glob("*.tfrecord-*"))
+            needed, what = stored / job.sample_count, "a record"
+        yield Row("worker_bytes", job.name, label, [read.mean() / 1e3], what, [needed / 1e3])
 
 
 def gil(job, seconds):

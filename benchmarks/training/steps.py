@@ -40,6 +40,9 @@ class Steps(FramesJob):
         """The actions of all episodes in a row. The peers that read files keep them in memory."""
         return np.random.default_rng(0).random((self.sample_count, ACTION_SIZE), np.float32)
 
+    def worker_cases(self):
+        return {"windows": {}}
+
     def _file_index(self, step, camera):
         """Returns which file a camera shows at a step. Each camera has half of the files."""
         per_camera = len(self.paths) // len(CAMERAS)

@@ -35,6 +35,17 @@ class Instances(Job):
             "batching": sf.Batching(padded_shapes=shapes),
         }
 
+    def worker_cases(self):
+        import tfds_seqfeat as sf
+
+        # As many pixels as eight photos with seven masks each have at the full size.
+        budget = sf.Batching(max_pixels=64 * SIZE * SIZE)
+        return {
+            "plain": {},
+            "buckets": {"transform": sf.RandomFlip(), "batching": sf.Batching(buckets=8)},
+            "budget after scale jitter": {"batching": budget, "batch_size": None},
+        }
+
     def summarize(self, batch):
         photos = checked(batch["photo"], (self.batch_size, SIZE, SIZE, 3), np.uint8)
         objects = batch["objects"]

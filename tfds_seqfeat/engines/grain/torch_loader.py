@@ -16,12 +16,19 @@ from tfds_seqfeat.engines.grain.resumable import ResumableDataset
 from tfds_seqfeat.engines.grain.torch_workers import OPTIONS, Delivery, TorchWorkers
 from tfds_seqfeat.pipeline import jobs
 
+_LIGHTNING_RECIPE = (
+    "In Lightning's train_dataloader hook, make the loader with to_torch(lookahead=1), and call "
+    "its set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)."
+)
+
 
 class TorchLoader:
     """Each pass over it gives the next epoch. Passes are numbered from 0, as trainers count.
 
     A pass's epoch is fixed in this process when its first batch is asked for.
     """
+
+    batch_sampler = None  # Lightning reads this of anything that has a `sampler`.
 
     def __init__(
         self,
@@ -63,6 +70,11 @@ class TorchLoader:
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this one. A pass that is under way or restored just goes on."""
         number = whole_number("epoch", epoch, 0)
+        if number and len(self._recent) > 1 and self._recent[0] == Position(0):
+            raise ValueError(
+                f"The trainer has read ahead into pass 0, and would train on that again as its "
+                f"epoch {number}. {_LIGHTNING_RECIPE}"
+            )
         if number != self.epoch:
             self._recent.clear()
         if number != self._next.number:
@@ -201,9 +213,9 @@ class TorchLoader:
         trains = callers.includes(".loops.fit_loop") and not callers.includes(".evaluation_loop")
         if trains and self._lookahead is None and self._passes.length is None:
             raise ValueError(
-                "Lightning reads one batch ahead of a loader that has no len(), so a run that "
-                "resumes would lose that batch. Give to_torch(lookahead=1), or 0 if your "
-                "training_step takes dataloader_iter."
+                f"Lightning reads one batch ahead of a loader that has no len(), so a run that "
+                f"resumes would lose that batch. {_LIGHTNING_RECIPE} If your training_step takes "
+                f"dataloader_iter, give lookahead=0."
             )
 
     def _begin(self) -> Position:
