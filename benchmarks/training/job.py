@@ -65,7 +65,7 @@ class Job:
         return {}
 
     def to_torch(self, workers, **overrides):
-        """Returns endless batches from `to_torch`, whose threads do the work if it has no workers."""
+        """Returns endless batches from `to_torch`, which uses threads if it has no workers."""
         return self.ours("numpy", **overrides).to_torch(workers)
 
     def read(self, reader, split="train", epochs=None, **options):
