@@ -108,3 +108,28 @@ def test_padded_in_a_notebook(clips, reader):
     windows = reader.load(clips, batch_size=2, transform=[sf.Windows("frames", [-1, 0])])
     for padded in (*frames.values(), example, next(iter(windows))["frames"]["image"]):
         assert PIL.Image.open(io.BytesIO(padded._repr_png_())).width > 100
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_float_photo_keeps_its_brightness(build, white):
+    photo = np.zeros((8, 8, 3), np.uint8)
+    photo[:, :4] = (200, 100, 0)
+    builder = build({"image": sf.Image(shape=(8, 8, 3))}, [{"image": photo}])
+
+    def shown(brightness):
+        def dimmed(example):
+            return {"image": np.float32(example["image"] * (brightness * white / 255))}
+
+        return colours(sf.show(builder, fields="image", transform=dimmed))
+
+    assert (200, 100, 0) in shown(1) - shown(0.3)
+    assert (60, 30, 0) in shown(0.3)
+
+
+def test_depths_are_stretched_alike_in_all_rows(build):
+    depths = [np.full((8, 8, 1), metres, np.float32) for metres in (2, 3, 7)]
+    builder = build(
+        {"depth": sf.Image(shape=(None, None, 1), dtype=np.float32)}, [{"depth": x} for x in depths]
+    )
+    picture = np.asarray(sf.show(builder))
+    assert [(picture == level).all(-1).sum() >= 96 * 96 for level in (0, 51)] == [True, True]

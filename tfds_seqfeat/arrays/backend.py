@@ -22,6 +22,8 @@ Number: TypeAlias = "int | tf.Tensor"
 ArrayLike: TypeAlias = "npt.ArrayLike | tf.Tensor"
 # A shape in which None stands for an axis that varies.
 Shape: TypeAlias = tuple[int | None, ...]
+# A padding value, in the dtype of the array that it pads. None stands for zero, or empty text.
+Fill: TypeAlias = np.generic | bytes | None
 # Dicts and tuples of anything, as users' functions and TFDS's connectors give them.
 Tree: TypeAlias = Any
 
@@ -126,20 +128,28 @@ class Backend(Protocol):
     def squeeze(self, batch: Array, /) -> Array:
         """Removes a first axis of length 1."""
 
-    def fill_outside(self, values: Array, real: Array, fill: object, /) -> Array:
+    def fill_outside(self, values: Array, real: Array, fill: Fill, /) -> Array:
         """Sets every entry that `real`, a mask of the first axes, leaves out."""
 
-    def fit(self, values: Array, dims: Sequence[Number], /) -> Array:
-        """Cuts or zero-pads each axis at its end."""
+    def fit(self, values: Array, dims: Sequence[Number], /, *, fill: Fill = None) -> Array:
+        """Cuts or pads each axis at its end."""
 
-    def densify(self, values: Array, splits: Sequence[Array], dims: Sequence[Number], /) -> Array:
-        """Zero-pads a ragged array to `dims`."""
+    def densify(
+        self, values: Array, splits: Sequence[Array], dims: Sequence[Number], /, fill: Fill = None
+    ) -> Array:
+        """Pads a ragged array to `dims`."""
 
     def separate(self, values: Array, shapes: Array, /) -> Array:
         """Cuts each row of `values` to its shape, and makes it one item of a vector."""
 
     def densify_separate(
-        self, items: Array, splits: Sequence[Array], dims: Sequence[Number], dtype: np.dtype, /
+        self,
+        items: Array,
+        splits: Sequence[Array],
+        dims: Sequence[Number],
+        dtype: np.dtype,
+        /,
+        fill: Fill = None,
     ) -> Array:
         """Does what `densify` does, for the items that `separate` made."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import tree
 
-from tfds_seqfeat.arrays.backend import Array, Number, Shape, Stack, Tree
+from tfds_seqfeat.arrays.backend import Array, Fill, Number, Shape, Stack, Tree
 
 T = TypeVar("T")
 
@@ -126,27 +126,38 @@ def squeeze(batch: np.ndarray) -> np.ndarray:
     return batch[0]
 
 
-def fill_outside(values: np.ndarray, real: np.ndarray, fill: object) -> np.ndarray:
+def fill_outside(values: np.ndarray, real: np.ndarray, fill: Fill) -> np.ndarray:
     values[~real] = fill
     return values
 
 
-def fit(values: np.ndarray, dims: Sequence[int]) -> np.ndarray:
+def _full(dims: Sequence[int], dtype: np.dtype, fill: Fill) -> np.ndarray:
+    if fill is None:
+        return zeros(dims, dtype)
+    result = np.empty(dims, dtype)
+    result.fill(fill)
+    return result
+
+
+def fit(values: np.ndarray, dims: Sequence[int], *, fill: Fill = None) -> np.ndarray:
     if values.shape == tuple(dims):
         return values
-    result = zeros(dims, values.dtype)
+    result = _full(dims, values.dtype, fill)
     shared = tuple(map(slice, map(min, values.shape, dims)))
     result[shared] = values[shared]
     return result
 
 
-def densify(values: np.ndarray, splits: Sequence[np.ndarray], dims: Sequence[int]) -> np.ndarray:
+def densify(
+    values: np.ndarray, splits: Sequence[np.ndarray], dims: Sequence[int], fill: Fill = None
+) -> np.ndarray:
     if not splits:
-        return fit(values, dims)
+        return fit(values, dims, fill=fill)
     outer = dims[: len(splits) + 1]
     lengths = densify(np.diff(splits[-1]), splits[:-1], outer[:-1])
-    result = zeros(dims, values.dtype)
-    result[arange(outer[-1]) < lengths[..., None]] = fit(values, (len(values), *dims[len(outer) :]))
+    result = _full(dims, values.dtype, fill)
+    elements = fit(values, (len(values), *dims[len(outer) :]), fill=fill)
+    result[arange(outer[-1]) < lengths[..., None]] = elements
     return result
 
 
@@ -177,9 +188,13 @@ def separate(values: np.ndarray, shapes: np.ndarray) -> np.ndarray:
 
 
 def densify_separate(
-    items: np.ndarray, splits: Sequence[np.ndarray], dims: Sequence[int], dtype: np.dtype
+    items: np.ndarray,
+    splits: Sequence[np.ndarray],
+    dims: Sequence[int],
+    dtype: np.dtype,
+    fill: Fill = None,
 ) -> np.ndarray:
-    outer, result = dims[: len(splits) + 1], zeros(dims, dtype)
+    outer, result = dims[: len(splits) + 1], _full(dims, dtype, fill)
     places = np.argwhere(densify(np.ones(len(items), bool), splits, outer))
     for place, item in zip(places.tolist(), items, strict=True):
         result[tuple(place)][tuple(map(slice, item.shape))] = item

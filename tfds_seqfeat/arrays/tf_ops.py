@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfds_seqfeat.arrays.backend import ArrayLike, Number, Shape, Stack, Tree
+from tfds_seqfeat.arrays.backend import ArrayLike, Fill, Number, Shape, Stack, Tree
 
 T = TypeVar("T")
 
@@ -159,14 +159,20 @@ def squeeze(batch: tf.Tensor) -> tf.Tensor:
     return tf.squeeze(batch, 0)
 
 
-def fill_outside(values: tf.Tensor, real: tf.Tensor, fill: object) -> tf.Tensor:
+def padding_value(fill: Fill, dtype: npt.DTypeLike) -> tf.Tensor:
+    return tf.zeros([], dtype) if fill is None else tf.constant(fill, dtype)
+
+
+def fill_outside(values: tf.Tensor, real: tf.Tensor, fill: Fill) -> tf.Tensor:
     dims = tf.shape(values)
     flat = tf.reshape(values, [tf.size(real), tf.reduce_prod(dims[real.shape.rank :])])
-    filled = tf.where(tf.reshape(real, [-1, 1]), flat, tf.constant(fill, values.dtype))
+    filled = tf.where(tf.reshape(real, [-1, 1]), flat, padding_value(fill, values.dtype))
     return tf.ensure_shape(tf.reshape(filled, dims), values.shape)
 
 
-def fit(values: tf.Tensor, dims: Sequence[Number], first_row: Number = 0) -> tf.Tensor:
+def fit(
+    values: tf.Tensor, dims: Sequence[Number], first_row: Number = 0, *, fill: Fill = None
+) -> tf.Tensor:
     static = [dim if isinstance(dim, int) else None for dim in dims]
     if None not in static and values.shape.as_list() == static:
         return values
@@ -174,35 +180,41 @@ def fit(values: tf.Tensor, dims: Sequence[Number], first_row: Number = 0) -> tf.
         # Copies are fast only along the last axis, so channels join the width.
         *outer, width, channels = tf.unstack(tf.shape(values))
         merged = tf.reshape(values, [*outer, width * channels])
-        return tf.reshape(fit(merged, [*dims[:-2], dims[-2] * channels], first_row), dims)
+        return tf.reshape(
+            fit(merged, [*dims[:-2], dims[-2] * channels], first_row, fill=fill), dims
+        )
     if len(dims) <= MAX_RANK:
         target = tf.stack(dims)
         shared = tf.minimum(tf.shape(values), target)
         cut = tf.slice(values, [first_row, *[0] * (len(dims) - 1)], shared)
         padding = tf.stack([np.zeros(len(dims), np.int32), target - shared], 1)
-        padded = tf.pad(cut, padding, constant_values=tf.zeros([], values.dtype))
+        padded = tf.pad(cut, padding, constant_values=padding_value(fill, values.dtype))
         return tf.ensure_shape(padded, static)
     now = tf.unstack(tf.shape(values))
     for axis, dim in enumerate(dims):
         before, after = math.prod(now[:axis]), math.prod(now[axis + 1 :])
         if axis:
-            values = fit(tf.reshape(values, [before, now[axis], after]), [before, dim, after])
+            values = fit(
+                tf.reshape(values, [before, now[axis], after]), [before, dim, after], fill=fill
+            )
         else:
-            values = fit(tf.reshape(values, [now[0], after]), [dim, after], first_row)
+            values = fit(tf.reshape(values, [now[0], after]), [dim, after], first_row, fill=fill)
         now[axis] = dim
     return tf.reshape(values, dims)
 
 
-def densify(values: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Number]) -> tf.Tensor:
+def densify(
+    values: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Number], fill: Fill = None
+) -> tf.Tensor:
     if not splits:
-        return fit(values, dims)
+        return fit(values, dims, fill=fill)
     inner = dims[len(splits) + 1 :]
     if not values.shape[1:].is_fully_defined():
-        values = fit(values, [count(values), *inner])
+        values = fit(values, [count(values), *inner], fill=fill)
     dense = tf.raw_ops.RaggedTensorToTensor(
         shape=tf.stack(dims),
         values=values,
-        default_value=tf.zeros([], values.dtype),
+        default_value=padding_value(fill, values.dtype),
         row_partition_tensors=splits,
         row_partition_types=["ROW_SPLITS"] * len(splits),
     )
@@ -210,11 +222,14 @@ def densify(values: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Numbe
 
 
 def stack_padded(
-    item: Callable[[tf.Tensor], tf.Tensor], dims: Sequence[Number], dtype: npt.DTypeLike
+    item: Callable[[tf.Tensor], tf.Tensor],
+    dims: Sequence[Number],
+    dtype: npt.DTypeLike,
+    fill: Fill = None,
 ) -> tf.Tensor:
-    """Stacks `item(0)`, `item(1)`, ... to the shape `dims`, each cut or zero-padded."""
+    """Stacks `item(0)`, `item(1)`, ... to the shape `dims`, each cut or padded."""
     flat = tf.map_fn(
-        lambda i: tf.reshape(fit(item(i), dims[1:]), [-1]),
+        lambda i: tf.reshape(fit(item(i), dims[1:], fill=fill), [-1]),
         tf.range(dims[0]),
         fn_output_signature=tf.as_dtype(dtype),
     )
@@ -229,7 +244,11 @@ def separate(values: tf.Tensor, shapes: tf.Tensor) -> tf.Tensor:
 
 
 def densify_separate(
-    items: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Number], dtype: np.dtype
+    items: tf.Tensor,
+    splits: Sequence[tf.Tensor],
+    dims: Sequence[Number],
+    dtype: np.dtype,
+    fill: Fill = None,
 ) -> tf.Tensor:
     inner = dims[len(splits) + 1 :]
 
@@ -238,9 +257,11 @@ def densify_separate(
 
     stacked = [count(items), *inner]
     values = _unless_empty(
-        stacked[0], lambda: stack_padded(item, stacked, dtype), lambda: tf.zeros(stacked, dtype)
+        stacked[0],
+        lambda: stack_padded(item, stacked, dtype, fill),
+        lambda: tf.zeros(stacked, dtype),
     )
-    return densify(values, splits, dims)
+    return densify(values, splits, dims, fill)
 
 
 def call(function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:

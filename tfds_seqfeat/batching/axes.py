@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Axes:
 
     def tokens(self, extents: np.ndarray) -> np.ndarray:
         longest = np.zeros(len(extents))
-        for field, dims in zip(self.fields, self.dims(self.padded(extents).T), strict=True):
+        for field, dims in self._padded_dims(extents):
             longest = (
                 np.maximum(longest, dims[field.sequences[0].depth]) if field.sequences else longest
             )
@@ -88,11 +88,17 @@ class Axes:
                     limits[n] = min(limits[n], limit)
         return limits
 
+    def _padded_dims(self, extents: np.ndarray) -> Iterator[tuple[FieldSpec, list[Array]]]:
+        each = zip(self.fields, self.sizings, self.dims(self.padded(extents).T), strict=True)
+        for field, sizing, dims in each:
+            wider = sizing.widened_axes(field)
+            yield field, [wider.get(axis, dim) for axis, dim in enumerate(dims)]
+
     def _total(
         self, extents: np.ndarray, factors: Callable[[FieldSpec, list[Array]], list[Array]]
     ) -> np.ndarray:
         total = np.zeros(len(extents))
-        for field, dims in zip(self.fields, self.dims(self.padded(extents).T), strict=True):
+        for field, dims in self._padded_dims(extents):
             product = np.ones(len(extents))
             for factor in factors(field, dims):
                 product = product * factor

@@ -11,7 +11,7 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.paths import by_path, select
-from tfds_seqfeat.data.sizing import Sizing
+from tfds_seqfeat.data.sizing import Sizing, axis_entries
 from tfds_seqfeat.data.spec import FieldSpec
 
 
@@ -38,8 +38,7 @@ def sizings(fields: Sequence[FieldSpec], options: Batching) -> list[Sizing]:
 
 def _per_axis(name: str, field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
     """For a group of fields, the entries apply to the first axes of each that varies."""
-    value = value.as_list() if hasattr(value, "as_list") else value
-    entries = list(value) if isinstance(value, tuple | list) else np.ravel(value).tolist()
+    entries = axis_entries(value)
     if alone and len(entries) != len(field.dims):
         raise ValueError(
             f"{field.path or 'The field'}: {name} has {len(entries)} axes, {tuple(entries)}, but "
@@ -70,12 +69,14 @@ def _multiples(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
 def _fixed(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
     sizes = _per_axis("padded_shapes", field, value, alone)
     for axis, size in sizes.items():
-        if field.dims[axis] not in (None, size):
+        dim = field.dims[axis]
+        if dim is not None and (size < dim or (size > dim and not alone)):
+            remedy = "Nothing is cut" if size < dim else "To pad it, name this field by itself"
             raise ValueError(
                 f"{field.path or 'The field'}: padded_shapes gives axis {axis} the size {size}, "
-                f"but its shape is {field.dims}. Give None for that axis."
+                f"but its shape is {field.dims}. {remedy}. To leave that axis, give None."
             )
-    return {axis: size for axis, size in sizes.items() if field.dims[axis] is None}
+    return {axis: size for axis, size in sizes.items() if field.dims[axis] != size}
 
 
 def _fill(field: FieldSpec, value: Tree, alone: bool) -> Tree:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.padded import Padded
@@ -18,9 +18,18 @@ def is_within(path: str, group: str) -> bool:
     return not group or path == group or path.startswith(group + "/")
 
 
+def covers(group: str, path: str, leaves: Collection[str]) -> bool:
+    """Says whether a user who writes `group` means the field at `path`, among these `leaves`.
+
+    A key may hold a slash, as COCO's "image/id" does beside its "image". So the path of a leaf
+    means that leaf alone, and any other path means all below it.
+    """
+    return path == group or (is_within(path, group) and group not in leaves)
+
+
 def select(paths: Sequence[str], group: str, option: str) -> list[int]:
-    """Gives the indices of the fields at or below a path that the user wrote in `option`."""
-    found = [i for i, path in enumerate(paths) if is_within(path, group)]
+    """Gives the indices of the fields that a path covers, which the user wrote in `option`."""
+    found = [i for i, path in enumerate(paths) if covers(group, path, paths)]
     if not found:
         groups = {join(p.split("/")[: n + 1]) for p in paths for n in range(p.count("/") + 1)}
         endings = [path for path in sorted(groups) if path.endswith(f"/{group}")]
@@ -36,7 +45,8 @@ def by_path(option: Tree, paths: Sequence[str], above: str = "") -> Iterator[tup
     It yields pairs of path and value. Outer paths come first, so that inner ones can override them.
     """
     prefix = f"{above}/" if above else ""
-    children = {path[len(prefix) :].partition("/")[0] for path in paths if path.startswith(prefix)}
+    below = [path for path in paths if path != above and covers(above, path, paths)]
+    children = {path.removeprefix(prefix).partition("/")[0] for path in below}
     if hasattr(option, "_asdict"):
         option = option._asdict()
     elif isinstance(option, tuple | list) and children == set(map(str, range(len(option) or 1))):
@@ -96,3 +106,14 @@ def nested(leaves: Iterable[tuple[Sequence[str], Tree]]) -> dict[str, Tree]:
             node = node.setdefault(group, {})
         node[key] = leaf
     return root
+
+
+def structure_for(leaves: Collection[str]) -> dict[str, Tree]:
+    """Gives a skeleton with these paths. Each slash opens a dict, but one that follows a leaf."""
+
+    def keys(path: str) -> list[str]:
+        parts = path.split("/")
+        depth = next(n for n in range(len(parts)) if join(parts[: n + 1]) in leaves)
+        return [*parts[:depth], join(parts[depth:])]
+
+    return nested((keys(path), None) for path in leaves)

@@ -7,7 +7,7 @@ import colorsys
 import io
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -17,6 +17,9 @@ import tree
 
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
+
+if TYPE_CHECKING:
+    from tfds_seqfeat.data.padded import Padded
 
 Picture = PIL.Image.Image
 
@@ -36,8 +39,46 @@ _PALETTE = np.array(
 )
 
 
+class Tones(NamedTuple):
+    """The values that are drawn as black and as white."""
+
+    black: float
+    white: float
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, is_colour: bool) -> Tones:
+        """Photos keep their brightness if they seem to run from 0 to 1, or to 255.
+
+        Anything else, such as depths or normalised photos, is stretched over the values it has.
+        """
+        if pixels.dtype == np.uint8:
+            return cls(0, 255)
+        finite = pixels[np.isfinite(pixels)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+        # Noise or a brightening may take a photo somewhat out of its range.
+        if pixels.dtype.kind not in "iu" and low >= -high / 4 and high <= 1.5:
+            return cls(0, 1)
+        if is_colour and low >= -high / 4 and high <= 1.5 * 255:
+            return cls(0, 255)
+        return cls(low, high)
+
+    @classmethod
+    def of_batch(cls, images: Padded) -> Tones:
+        """All images of a field get the same tones, so that they can be compared."""
+        pixels = images.values[images.pixel_mask()]
+        return cls.of(pixels, is_colour=pixels.ndim > 1 and pixels.shape[-1] > 2)
+
+    def rgb(self, image: np.ndarray) -> np.ndarray:
+        """Gives three channels of uint8."""
+        rgb = image[..., :3] if image.shape[2] > 2 else image[..., [0, 0, 0]]
+        levels = (rgb.astype(np.float64) - self.black) * (255 / (self.white - self.black or 1))
+        return np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8)
+
+
 class _Style(NamedTuple):
-    labels: bool
+    """`tones` is None for labels, which each get a colour."""
+
+    tones: Tones | None
     large: bool
 
 
@@ -69,12 +110,16 @@ def draw(
         )
         for i in range(0, len(fields), 3)
     ]
+    titles, styles = {name: name for name in fields}, {}
+    for name, padded in fields.items():
+        has_tones = _is_pictures(padded) and (name not in masks or padded.values.dtype.kind == "f")
+        tones = Tones.of_batch(padded) if has_tones else None
+        styles[name] = _Style(tones, name in large)
+        if tones and padded.values.dtype != np.uint8:
+            titles[name] += f" (black is {tones.black:.3g}, white {tones.white:.3g})"
     for row in range(min(count, _MOST_ROWS)):
         strips = [
-            _line(
-                [_text(name), _node(padded, (row,), _Style(name in masks, name in large))],
-                down=True,
-            )
+            _line([_text(titles[name]), _node(padded, (row,), styles[name])], down=True)
             for name, padded in fields.items()
         ]
         caption = f"example {row}" + (f":  {captions[row]}" if captions and captions[row] else "")
@@ -84,6 +129,11 @@ def draw(
     if count > _MOST_ROWS:
         blocks.append(_text(f"and {count - _MOST_ROWS} more examples"))
     return _framed(_line(blocks, down=True), _PAPER)
+
+
+def _is_pictures(padded: Padded) -> bool:
+    rank = padded.values.ndim - padded.sizes.ndim + 1
+    return padded.sizes.shape[-1] >= 2 and rank <= 3 and padded.values.dtype.kind != "O"
 
 
 def _with_all_lengths(padded: Tree) -> Tree:
@@ -116,7 +166,9 @@ def thumbnails_html(images: Tree, labels: bool) -> str:
         if not array.size:
             return f"[{array.shape[0]}x{array.shape[1]}]"
         scale = min(_THUMBNAIL / max(array.shape[:2]), 1)
-        data = base64.b64encode(_png(_scaled(array, scale, labels))).decode()
+        has_labels = labels and array.dtype.kind != "f"
+        tones = None if has_labels else Tones.of(array, is_colour=array.shape[2] > 2)
+        data = base64.b64encode(_png(_scaled(array, scale, tones))).decode()
         return f'<img src="data:image/png;base64,{data}" alt="Img" style="margin:1px" />'
     count = len(images)
     shown = [thumbnails_html(images[i], labels) for i in range(min(count, _MOST_THUMBNAILS))]
@@ -143,7 +195,7 @@ def _node(padded: Tree, index: tuple[int, ...], style: _Style, real: bool = True
 
 def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) -> Picture:
     value, size = padded.values[index], padded.sizes[index]
-    if len(size) < 2 or np.ndim(value) > 3 or value.dtype.kind == "O":
+    if not _is_pictures(padded):
         if not real:
             return _hatched(64, 18)
         cell = PIL.Image.new("RGB", (64, 18), (235, 240, 250))
@@ -154,7 +206,7 @@ def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) ->
     scale = side / max(*value.shape[:2], 1)
     tile = _hatched(*(max(round(dim * scale), 1) for dim in value.shape[1::-1]))
     if real and size[:2].all():
-        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, style.labels))
+        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, style.tones))
     return tile
 
 
@@ -165,23 +217,20 @@ def short(value: Tree, width: int) -> str:
     return text if len(text) <= width else text[: width - 2] + ".."
 
 
+def mask_colours(mask: np.ndarray) -> np.ndarray:
+    """Gives each label of `[height, width, channels]` a colour. Its channels make one label."""
+    labels = mask.astype(np.int64)
+    mixed = labels @ (np.arange(mask.shape[2]) * 46 + 1)
+    return label_colours(np.where(labels.any(-1), (mixed - 1) % 255 + 1, 0))
+
+
 def label_colours(labels: np.ndarray) -> np.ndarray:
     ids = labels.astype(np.int64)
     return _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
 
 
-def as_rgb(array: np.ndarray) -> np.ndarray:
-    """Gives three channels of uint8. Other dtypes are stretched to that range."""
-    rgb = array[..., :3] if array.shape[2] > 2 else array[..., [0, 0, 0]]
-    if rgb.dtype == np.uint8:
-        return rgb
-    finite = rgb[np.isfinite(rgb)].astype(np.float64)
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    return np.nan_to_num((rgb - low) / (high - low or 1) * 255).clip(0, 255).astype(np.uint8)
-
-
-def _scaled(array: np.ndarray, scale: float, labels: bool) -> Picture:
-    rgb = label_colours(array[..., 0]) if labels and array.dtype.kind != "f" else as_rgb(array)
+def _scaled(array: np.ndarray, scale: float, tones: Tones | None) -> Picture:
+    rgb = tones.rgb(array) if tones else mask_colours(array)
     size = [max(round(dim * scale), 1) for dim in array.shape[1::-1]]
     method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
     return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)

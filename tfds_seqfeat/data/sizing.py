@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tfds_seqfeat import limits
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Tree
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec
 
@@ -15,12 +17,18 @@ def round_up(number: Number, multiple: int) -> Number:
     return number if multiple == 1 else (number + (multiple - 1)) // multiple * multiple
 
 
+def axis_entries(shape: Tree) -> list[object]:
+    """Reads a shape that a user gave as a list, a `tf.TensorShape`, an array or one number."""
+    shape = shape.as_list() if hasattr(shape, "as_list") else shape
+    return list(shape) if isinstance(shape, tuple | list) else np.ravel(shape).tolist()
+
+
 @dataclasses.dataclass(frozen=True)
 class Sizing:
     """The default pads each unknown axis to the batch's largest extent, with zeros.
 
     Attributes:
-        fixed: The size to pad to, by axis.
+        fixed: The size to pad to, by axis. That may be an axis of a known, smaller size.
         multiples: What the size must be a multiple of, by axis.
         fill: The padding value, if it is not zero.
         option: The option that asked for `fixed`, for error messages.
@@ -28,7 +36,7 @@ class Sizing:
 
     fixed: Mapping[int, Number] = dataclasses.field(default_factory=dict)
     multiples: Mapping[int, int] = dataclasses.field(default_factory=dict)
-    fill: object = None
+    fill: Fill = None
     option: str = "padded_shapes"
 
     def dims(
@@ -51,7 +59,7 @@ class Sizing:
         return within_limit(xp, field, shape) if len(extents) > 1 or field.pixel_axes else shape
 
     def finish(self, xp: Backend, field: FieldSpec, padded: Padded, real_rows: Number) -> Tree:
-        """Turns zero padding into `fill`, and gives plain values if the field is not `Padded`."""
+        """Gives the leaf that users get, from a batch that is padded with zeros."""
         if self.fill is not None:
             real = (
                 padded.pixel_mask()
@@ -59,7 +67,37 @@ class Sizing:
                 else xp.arange(xp.count(padded.values)) < real_rows
             )
             padded = padded._replace(values=xp.fill_outside(padded.values, real, self.fill))
+        return self.deliver(xp, field, padded)
+
+    def deliver(self, xp: Backend, field: FieldSpec, padded: Padded) -> Padded | Array:
+        """Gives the leaf that users get, from a batch that is padded with `fill`."""
+        if wider := self.widened_axes(field):
+            dims = [wider.get(axis, dim) for axis, dim in enumerate(xp.shape(padded.values), -1)]
+            values = xp.fit(padded.values, within_limit(xp, field, dims), fill=self.fill)
+            padded = (
+                self._around(xp, field, padded, values)
+                if field.padded
+                else padded._replace(values=values)
+            )
         return padded if field.padded else padded.values
+
+    def widened_axes(self, field: FieldSpec) -> dict[int, Number]:
+        """Gives the sizes of the axes that are padded although they never vary."""
+        return {axis: size for axis, size in self.fixed.items() if field.dims[axis] is not None}
+
+    def delivered(self, field: FieldSpec) -> FieldSpec:
+        """Gives the spec in a batch, where `sizes` runs up to an element's last padded axis."""
+        last = max(self.widened_axes(field), default=-1) - len(field.levels)
+        return dataclasses.replace(field, sized=max(field.sized, last + 1))
+
+    def _around(self, xp: Backend, field: FieldSpec, padded: Padded, values: Array) -> Padded:
+        """Gives the `Padded` of the widened `values`, in which the same entries are real."""
+        dims, sized, sizes = xp.shape(values), self.delivered(field).sized, padded.sizes
+        if sized > field.sized:
+            more = xp.int32(padded.mask())[..., None] * xp.int32(field.shape[field.sized : sized])
+            sizes = xp.concatenate([sizes, more], -1)
+        lengths = tuple(xp.fit(level, dims[: len(level.shape)]) for level in padded.lengths)
+        return Padded(values, lengths, xp.fit(sizes, [*dims[: len(field.levels) + 1], sized]))
 
 
 def within_limit(xp: Backend, field: FieldSpec, shape: list[Number]) -> list[Number]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import tensorflow_datasets as tfds
 import tree
 
-from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.arrays.backend import Backend, Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import Schema
@@ -36,6 +36,7 @@ class Binder:
 
     Attributes:
         steps: Describes all that has been bound, alike in every process.
+        padded_shapes: That option, for the one step whose results it can declare.
     """
 
     inputs: list[Input]
@@ -43,6 +44,7 @@ class Binder:
     runner: Runner
     roles: Mapping[str, str]
     steps: str
+    padded_shapes: Tree = None
 
     @property
     def schema(self) -> Schema:
@@ -58,8 +60,8 @@ class Binder:
             raise nothing_stays(self.inputs, self.runner)
         return results
 
-    def add(self, placed: Placed) -> None:
-        stage = placed.step.bind(self)
+    def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
+        stage = placed.step.bind(dataclasses.replace(self, padded_shapes=padded_shapes))
         stage = dataclasses.replace(
             stage, place=placed.place, schema=with_roles(stage.schema, self.roles)
         )
@@ -94,7 +96,8 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
             leaves.append(Leaf(TFDS_ID, tfds.features.Text()))
         own_roles = checked_roles(source.roles)
         both = {**roles, **own_roles}
-        stored = with_roles(stored_schema.schema_of(leaves), both)
+        empty_dicts = stored_schema.empty_dicts_of(split, options.decoders)
+        stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
         binders.append(Binder([one], options, runner, both, repr(both)))
         for placed in step_list.transform_steps(source.transform, "source"):
@@ -167,7 +170,7 @@ def _supervised(
     if missing := needed - known:
         raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
     named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
-    needed |= {path.partition("/")[0] for path in named if path}
+    needed |= {path.partition("/")[0] for path in named if path} | known.intersection(named)
     return (
         leaves if needs_all or not needed <= known else [x for x in leaves if x.keys[0] in needed]
     )

@@ -38,8 +38,11 @@ def compile_pipeline(options: Options, runner: Runner | None = None) -> Pipeline
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
+    # An earlier function's arrays must reach the next function as they were returned.
+    last_map = next((x for x in reversed(steps) if isinstance(x.step, Map)), None)
+    padded_shapes = getattr(options.batching, "padded_shapes", None)
     for placed in steps:
-        binder.add(placed)
+        binder.add(placed, padded_shapes if placed is last_map else None)
     if options.batching is not None and any(field.opaque for field in binder.schema.fields):
         # Only running a custom decoder shows what it gives.
         binder.add(Placed(Map(_unchanged, decode=False), "decoders"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
@@ -16,8 +15,8 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.pipeline.inputs import Input, leading
+from tfds_seqfeat.pipeline.trials import trial_samples
 from tfds_seqfeat.steps import step
-from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
 from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage.index import Index
 from tfds_seqfeat.storage.parser import Parser
@@ -155,15 +154,7 @@ class NumpyRunner:
     def trial(
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
-        results = []
-        for one in inputs:
-            samples = (
-                block.take(numpy_ops, row)
-                for block in Reader(one).blocks(range(one.size))
-                for row in numpy_ops.arange(len(block.keys))[:, None]
-            )
-            results += [call(numpy_ops, x) for x in itertools.islice(samples, TRIAL_EXAMPLES)]
-        return results
+        return [call(numpy_ops, x) for one in inputs for x in trial_samples(Reader(one))]
 
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None

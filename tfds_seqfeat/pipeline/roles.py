@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
@@ -27,9 +27,9 @@ def checked_roles(option: Tree) -> dict[str, str]:
     return roles
 
 
-def role_at(roles: Mapping[str, str], path: str) -> str | None:
+def role_at(roles: Mapping[str, str], path: str, leaves: Collection[str]) -> str | None:
     """Gives the role of the last entry that covers a field, if any does."""
-    given = [role for above, role in roles.items() if paths.is_within(path, above)]
+    given = [role for above, role in roles.items() if paths.covers(above, path, leaves)]
     return given[-1] if given else None
 
 
@@ -37,7 +37,7 @@ def with_roles(schema: Schema, roles: Mapping[str, str]) -> Schema:
     """A path may name a field that a later function makes, so one that is not there is skipped."""
 
     def marked(field: FieldSpec) -> FieldSpec:
-        given = role_at(roles, field.path)
+        given = role_at(roles, field.path, schema.paths)
         if given is None:
             return field
         role = _NAMED.get(given, Role.BOX)

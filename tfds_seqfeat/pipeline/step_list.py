@@ -66,7 +66,7 @@ def resize_steps(option: Tree, schema: Schema) -> list[Placed]:
         _refuse_pixel_boxes(schema)
     placed = []
     for number, (path, resize) in enumerate(entries):
-        images = [image for image in all_images if paths.is_within(image, path)]
+        images = [image for image in all_images if paths.covers(path, image, schema.paths)]
         own = [image for image in images if owners[image] == number]
         if own or not images:  # With no image, the step itself says what is wrong.
             placed.append(Placed(dataclasses.replace(resize, fields=own or path), "resize"))

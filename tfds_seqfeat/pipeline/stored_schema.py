@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import tensorflow_datasets as tfds
 
@@ -12,8 +12,11 @@ from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import Leaf, walk
+from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.storage import record_layout
 from tfds_seqfeat.storage.splits import StoredSplit
+
+Keys = tuple[str, ...]
 
 
 def leaves_of(split: StoredSplit, decoders: Tree, everywhere: Sequence[str]) -> list[Leaf]:
@@ -24,11 +27,15 @@ def leaves_of(split: StoredSplit, decoders: Tree, everywhere: Sequence[str]) -> 
 
     def select(path: str, option: str) -> list[int]:
         paths.select(everywhere, path, option)
-        return [i for i, own in enumerate(known) if paths.is_within(own, path)]
+        # What is a leaf in one source may be a dict in another.
+        is_dict = any(path in map(paths.join, _groups(leaf.keys)) for leaf in leaves)
+        named = known if is_dict else everywhere
+        return [i for i, own in enumerate(known) if paths.covers(path, own, named)]
 
     if isinstance(decoders, tfds.decode.PartialDecoding):
         chosen = _partial_paths(tfds_private.partial_spec(decoders), ())
-        keep = {i for path in chosen for i in select(path, "PartialDecoding")}
+        empty = set(map(paths.join, _empty_dicts(split.features, ())))
+        keep = {i for path in chosen if path not in empty for i in select(path, "PartialDecoding")}
         decoders = decoders.decoders
     for path, decoder in paths.by_path(decoders, known):
         if not isinstance(decoder, tfds.decode.Decoder):
@@ -46,12 +53,37 @@ def leaves_of(split: StoredSplit, decoders: Tree, everywhere: Sequence[str]) -> 
     return kept
 
 
-def schema_of(leaves: Sequence[Leaf]) -> Schema:
-    structure = paths.nested((leaf.keys, None) for leaf in leaves)
-    return Schema(tuple(leaf.field for leaf in leaves), structure)
+def schema_of(leaves: Sequence[Leaf], empty_dicts: Iterable[Keys] = ()) -> Schema:
+    nodes: list[tuple[Keys, Tree]] = [(leaf.keys, None) for leaf in leaves]
+    nodes += [(keys, {}) for keys in empty_dicts]
+    return Schema(tuple(leaf.field for leaf in leaves), paths.nested(nodes))
 
 
-def _partial_paths(spec: Tree, keys: tuple[str, ...]) -> Iterator[str]:
+def empty_dicts_of(split: StoredSplit, decoders: Tree) -> list[Keys]:
+    """Gives the keys of the dicts that hold no leaf. As in TFDS, examples have them too."""
+    found = list(_empty_dicts(split.features, ()))
+    if not isinstance(decoders, tfds.decode.PartialDecoding):
+        return found
+    chosen = list(_partial_paths(tfds_private.partial_spec(decoders), ()))
+    return [keys for keys in found if any(paths.is_within(paths.join(keys), x) for x in chosen)]
+
+
+def _empty_dicts(feature: Feature, keys: Keys) -> Iterator[Keys]:
+    if isinstance(feature, tfds.features.Sequence):
+        yield from _empty_dicts(feature.feature, keys)
+    elif isinstance(feature, tfds.features.FeaturesDict):
+        if keys and not feature.keys():
+            yield keys
+        for key, child in feature.items():
+            yield from _empty_dicts(child, (*keys, key))
+
+
+def _groups(keys: Keys) -> list[Keys]:
+    """Gives the keys of each dict around a leaf."""
+    return [keys[:count] for count in range(1, len(keys))]
+
+
+def _partial_paths(spec: Tree, keys: Keys) -> Iterator[str]:
     if isinstance(spec, tfds.features.FeatureConnector):
         yield from (paths.join((*keys, *leaf.keys)) for leaf in walk(spec))
     elif isinstance(spec, Mapping):

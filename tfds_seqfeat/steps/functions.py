@@ -74,7 +74,7 @@ class Map(Step):
             )
             return seen[-1]
 
-        after = schema_of(before, context.trial(observe))
+        after = schema_of(before, context.trial(observe), context.padded_shapes)
         return _Mapped(self, before, schema=after, random=self.random, calls_function=True)
 
     def call(

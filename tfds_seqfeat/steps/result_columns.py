@@ -63,6 +63,6 @@ def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:
     if len(dims or ()) != len(field.dims) or any(known not in (None, dim) for known, dim in pairs):
         raise ValueError(
             f"{field.path}: the transform gave the shape {dims}, after {TRIAL_EXAMPLES} examples "
-            f"of {field.dims}. Return an sf.Padded for an array whose shape varies, or "
-            f"make it vary among the first examples."
+            f"of {field.dims}. Return an sf.Padded or a list where the shape varies, or give its "
+            f"largest shape in Batching(padded_shapes=...)."
         )

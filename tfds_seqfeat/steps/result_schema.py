@@ -1,23 +1,25 @@
 """Finds the schema of what a user's function returns.
 
-A graph tells which axes vary. In NumPy, that is learnt from the results for the first examples.
+A graph tells which axes vary. In NumPy, that is learnt from the results for some samples.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Shape
+from tfds_seqfeat.arrays.backend import Shape, Tree
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.sizing import axis_entries
 from tfds_seqfeat.data.spec import FieldSpec, Role, Schema, bare_field, is_channels
 from tfds_seqfeat.steps.results import Observed, Seen, changed_kind, check_paths, merged
 
 
-def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
+def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree = None) -> Schema:
+    """An axis that `padded_shapes` would pad can vary, even if it was seen at one length."""
     if not observed:
         raise ValueError(
             "No example reaches the transform, so the fields that it gives are unknown."
@@ -30,16 +32,18 @@ def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
     fields = []
     for other in observed:
         check_paths(list(first.leaves), list(other.leaves))
+    leaves = list(first.leaves)
+    shapes = dict(paths.by_path(padded_shapes, leaves))
     for path, leaf in first.leaves.items():
         each = [one.leaves[path] for one in observed]
         seen = [one for one in each if isinstance(one, Seen)]
         if seen and len(seen) == len(each):
-            field = _decoded_field(before, path, seen)
+            field = _decoded_field(before, leaves, path, seen, shapes.get(path, ()))
         elif isinstance(leaf, FieldSpec) and not seen:
             field = (
                 leaf
                 if leaf.path == path
-                else _in_place(before, dataclasses.replace(leaf, path=path))
+                else _in_place(before, leaves, dataclasses.replace(leaf, path=path))
             )
         else:
             raise changed_kind(path)
@@ -57,8 +61,10 @@ def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
     return Schema(tuple(fields), first.structure)
 
 
-def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec:
-    """Gives the spec of a decoded leaf. The input at the same path, if any, is its model."""
+def _decoded_field(
+    before: Schema, leaves: Collection[str], path: str, each: Sequence[Seen], padded_shape: Tree
+) -> FieldSpec:
+    """Gives the spec of one of a result's `leaves`. The input at its path, if any, is its model."""
     like = next((field for field in before.fields if field.path == path), None)
     if any(one.dtype is not None for one in each):
         seen = merged(path, each)
@@ -66,14 +72,14 @@ def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec
         seen = Seen((*[None] * len(like.levels), *like.shape), like.dtype, len(like.levels))
     else:
         raise ValueError(
-            f"{path}: the transform gave only empty lists for the first examples. Return an "
+            f"{path}: the transform gave only empty lists for the samples tried. Return an "
             f"sf.Padded or an array, which says what an element is."
         )
     # Only a `Padded` tells which of its axes is a window's. Anything else keeps its model's.
     had_window = like is not None and like.levels != like.sequences
     if seen.sized is None and had_window and seen.dims[:1] != (None,):
         seen = seen._replace(windows=1)
-    dims, dtype, depth = _declared_dims(seen, like), np.dtype(seen.dtype), seen.depth
+    dims, dtype, depth = _declared_dims(seen, like, padded_shape), np.dtype(seen.dtype), seen.depth
     is_image = _is_image(dims, dtype, depth, seen.sized, like)
     if is_image:
         depth = len(dims) - 3
@@ -81,20 +87,20 @@ def _decoded_field(before: Schema, path: str, each: Sequence[Seen]) -> FieldSpec
         # An image may have lost the axis of its channels, and is still in its sequences.
         ranks = (len(like.dims), len(like.dims) - bool(like.pixel_axes))
         depth = len(like.levels) if len(dims) in ranks else None
-    elif depth is None and dims and _lies_in_a_sequence(before, path):
+    elif depth is None and dims and _lies_in_a_sequence(before, leaves, path):
         depth = 1
     field = bare_field(path, dims, dtype, depth, seen.sized)
     levels = (level._replace(is_sequence=level.depth >= seen.windows) for level in field.levels)
-    field = _in_place(before, field.with_levels(levels))
+    field = _in_place(before, leaves, field.with_levels(levels))
     if is_image:
         content = Images.raw(path, field.shape, field.dtype)
         field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
     return _with_role(field, like, is_image)
 
 
-def _lies_in_a_sequence(before: Schema, path: str) -> bool:
+def _lies_in_a_sequence(before: Schema, leaves: Collection[str], path: str) -> bool:
     outermost = (field.levels[0] for field in before.fields if field.levels)
-    return any(level.is_sequence and paths.is_within(path, level.path) for level in outermost)
+    return any(level.is_sequence and paths.covers(level.path, path, leaves) for level in outermost)
 
 
 def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:
@@ -114,14 +120,22 @@ def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> Fiel
     return dataclasses.replace(field, role=Role.UNKNOWN if field.pixel_axes else Role.DATA)
 
 
-def _declared_dims(seen: Seen, like: FieldSpec | None) -> Shape:
-    """An axis that lengths or sizes describe can vary, unless the input had that very length."""
-    declared = like.dims if like and len(like.dims) == len(seen.dims) else None
-    if seen.depth is None or (declared is None and seen.sized is None):
-        return seen.dims
-    described = range(seen.windows, seen.depth + (seen.sized or 0))
+def _declared_dims(seen: Seen, like: FieldSpec | None, padded_shape: Tree) -> Shape:
+    """Gives None for each axis that is declared to vary, unless the input had that very length.
+
+    Lists, the lengths and sizes of a `Padded`, and a larger size in `padded_shape` declare that.
+    """
+    old = like.dims if like and len(like.dims) == len(seen.dims) else None
+    pairs = zip(seen.dims, axis_entries(padded_shape), strict=False)
+    varying = {
+        axis
+        for axis, (dim, size) in enumerate(pairs)
+        if dim is not None and isinstance(size, int | np.integer) and size > dim
+    }
+    if seen.depth is not None and (old is not None or seen.sized is not None or seen.is_list):
+        varying.update(range(seen.windows, seen.depth + (seen.sized or 0)))
     return tuple(
-        None if axis in described and not (declared and declared[axis] == dim) else dim
+        None if axis in varying and not (old and old[axis] == dim) else dim
         for axis, dim in enumerate(seen.dims)
     )
 
@@ -145,11 +159,13 @@ def _is_image(
     return dims[-1:] == channels or (is_channels(dims[-1]) and dims[-1] <= 4 and not lost_channels)
 
 
-def _in_place(before: Schema, field: FieldSpec) -> FieldSpec:
+def _in_place(before: Schema, leaves: Collection[str], field: FieldSpec) -> FieldSpec:
     """Makes a field's levels those of the input's sequences that lie around its path."""
     known = {level for other in before.fields for level in other.levels}
     levels = []
     for depth, level in enumerate(field.levels):
-        around = [n.path for n in known if n.depth == depth and paths.is_within(field.path, n.path)]
+        around = [
+            n.path for n in known if n.depth == depth and paths.covers(n.path, field.path, leaves)
+        ]
         levels.append(level._replace(path=max(around, key=len, default=field.path), aligned=False))
     return field.with_levels(levels)

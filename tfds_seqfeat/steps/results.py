@@ -15,7 +15,7 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 
-# In NumPy, a function is tried on this many examples.
+# In NumPy, a function is tried on at most this many samples of each source.
 TRIAL_EXAMPLES = 64
 
 
@@ -29,6 +29,7 @@ class Seen(NamedTuple):
         sized: The axes that its `sizes` gives, if it is `Padded`.
         windows: How many of those levels are the axes of windows, if it is `Padded`.
         follows: The axes that are as long as the unknown axes of the input that they came from.
+        is_list: Whether its sequence levels are lists.
     """
 
     dims: Shape
@@ -37,6 +38,7 @@ class Seen(NamedTuple):
     sized: int | None = None
     windows: int = 0
     follows: frozenset[int] = frozenset()
+    is_list: bool = False
 
 
 class Observed(NamedTuple):
@@ -89,14 +91,14 @@ def see_lists(xp: Backend, path: str, lists: list[Tree]) -> Seen:
         lengths.append(_common(list(map(len, items))))
         items = [inner for item in items for inner in item]
     if not items:
-        return Seen(tuple(lengths), None, len(lengths))
+        return Seen(tuple(lengths), None, len(lengths), is_list=True)
     if any(isinstance(item, dict | list | Padded | Encoded) for item in items):
         raise ValueError(
             f"{path}: a list that a transform returns must hold arrays or numbers, all equally "
             f"deep. Return a dict of lists, not a list of dicts."
         )
     elements = merged(path, [_see(xp, path, item) for item in items])
-    return Seen((*lengths, *elements.dims), elements.dtype, len(lengths))
+    return Seen((*lengths, *elements.dims), elements.dtype, len(lengths), is_list=True)
 
 
 def _common(dims: Sequence[int | None]) -> int | None:

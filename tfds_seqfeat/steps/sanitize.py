@@ -107,7 +107,7 @@ class SanitizeBoxes(Step):
                     )
         found = {own.name}
         for path in self.fields or ():
-            inside = [field for field in schema.fields if paths.is_within(field.path, path)]
+            inside = [schema.fields[i] for i in paths.select(schema.paths, path, "SanitizeBoxes")]
             levels = {f.levels[own.depth].name for f in inside if len(f.levels) > own.depth}
             if not levels:
                 raise ValueError(

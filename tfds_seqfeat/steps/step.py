@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
-from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
@@ -28,6 +28,10 @@ class Context(Protocol):
     @property
     def is_random(self) -> bool:
         """Whether an earlier step draws."""
+
+    @property
+    def padded_shapes(self) -> Tree:
+        """That option of `Batching`, if this step is the last function before it."""
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""

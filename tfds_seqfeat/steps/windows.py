@@ -100,9 +100,7 @@ class Windows(Step):
             ]
         if goals:
             copies = [_moved(_of_samples(before.fields[i], None), root, "goal") for i in goals]
-            added.update(
-                paths.nested((copy.path.split("/"), None) for copy in copies), goal_index=None
-            )
+            added.update(paths.structure_for([copy.path for copy in copies]), goal_index=None)
             fields += [_plain("goal_index", (), np.int32), *copies]
         if not isinstance(before.structure, dict) or added.keys() & before.structure.keys():
             raise ValueError(
@@ -169,7 +167,7 @@ def _skeleton(offsets: Tree) -> Tree:
 def _inside(schema: Schema, root: str, members: Sequence[int], path: str, option: str) -> list[int]:
     """Finds the leaves at a path that is counted from the sequence."""
     whole = root if not path or path == root in schema.paths else f"{root}/{path}"
-    found = [i for i in members if paths.is_within(schema.paths[i], whole)]
+    found = [i for i in members if paths.covers(whole, schema.paths[i], schema.paths)]
     if not found:
         known = [schema.paths[i].removeprefix(f"{root}/") for i in members]
         raise ValueError(

@@ -83,7 +83,8 @@ class Index:
         self._spans = np.asarray(spans).reshape(-1, SPAN_WORDS)
 
     def has_all(self, lists: Sequence[Wanted]) -> bool:
-        columns = [self._columns[wanted.key] for wanted in lists]
+        """Says whether every record has these lists, but for those of sequences."""
+        columns = [self._columns[wanted.key] for wanted in lists if wanted.shape is not None]
         return not (self._counts[:, columns] == MISSING).any()
 
     def columns(self, leaves: Sequence[Leaf], examples: Sequence[int]) -> list[Column]:
@@ -91,6 +92,8 @@ class Index:
         files = self._split.starts.searchsorted(examples, "right") - 1
         rows = examples + self._shifts[files - self._indexed.files.start]
         counts = self._counts[rows].astype(np.int64)
+        is_missing = counts == MISSING
+        counts[is_missing] = 0
         spans = spans_in(counts, self._per_span)
         where = _Where(
             files,
@@ -98,7 +101,10 @@ class Index:
             counts,
             self._first_spans[rows, None] + spans.cumsum(1) - spans,
         )
-        return [self._column(leaf, where) for leaf in leaves]
+        columns = [self._column(leaf, where) for leaf in leaves]
+        omitted = set(itertools.compress(self._columns, is_missing.any(0).tolist()))
+        record_layout.check_omissions(leaves, columns, omitted)
+        return columns
 
     def _column(self, leaf: Leaf, where: _Where) -> Column:
         lists, parsed = record_layout.wanted([leaf]), {}

@@ -28,8 +28,11 @@ class Parser:
             examples = list(map(self._lists, records))
         except DecodeError as error:
             raise ValueError(f"A record is damaged ({error}). Build the dataset again.") from error
-        parsed = {wanted.key: _gather(examples, wanted) for wanted in self._wanted}
-        return [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
+        omitted: set[str] = set()
+        parsed = {wanted.key: _gather(examples, wanted, omitted) for wanted in self._wanted}
+        columns = [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
+        record_layout.check_omissions(self._leaves, columns, omitted)
+        return columns
 
     def _lists(self, record: bytes) -> Tree:
         if len(record) >= _LARGE_BYTES:
@@ -38,7 +41,8 @@ class Parser:
         return Example.FromString(record).features.feature
 
 
-def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted) -> Tree:
+def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted, omitted: set[str]) -> Tree:
+    """Joins one list of all examples. If it is a sequence's that one lacks, it joins `omitted`."""
     dtype = wanted.wire_dtype
     kind = {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[dtype.kind]
     items: list[Tree] = []
@@ -59,11 +63,11 @@ def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted) -> Tree:
             default = np.ravel(np.asarray(wanted.default, dtype))
             counts.append(len(default))
             items += [default.tobytes()] if dtype.kind == "f" else default.tolist()
+        elif wanted.shape is None:
+            counts.append(0)
+            omitted.add(wanted.key)
         else:
-            raise ValueError(
-                f"{wanted.key}: a record lacks this field. If the builder has changed, raise its "
-                f"version and build it again."
-            )
+            raise record_layout.missing_list(wanted.key)
     values = np.frombuffer(b"".join(items), dtype) if dtype.kind == "f" else np.array(items, dtype)
     values = values.astype(wanted.dtype)
     if wanted.shape is None:

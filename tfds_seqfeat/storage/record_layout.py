@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tree
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.column import Column, lengths_of
 from tfds_seqfeat.data.paths import join
@@ -79,6 +80,34 @@ def splits_of(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> tuple[Arra
     key, info = next(_parts(leaf))
     shape, starts = tuple(info.shape)[leaf.own_axes :], parsed[key][1]
     return _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
+
+
+def check_omissions(
+    leaves: Sequence[Leaf], columns: Sequence[Column], omitted: Collection[str]
+) -> None:
+    """Some writers omit a list that is empty. Refuses one that was omitted and cannot be empty.
+
+    `omitted` has the keys of the lists that some record lacks, which `columns` take to be empty.
+    """
+    if not omitted:
+        return
+    most: dict[tuple[str, int], int] = {}
+    for leaf, column in zip(leaves, columns, strict=True):
+        for level, splits in zip(leaf.levels, column.splits, strict=True):
+            declared = (level.length or 0) * (len(splits) - 1)
+            most[level.name] = max(most.get(level.name, 0), int(splits[-1]), declared)
+    for leaf, column in zip(leaves, columns, strict=True):
+        lacking = [one.key for one in wanted([leaf]) if one.key in omitted]
+        items = [*(len(splits) - 1 for splits in column.splits[1:]), column.elements(numpy_ops)]
+        if lacking and items != [most[level.name] for level in leaf.levels]:
+            raise missing_list(lacking[0])
+
+
+def missing_list(key: str) -> ValueError:
+    return ValueError(
+        f"{key}: a record lacks this field. If the builder has changed, raise its version and "
+        f"build it again."
+    )
 
 
 def check_readable(leaf: Leaf) -> None:

@@ -161,6 +161,7 @@ def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.Dat
     """
     if isinstance(source, str | os.PathLike):
         given = os.fspath(source)
+        data_dir = None if _is_location(source) else data_dir
         root = _s3_root(given, data_dir)
         try:
             if root is None:
@@ -201,7 +202,7 @@ def check_tensorflow_reads(
         templates = [getattr(x, "filename_template", None) for x in source.info.splits.values()]
         places = [template.data_dir for template in templates if template]
     elif isinstance(source, str | os.PathLike):
-        places = [_s3_root(os.fspath(source), data_dir) or ""]
+        places = [_s3_root(os.fspath(source), None if _is_location(source) else data_dir) or ""]
     else:
         return
     if "s3" not in schemes and (place := next(filter(stores.is_s3, places), None)):
@@ -209,6 +210,12 @@ def check_tensorflow_reads(
             f"sf.load cannot read from {place}, since TensorFlow knows no s3://. Use "
             f"sf.load_numpy, which takes the same arguments, or copy the dataset to a local disk."
         )
+
+
+def _is_location(source: epath.PathLike) -> bool:
+    """Says whether `source` cannot be a name such as "coco/2017", so that `data_dir` is no help."""
+    given = os.fspath(source)
+    return stores.is_remote(given) or os.path.isabs(given) or given.startswith((".", "~"))
 
 
 def _s3_root(source: str, data_dir: epath.PathLike | None) -> str | None:
@@ -221,20 +228,30 @@ def _s3_root(source: str, data_dir: epath.PathLike | None) -> str | None:
 
 
 def _find(source: str, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
-    """Opens a directory or a name that TFDS can reach by itself."""
-    if data_dir is None:
-        path = epath.Path(source).expanduser()
-        if (path / INFO_FILE).exists():
-            return tfds.builder_from_directory(path)
-        versions = tfds_private.list_all_versions(path)
-        if versions and (path / str(versions[-1]) / INFO_FILE).exists():
-            return tfds.builder_from_directory(path / str(versions[-1]))
+    """Opens a directory or a name that TFDS can reach by itself.
+
+    What can be read as both is the name if `data_dir` is given, and otherwise the directory.
+    """
+    if data_dir is None and (folder := _prepared_folder(source)):
+        return tfds.builder_from_directory(folder)
     try:
         return tfds_private.find_builder(source, data_dir)
     except json.JSONDecodeError:
         raise
     except ValueError as error:
+        if data_dir is not None and (folder := _prepared_folder(source)):
+            return tfds.builder_from_directory(folder)
         raise tfds.core.DatasetNotFoundError(str(error)) from error
+
+
+def _prepared_folder(source: str) -> epath.Path | None:
+    """Gives this directory, or its latest version, if a dataset is prepared there."""
+    path = epath.Path(source).expanduser()
+    if (path / INFO_FILE).exists():
+        return path
+    versions = tfds_private.list_all_versions(path)
+    is_prepared = versions and (path / str(versions[-1]) / INFO_FILE).exists()
+    return path / str(versions[-1]) if is_prepared else None
 
 
 def file_state(name: str) -> tuple[object, ...]:

@@ -48,7 +48,7 @@ def _of_batches(pipeline: Pipeline, plan: BatchPlan) -> Tree:
             _common(sizing.fixed.get(axis, dim) for sizing in sizings)
             for axis, dim in enumerate(field.dims)
         ]
-        leaves.append(_of_field(field, (rows, *dims)))
+        leaves.append(_of_field(sizings[0].delivered(field), (rows, *dims)))
     return pipeline.assembled(leaves, ShapeDtypeStruct((rows,), np.dtype(bool)))
 
 

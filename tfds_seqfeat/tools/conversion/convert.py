@@ -241,10 +241,9 @@ class Conversion:
 
 
 def _open_source(source: Tree, data_dir: options.Path | None) -> tfds.core.DatasetBuilder:
-    """A directory needs no `data_dir` to be found, so then that only says where the result goes."""
-    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and "/" in source)
+    """`data_dir` may only say where the result goes, so a name is sought in TFDS's own too."""
     if isinstance(source, str | os.PathLike) and data_dir is not None:
-        for place in (None, data_dir) if is_path else (data_dir, None):
+        for place in (data_dir, None):
             with contextlib.suppress(FileNotFoundError):
                 return open_builder(source, place)
     return open_builder(source, data_dir)

@@ -56,17 +56,22 @@ class SchemaChange:
 
     def __init__(self, features: Feature, storing: Storing, roles: Mapping[str, str]) -> None:
         self._storing, self._roles = storing, roles
+        self._leaves = [leaf.path for leaf in walk(features)]
         self._to_stock = storing.encoding_format in ("png", "jpeg")
         self.images: dict[str, ImageChange] = {}
         self.notes: list[str] = []
         self.features = self._rewritten(features, (), depth=0)
 
     def role_of(self, path: str) -> str | None:
-        return role_at(self._roles, path)
+        return role_at(self._roles, path, self._leaves)
 
     def _rewritten(self, feature: Feature, keys: tuple[str, ...], depth: int) -> Feature:
         if isinstance(feature, stock.Image):
             return self._image(feature, paths.join(keys))
+        if isinstance(feature, stock.Text) and feature.shape:
+            # Its encoder has made integers of it. TFDS opens no directory with such a connector.
+            self.notes.append(f"{paths.join(keys)} keeps its integers, but not its text encoder")
+            return stock.Tensor(shape=feature.shape, dtype=feature.np_dtype, doc=feature.doc)
         if type(feature) is stock.FeaturesDict:
             children = {k: self._rewritten(v, (*keys, k), depth) for k, v in feature.items()}
             return stock.FeaturesDict(children, doc=feature.doc)

@@ -25,13 +25,14 @@ def overlaid(fields: Sequence[FieldSpec], batch: Mapping[str, Padded]) -> dict[s
     for photo in (photo for photo in photos if len(photo.levels) == outermost):
         layers = [field for field in fields if _can_lie_on(field, photo)]
         padded, used = batch[photo.path], set()
+        tones = picture.Tones.of_batch(padded)
         values = np.zeros(
             (*padded.sizes.shape[:-1], *padded.values.shape[outermost + 1 :][:2], 3), np.uint8
         )
         for index in map(tuple, np.argwhere(padded.sizes[..., :2].all(-1)) if layers else ()):
             height, width = padded.sizes[index][:2]
             pixels = values[index][:height, :width]
-            pixels[...] = picture.as_rgb(np.atleast_3d(padded.values[index][:height, :width]))
+            pixels[...] = tones.rgb(np.atleast_3d(padded.values[index][:height, :width]))
             for layer in layers:
                 if layer.role is Role.BOX:
                     painted = _paint_boxes(pixels, layer, batch[layer.path], index)

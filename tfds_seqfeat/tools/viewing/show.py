@@ -18,6 +18,7 @@ from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.steps.step import checked_fields
 from tfds_seqfeat.tools.viewing.overlay import overlaid
 
 
@@ -26,7 +27,7 @@ def show(
     *,
     split: str = "train",
     batch_size: int | None = 4,
-    fields: Sequence[str] = (),
+    fields: str | Sequence[str] = (),
     **arguments: Tree,
 ) -> PIL.Image.Image:
     """Draws a dataset's first batch: a row for each example, with its padding hatched.
@@ -40,7 +41,7 @@ def show(
         source: As in `sf.load`.
         split: As in `sf.load`.
         batch_size: As in `sf.load`.
-        fields: The paths to draw. By default all images or, if there is none, all sequences.
+        fields: One path or several. By default all images or, if there is none, all sequences.
         **arguments: The others of `sf.load`, such as `data_dir`, `transform` or `seed`.
     """
     pipeline = compile_pipeline(Options(source, split=split, batch_size=batch_size, **arguments))
@@ -53,6 +54,7 @@ def show(
     if first is None:
         raise ValueError(f"The split {split!r} gives no batch to show.")
     batch, known = flatten(first[0]), list(pipeline.schema.fields)
+    fields = checked_fields("show fields", fields or None) or ()
     chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
     chosen = chosen or [f for f in known if f.pixel_axes] or [f for f in known if f.levels] or known
     notes = [field.path for field in known if not field.dims and field not in chosen][:4]

@@ -1,0 +1,70 @@
+"""Picks the samples on which a user's function is tried, to learn the shapes that it returns."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
+
+if TYPE_CHECKING:
+    from tfds_seqfeat.pipeline.reader import Reader
+
+# Multiples of this never fall into step with a period of the data.
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+
+def trial_samples(reader: Reader) -> Iterator[Block]:
+    """Yields blocks of one sample after all stages, the same ones in every process.
+
+    They come from all over the data, since neighbours are often alike, as an episode's steps are.
+    The first samples make up for those that a filter drops.
+    """
+    blocks = reader.blocks(range(reader.input.size))
+    if reader.input.size > TRIAL_EXAMPLES:
+        spread = (block for some in _spread(reader) for _, block in reader.prepared(some))
+        blocks = itertools.chain(spread, blocks)
+    tried: set[int] = set()
+    for block in blocks:
+        for row, key in enumerate(block.keys.tolist()):
+            if key not in tried:
+                tried.add(key)
+                yield block.take(numpy_ops, numpy_ops.int32([row]))
+            if len(tried) == TRIAL_EXAMPLES:
+                return
+
+
+def _spread(reader: Reader) -> Iterator[Block]:
+    """Yields the samples with the numbers that `_picks` gives, before their stages."""
+    picks, windows = _picks(reader.input), reader.input.windows
+    if windows is None:
+        yield from reader.stored(picks.tolist())
+        return
+    examples = np.unique(windows.starts.searchsorted(picks, "right") - 1)
+    for places, block in reader.whole_examples(examples.tolist()):
+        rows, nths = windows.stage.every_sample(numpy_ops, block)
+        numbers = windows.numbers(numpy_ops, examples[places][rows], nths)
+        _, chosen, _ = np.intersect1d(numbers, picks, return_indices=True)
+        if len(chosen):
+            yield windows.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
+
+
+def _picks(source: Input) -> np.ndarray:
+    """Gives a sample's number from each of some equal stretches of the data.
+
+    To reach into a remote file costs its download, so there they all lie in the first file.
+    """
+    size = source.size
+    if source.split.remote_files:
+        examples = source.split.files[0].take
+        size = int(source.windows.starts[examples]) if source.windows else examples
+    stretches = np.arange(TRIAL_EXAMPLES)
+    shares = (stretches + stretches * _GOLDEN_RATIO % 1) / TRIAL_EXAMPLES
+    return np.unique((shares * size).astype(np.int64))
