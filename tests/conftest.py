@@ -1,6 +1,5 @@
 import ipaddress
 import os
-import pathlib
 import socket
 
 import pytest
@@ -47,11 +46,9 @@ def reader(request):
 
 @pytest.fixture(scope="session")
 def real_data():
-    default = pathlib.Path(__file__).parents[2] / "shared" / "data"
-    folder = pathlib.Path(os.environ.get("TFDS_SEQFEAT_REAL_DATA", default))
-    if not folder.is_dir():
+    if not helpers.REAL_DATA.is_dir():
         pytest.skip("no real data: set TFDS_SEQFEAT_REAL_DATA to its folder")
-    return folder
+    return helpers.REAL_DATA
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@
 import dataclasses
 import fractions
 import io
+import os
+import pathlib
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,10 @@ import tree
 
 import tfds_seqfeat as sf
 
+REAL_DATA = pathlib.Path(
+    os.environ.get("TFDS_SEQFEAT_REAL_DATA", pathlib.Path(__file__).parents[2] / "shared" / "data")
+)
+
 
 def build(data_dir, features, examples, *, shards=1, file_format="tfrecord", supervised_keys=None):
     """Builds `examples` in order, and gives the dataset as another process would find it."""
@@ -25,7 +31,9 @@ def build(data_dir, features, examples, *, shards=1, file_format="tfrecord", sup
         def _info(self):
             return tfds.core.DatasetInfo(
                 builder=self,
-                features=tfds.features.FeaturesDict(features),
+                features=tfds.features.FeaturesDict(features)
+                if type(features) is dict
+                else features,
                 supervised_keys=supervised_keys,
                 disable_shuffling=True,
             )

@@ -38,7 +38,9 @@ SHAPES = {
 def test_a_fixed_axis_is_padded(robots, way, fill):
     batching = sf.Batching(padded_shapes=SHAPES, padding_values=fill, remainder="pad")
     if way == "padded_batch":
-        (batch,) = map(to_numpy, sf.padded_batch(sf.load(robots, split="train"), 4, batching=batching))
+        (batch,) = map(
+            to_numpy, sf.padded_batch(sf.load(robots, split="train"), 4, batching=batching)
+        )
     else:
         (batch,) = Reader(way)(robots, batch_size=4, batching=batching)
     state, icon = np.full((4, 32), fill, np.float32), np.full((4, 4, 4, 3), fill, np.uint8)

@@ -1,0 +1,89 @@
+"""The tests that each schema must pass."""
+
+import functools
+import json
+import re
+
+import pytest
+import tensorflow as tf
+from helpers import Reader
+
+import tfds_seqfeat as sf
+from catalogue import checks, examples, meanings, schemas
+
+SIDE = 224
+RECIPE = [sf.RandomResizedCrop(SIDE), sf.RandomFlip()]
+
+
+def batch_of(reader, source, **arguments):
+    (batch,) = reader(source, batch_size=examples.COUNT, seed=1, **arguments)
+    return batch
+
+
+def following_advice(schema, reader, source):
+    """Runs the recipe, and does what each refusal says. Gives the batch and the refusals."""
+    roles, refusals = {}, []
+    while True:
+        try:
+            return batch_of(reader, source, transform=RECIPE, roles=roles), refusals
+        except (ValueError, tf.errors.InvalidArgumentError) as error:
+            if len(refusals) > len(schema.meaning(*meanings.POINTS)):
+                raise
+            refusals.append(str(error))
+        if pasted := re.search(r"^ *roles=(\{.*\})$", refusals[-1], re.MULTILINE):
+            roles.update(eval(pasted[1], {"sf": sf}))
+        else:  # Only the values show that points are relative. The error then names the formats.
+            found = re.search(r"within 0 to 1.*REL_XY\b.*roles=\{\\?'(.*?)\\?'", refusals[-1])
+            assert found, refusals[-1]
+            roles[found[1]] = sf.Points("REL_XY", mirror=())
+
+
+def check_recipe(schema, reader, source):
+    batch, refusals = following_advice(schema, reader, source)
+    checks.check_moved(schema, batch, SIDE)
+    for leaf in schema.meaning(meanings.UNFIT):
+        assert re.search(f"No role fits .*{leaf.path}.* join", refusals[0])
+    needs_a_role = any(
+        leaf.meaning not in (meanings.PHOTO, meanings.DATA)
+        and not meanings.is_declared(leaf.connector)
+        for leaf in schema.leaves.values()
+    )
+    if not needs_a_role and meanings.dataset_of(schema.name) not in meanings.MAY_BE_ASKED_ABOUT:
+        assert not refusals
+
+
+def share_of_the_sweep(index, count):
+    """Gives the tests of every `count`-th schema. A file of tests stays with one xdist worker."""
+
+    @pytest.mark.slow
+    class Sweep:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def built(cls, real_data, tmp_path_factory):
+            return functools.cache(
+                lambda name: examples.build(schemas.schema(name), tmp_path_factory.mktemp("data"))
+            )
+
+        @pytest.mark.parametrize("name", schemas.names()[index::count])
+        def test_numpy_and_the_tools(self, built, name, tmp_path):
+            schema, source, reader = schemas.schema(name), built(name), Reader("numpy")
+            checks.check_unchanged(schema, batch_of(reader, source))
+            report = json.loads(sf.inspect(source, progress=False).to_json())
+            assert report["examples"] == examples.COUNT
+            assert report["fields"].keys() == schema.leaves.keys()
+            assert len(sf.show(source).getcolors(1 << 24)) > 16
+            converted = sf.convert(source, data_dir=tmp_path, progress=False)
+            checks.check_unchanged(schema, batch_of(reader, converted))
+
+        @pytest.mark.parametrize("name", schemas.names()[index::count])
+        def test_the_recipe_in_numpy(self, built, name):
+            check_recipe(schemas.schema(name), Reader("numpy"), built(name))
+
+        # Tracing takes seconds, and the graph does not depend on what the leaves are called.
+        @pytest.mark.parametrize("name", schemas.unlike_names()[index::count])
+        def test_tensorflow(self, built, name):
+            schema, reader = schemas.schema(name), Reader("tf")
+            checks.check_unchanged(schema, batch_of(reader, built(name)))
+            check_recipe(schema, reader, built(name))
+
+    return Sweep

@@ -1,0 +1,5 @@
+"""Half of the sweep over the schemas of TFDS's catalogue."""
+
+from catalogue.sweep import share_of_the_sweep
+
+TestSweep = share_of_the_sweep(1, 2)
