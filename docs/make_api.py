@@ -9,11 +9,11 @@ import tfds_seqfeat as sf
 
 PAGE = pathlib.Path(__file__).with_name("api.md")
 GROUPS = {
-    "Connectors": "Image Mask Sequence Video Tensor",
+    "Connectors": "Image Mask Sequence Video Tensor Points",
     "Readers": "load load_numpy Source largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
-    "RandomCrop CenterCrop RandomFlip SanitizeBoxes",
+    "RandomCrop CenterCrop RandomFlip SanitizeBoxes GeometricStep",
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {

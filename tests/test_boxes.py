@@ -76,15 +76,16 @@ def test_resize_by_path_leaves_no_box_without_its_image(build, reader):
         assert_same({name: found[name] for name in boxes}, boxes)
 
 
-def test_boxes_with_no_format_need_a_role(build, reader):
+def test_boxes_with_no_format_are_relative_if_their_values_bear_that_out(build, reader):
     before, after = BEFORE_AND_AFTER["REL_YXYX"]
     features = {"image": sf.Mask(), "box": box(None)}
     builder = build(features, [{"image": blank(), "box": np.float32(before[0])}])
-    with pytest.raises(ValueError, match=r"no bbox_format.*roles="):
-        reader.load(builder, transform=STEPS)
-    roles = {"box": type(box().bbox_format).REL_YXYX}
-    (found,) = NUMPY(builder, transform=STEPS, roles=roles)
-    np.testing.assert_allclose(found["box"], after[0], atol=1e-6)
+    for roles in (None, {"box": type(box().bbox_format).REL_YXYX}):
+        (found,) = reader(builder, transform=STEPS, roles=roles)
+        np.testing.assert_allclose(found["box"], after[0], atol=1e-6)
+    in_pixels = build(features, [{"image": blank(), "box": np.float32([0, 1, 2, 3])}])
+    with pytest.raises(reader.error, match=r"no bbox_format.*roles="):
+        reader(in_pixels, transform=STEPS)
 
 
 # By number: inside the crop, outside, half a pixel inside, just one pixel inside, and with no area.

@@ -13,10 +13,12 @@ from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.source import Source
+from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
 from tfds_seqfeat.steps.flip import RandomFlip
 from tfds_seqfeat.steps.functions import Filter, Map
+from tfds_seqfeat.steps.geometry import GeometricStep
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
@@ -35,12 +37,14 @@ __all__ = [
     "Clip",
     "Encoded",
     "Filter",
+    "GeometricStep",
     "Image",
     "Map",
     "Mask",
     "Packing",
     "Padded",
     "Patches",
+    "Points",
     "RandomCrop",
     "RandomFlip",
     "RandomResizedCrop",

@@ -18,7 +18,7 @@ NAME: Final = "numpy"
 
 count = len
 maximum, minimum, where = np.maximum, np.minimum, np.where
-floor, sqrt, exp = np.floor, np.sqrt, np.exp
+floor, round, sqrt, exp, sin, cos = np.floor, np.rint, np.sqrt, np.exp, np.sin, np.cos
 stack, concatenate, shape = np.stack, np.concatenate, np.shape
 
 

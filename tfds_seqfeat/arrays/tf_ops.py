@@ -24,7 +24,7 @@ SUBJECT = "<the field>"
 _subject: contextvars.ContextVar[Tree] = contextvars.ContextVar("subject", default=None)
 
 maximum, minimum, where = tf.maximum, tf.minimum, tf.where
-floor, sqrt, exp = tf.floor, tf.sqrt, tf.exp
+floor, round, sqrt, exp, sin, cos = tf.floor, tf.round, tf.sqrt, tf.exp, tf.sin, tf.cos
 stack, reshape, zeros, arange, take = tf.stack, tf.reshape, tf.zeros, tf.range, tf.gather
 
 

@@ -79,6 +79,11 @@ class ImageSpec:
         return self.shape[2]
 
     @property
+    def one_label(self) -> bool:
+        """Whether a pixel is one label, which a file may hold as a palette's index or as grey."""
+        return self.labels and self.channels == 1
+
+    @property
     def jpegs(self) -> bool:
         """Whether a JPEG can be decoded as it stands."""
         return self.files and self.dtype == np.uint8 and self.channels in (1, 3, None)

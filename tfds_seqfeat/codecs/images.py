@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.codec import Canvas
 from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
 
 
@@ -34,6 +35,9 @@ class Images:
         interpolation: How the views are resampled, or None if they only crop and flip.
         shortest: The least that a side can be after the views, in an image that has pixels.
         flat: Whether the images are `[height, width]`, with no axis for their one channel.
+        windows: How many windows each view has.
+        adjust: What the images' role does to their values once they are resampled, if anything.
+        numpy_for: The first step that only the NumPy painter can paint, if there is one.
     """
 
     spec: fmt.ImageSpec
@@ -41,6 +45,9 @@ class Images:
     interpolation: Interpolation | None = None
     shortest: int = 1
     flat: bool = False
+    windows: int = 0
+    adjust: Callable[[np.ndarray, Affine], None] | None = None
+    numpy_for: str = ""
 
     @classmethod
     def raw(cls, path: str, shape: Shape, dtype: np.dtype) -> Images:
@@ -50,12 +57,21 @@ class Images:
         )
         return cls(spec, flat=len(shape) == 2)
 
+    @property
+    def channels(self) -> int:
+        return self.spec.channels or 0
+
+    @property
+    def view_width(self) -> int:
+        return View.width(self.windows, self.channels)
+
     def layout(self) -> Parts:
         data = Part(np.dtype(object))
         if not (self.viewed or self.spec.raw):
             return data
         layout = {"data": data, "headers": Part(np.dtype(np.int32), (len(fmt.Header._fields),))}
-        return {**layout, "views": Part(np.dtype(np.float64), (6,))} if self.viewed else layout
+        views = Part(np.dtype(np.float64), (self.view_width,))
+        return {**layout, "views": views} if self.viewed else layout
 
     def hold(self, xp: Backend, values: Array, shapes: Array) -> Parts:
         """Gives a column's values from decoded images that are padded to one shape."""
@@ -73,11 +89,13 @@ class Images:
         return {"data": values, "headers": canvas_of(xp).read_headers(values, self.spec)}
 
     def view(self, xp: Backend, probed: dict[str, Array]) -> View:
-        return View.of(probed["views"]) if self.viewed else View.whole(xp, self.sizes(xp, probed))
+        if self.viewed:
+            return View.of(probed["views"], self.channels)
+        return View.whole(xp, self.sizes(xp, probed))
 
     def sizes(self, xp: Backend, probed: dict[str, Array]) -> Array:
         """Gives each image's height and width after its view."""
-        return View.of(probed["views"]).sizes(xp) if self.viewed else probed["headers"][:, :2]
+        return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
 
     def paint(
         self, xp: Backend, probed: dict[str, Array], tops: Array, size: tuple[Number, Number]

@@ -83,7 +83,7 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
                 f"this {image.mode} file is not read exactly from {image.format}. Save it as PNG."
             )
         return from_picture(turn(imagecodecs.png_decode(data), wanted), spec)
-    array = _labels(image, spec) if spec.labels else _colours(image, found.channels, spec)
+    array = _labels(image, spec) if spec.one_label else _colours(image, found.channels, spec)
     if found.stretch != 1 and (spec.labels or found.dtype != "uint8"):
         array = np.rint(array / found.stretch).astype(array.dtype)
     if files.orientation(image) != orientation:  # Pillow sets a TIFF upright as it loads.
@@ -104,7 +104,7 @@ def _is_plain_png(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> bool:
 def from_picture(array: np.ndarray, spec: ImageSpec) -> np.ndarray:
     """Converts grey or RGB values, with or without alpha, to the declared channels."""
     return from_array(
-        _one_label(array) if spec.labels else with_channels(array, spec.channels), spec
+        _one_label(array) if spec.one_label else with_channels(array, spec.channels), spec
     )
 
 

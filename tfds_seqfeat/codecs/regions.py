@@ -61,8 +61,8 @@ def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolatio
     """Plans for a vector of images, with a row of `Header` members for each."""
     turns = xp.take(np.array(fmt.TURNS), headers[:, fmt.Header._fields.index("orientation")])
     is_jpeg = xp.take(_IS_JPEG, headers[:, fmt.Header._fields.index("method")])
-    whole, far = xp.float64(headers[:, :2]), view.origin + view.step * view.size
-    low, high = xp.minimum(view.origin, far), xp.maximum(view.origin, far)
+    whole, far = xp.float64(headers[:, :2]), view.back.of_points(view.size)
+    low, high = xp.minimum(view.back.shift, far), xp.maximum(view.back.shift, far)
     low, high = xp.where(turns[:, 1:], whole - high, low), xp.where(turns[:, 1:], whole - low, high)
     whole, low, high, size = (
         xp.where(turns[:, :1], pair[:, ::-1], pair) for pair in (whole, low, high, view.size)
@@ -84,7 +84,7 @@ def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolatio
     start, stop = xp.maximum(start - margin, 0.0), xp.minimum(stop + margin, whole)
     return Region(
         reduction=xp.int32(reduction[:, 0]),
-        mirrored=view.step[:, 1] < 0,
+        mirrored=view.back.scale[:, 1] < 0,
         whole=xp.int32(whole),
         start=xp.int32(start),
         extent=xp.int32(stop - start),

@@ -64,8 +64,8 @@ class Scaling:
             return image
         files.check_size(*new)
         sizes = np.array([old], np.float64)
-        change = Change.resize(sizes, np.array([new], np.float64))
-        views = View.whole(numpy_ops, sizes).changed(numpy_ops, change).numbers(numpy_ops)
+        change = Change.resize(numpy_ops, sizes, np.array([new], np.float64))
+        views = View.whole(numpy_ops, sizes).changed(change).numbers(numpy_ops)
         headers = np.array([fmt.Header(old[0], old[1], image.shape[2], fmt.RAW)], np.int32)
         images, tops = np.empty(1, object), np.zeros(1, np.int32)
         images[0] = np.ascontiguousarray(image)

@@ -1,80 +1,124 @@
-"""The crop, size and flip that geometric steps leave pending on an image."""
+"""The geometry that steps leave pending on an image: an affine map, a size, windows and fills."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
+from tfds_seqfeat.data.affine import Affine
 
-Interpolation = Literal["bilinear", "linear", "nearest"]
+Interpolation = Literal["bilinear", "bicubic", "linear", "nearest"]
+ANTIALIASED = ("bilinear", "bicubic")
 
 # A pixel's centre that lies on the edge between two source pixels belongs to the second. This
 # margin keeps rounding from deciding otherwise.
-_TIE = 1e-9
+TIE = 1e-9
+# How many numbers hold a view that only crops, scales and flips, and one that may also turn.
+_UPRIGHT_NUMBERS, _TURNED_NUMBERS = 6, 8
 
 
 class Change(NamedTuple):
-    """What one step does to each of some images: it crops, resizes, and then perhaps flips.
+    """What one step does to each of n images.
 
     Attributes:
-        offset: Where the crop starts, as float64 `[n, 2]` of down and across.
-        extent: The size of the crop.
-        size: The size that the crop is resized to.
-        mirrored: Whether each image is flipped left to right, or None if none is.
+        back: Takes points of the new image to the old one.
+        size: The new height and width, as float64 `[n, 2]`.
+        by_centre: Whether objects whose centre is cut off are given up, or None if they never are.
     """
 
-    offset: Array
-    extent: Array
+    back: Affine
     size: Array
-    mirrored: Array | None = None
+    by_centre: Array | None = None
 
     @classmethod
-    def resize(cls, old: Array, new: Array) -> Change:
-        return cls(old * 0, old, new)
+    def cut(cls, offset: Array, size: Array) -> Change:
+        """Takes the pixels from `offset` on. Where that is negative, it pads."""
+        return cls(Affine(size * 0 + 1, offset), size)
+
+    @classmethod
+    def resize(cls, xp: Backend, extent: Array, size: Array, offset: Array | None = None) -> Change:
+        """Scales the part of this extent, which starts at `offset` or else at the corner."""
+        start = size * 0 if offset is None else offset
+        return cls(Affine(extent / xp.maximum(size, 1.0), start), size)
 
 
 class View(NamedTuple):
-    """Maps the result to the stored image: point p of it lies at `origin + p * step`.
-
-    Each member is float64, and has a last axis of two: down and across. Pixel i covers the range
-    from i to i + 1.
+    """Says how to make a result of a stored image, in one resampling.
 
     Attributes:
-        origin: Where the result's top left corner lies in the stored image.
-        step: The stored pixels for each of the result's. It is negative where the image is flipped.
-        size: The height and width of the result.
+        back: Takes points of the result to the stored image, once that is upright.
+        size: The height and width of the result, as float64.
+        windows: One for each step that may have uncovered pixels, in their order. A pixel gets the
+            fill of the last window that it lies outside of.
     """
 
-    origin: Array
-    step: Array
+    back: Affine
     size: Array
+    windows: tuple[Window, ...] = ()
 
     @classmethod
     def whole(cls, xp: Backend, sizes: Array) -> View:
         """Gives the views that leave images of these sizes as they are."""
         size = xp.float64(sizes)
-        return cls(size * 0, size * 0 + 1, size)
+        return cls(Affine(size * 0 + 1, size * 0), size)
 
     @classmethod
-    def of(cls, numbers: Array) -> View:
-        """Undoes `numbers`."""
-        return cls(numbers[..., 0:2], numbers[..., 2:4], numbers[..., 4:6])
+    def of(cls, numbers: Array, channels: int = 0) -> View:
+        """Undoes `numbers`. Only a view with windows needs to know the image's channels."""
+        width, each = numbers.shape[-1], _TURNED_NUMBERS + channels
+        cross = None if width == _UPRIGHT_NUMBERS else numbers[..., 6:8]
+        windows = tuple(
+            Window(
+                cls.of(numbers[..., start : start + _TURNED_NUMBERS]),
+                numbers[..., start + _TURNED_NUMBERS : start + each],
+            )
+            for start in range(_TURNED_NUMBERS, width, each)
+        )
+        return cls(Affine(numbers[..., 2:4], numbers[..., 0:2], cross), numbers[..., 4:6], windows)
 
-    def changed(self, xp: Backend, change: Change) -> View:
-        origin = self.origin + change.offset * self.step
-        step = self.step * change.extent / xp.maximum(change.size, 1.0)
-        if change.mirrored is None:
-            return View(origin, step, change.size)
-        across = change.mirrored[:, None] & [False, True]
-        far = origin + step * change.size
-        return View(xp.where(across, far, origin), xp.where(across, -step, step), change.size)
+    @staticmethod
+    def width(windows: int, channels: int) -> int:
+        """Says how many numbers hold a view. Only one with windows can turn."""
+        if not windows:
+            return _UPRIGHT_NUMBERS
+        return _TURNED_NUMBERS + windows * (_TURNED_NUMBERS + channels)
+
+    def changed(self, change: Change) -> View:
+        return View(self.back.after(change.back), change.size, self.windows)
+
+    def framed(self, xp: Backend, fill: Sequence[float]) -> View:
+        """Has all that lies outside the present result get a value for each channel from now on."""
+        window = Window(View(self.back, self.size), self.size[..., :1] * 0 + xp.float64(fill))
+        return self._replace(windows=(*self.windows, window))
 
     def numbers(self, xp: Backend) -> Array:
-        """Gives all six numbers along the last axis, as a column holds them."""
-        return xp.concatenate(self, -1)
+        """Gives all its numbers along the last axis, as a column holds them."""
+        if not self.windows:
+            return xp.concatenate([self.back.shift, self.back.scale, self.size], -1)
+        parts = self._turned_parts()
+        for frame, fill in self.windows:
+            parts += [*frame._turned_parts(), fill]
+        return xp.concatenate(parts, -1)
 
     def sizes(self, xp: Backend) -> Array:
         return xp.int32(self.size)
+
+    def _turned_parts(self) -> list[Array]:
+        scale, shift, cross = self.back
+        return [shift, scale, self.size, scale * 0 if cross is None else cross]
+
+
+class Window(NamedTuple):
+    """All that there was of an image before a step that may uncover more.
+
+    Attributes:
+        frame: The view before that step.
+        fill: The value of each channel outside it.
+    """
+
+    frame: View
+    fill: Array
 
 
 def pixels_under(
@@ -82,7 +126,7 @@ def pixels_under(
 ) -> Array:
     """Along one axis, gives the stored pixel under the centre of each of the result's."""
     centres = origin + (xp.float64(xp.arange(size)) + 0.5) * step
-    return xp.minimum(xp.int32(centres + _TIE), stored - 1)
+    return xp.minimum(xp.int32(centres + TIE), stored - 1)
 
 
 def unless_empty(xp: Backend, old: Array, new: Array) -> Array:

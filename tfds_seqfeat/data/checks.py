@@ -38,6 +38,12 @@ def positive_range(name: str, value: object) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+def share(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, but is {value!r}.")
+    return float(value)
+
+
 def frame_rate(name: str, value: object) -> float:
     if (
         isinstance(value, bool)

@@ -90,6 +90,15 @@ def lengths_of(splits: Array) -> Array:
     return splits[1:] - splits[:-1]
 
 
+def same_splits(xp: Backend, ours: Sequence[Array], theirs: Sequence[Array]) -> Array:
+    """Says whether two columns have equal lengths on the levels that both have."""
+    agree = xp.cast(True, bool)
+    for own, other in zip(ours, theirs, strict=False):
+        shared = xp.minimum(xp.count(own), xp.count(other))
+        agree = agree & xp.every(own[:shared] == other[:shared])
+    return agree
+
+
 def locate(xp: Backend, splits: Array) -> tuple[Array, Array]:
     """For each item that `splits` divides, gives its row and its position in that row."""
     items = xp.arange(splits[-1])

@@ -1,8 +1,9 @@
-"""The two ways in which a column holds values that need no decoding."""
+"""The ways in which a column holds values that need no decoding."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -60,4 +61,21 @@ class Arrays:
             lambda dims: xp.densify_separate(items, column.splits, dims, self.dtype),
             self.shape,
             self.dtype,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Finished:
+    """Values that pass between steps in one form, and reach users as `finish` makes them."""
+
+    held: Plain | Arrays
+    finish: Callable[[Backend, Array], Array]
+
+    def layout(self) -> Parts:
+        return self.held.layout()
+
+    def open(self, xp: Backend, column: Column) -> Elements:
+        elements = self.held.open(xp, column)
+        return dataclasses.replace(
+            elements, dense=lambda dims: self.finish(xp, elements.dense(dims))
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,22 +13,10 @@ from tfds_seqfeat.arrays.backend import Shape, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import Content
 from tfds_seqfeat.data.contents import Arrays, Plain
+from tfds_seqfeat.data.role import DATA, Role
 
 # The last axis of a plain array is taken for channels only up to this length.
 _MOST_CHANNELS = 32
-
-BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
-
-
-class Role(enum.Enum):
-    """How geometric steps treat a field."""
-
-    DATA = "data"
-    IMAGE = "image"
-    MASK = "mask"
-    BOX = "box"
-    # A function made it. It has the shape of an image or a box, but nobody has said what it is.
-    UNKNOWN = "unknown"
 
 
 class Level(NamedTuple):
@@ -72,10 +59,12 @@ class FieldSpec:
         padded: Whether users get it as `Padded`.
         pixel_axes: The axes of an element that `max_pixels` counts. Only images have any.
         role: How geometric steps treat it.
+        role_is_declared: Whether its connector or `roles=` said so, and it is no mere default.
+        is_stock_image: Whether a stock `Image` stored it, as one also stores masks and depths.
         opaque: Whether only running a custom decoder reveals its shape, dtype and structure.
         drawn_size: Whether a step's draw decides the size of its images.
-        box_format: For boxes, one of `BOX_FORMATS` if it is known.
-        lies_in: For boxes, the paths of the images that they last moved with.
+        drawn_ratio: Whether a draw also decides their width over their height.
+        lies_in: For an annotation, the paths of the images that it last moved with.
     """
 
     path: str
@@ -86,10 +75,12 @@ class FieldSpec:
     sized: int = 0
     padded: bool = False
     pixel_axes: tuple[int, ...] = ()
-    role: Role = Role.DATA
+    role: Role = DATA
+    role_is_declared: bool = False
+    is_stock_image: bool = False
     opaque: bool = False
     drawn_size: bool = False
-    box_format: str | None = None
+    drawn_ratio: bool = False
     lies_in: tuple[str, ...] = ()
 
     @functools.cached_property
@@ -108,7 +99,7 @@ class FieldSpec:
 
     def with_element(self, shape: Shape, dtype: np.dtype) -> FieldSpec:
         """Gives the spec of the same field with elements of this shape and dtype."""
-        is_image = self.role in (Role.IMAGE, Role.MASK) and len(shape) in (2, 3)
+        is_image = self.role.is_raster and len(shape) in (2, 3)
         return dataclasses.replace(
             self,
             shape=shape,

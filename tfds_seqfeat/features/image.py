@@ -16,6 +16,8 @@ from tfds_seqfeat.codecs.format import DTYPES, ImageSpec
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.hooks import InAnySequence
+from tfds_seqfeat.roles import spelling
+from tfds_seqfeat.roles.rasters import Raster
 
 # For each plain file format, the channels that it holds in each dtype.
 _FILE_CHANNELS: dict[str, dict[str, tuple[int, ...]]] = {
@@ -43,6 +45,8 @@ class Image(InAnySequence, tfds_private.ImageBase):
         use_colormap: The values are labels: drawn in colour, and resized without blending.
         doc: The feature's description.
         apply_exif: Set files upright, as viewers show them.
+        role: What geometric steps take it for: `"image"`, `"mask"`, `"flow"` or `"data"`. A mask
+            may have several channels here. The role is stored with the dataset.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Image"]
@@ -59,6 +63,7 @@ class Image(InAnySequence, tfds_private.ImageBase):
         use_colormap: bool = False,
         doc: str | tfds.features.Documentation | None = None,
         apply_exif: bool = True,
+        role: spelling.GivenRole | None = None,
     ) -> None:
         shape = tuple(None if dim is None else int(dim) for dim in shape or (None, None, 3))
         dtype = np.dtype(tfds_private.cast_to_numpy(dtype or np.uint8))
@@ -73,6 +78,12 @@ class Image(InAnySequence, tfds_private.ImageBase):
                 f"{shape}, {dtype}, encoding_format={encoding_format!r}"
             )
         _check_format(encoding_format, dtype, shape[2])
+        self.role = spelling.connector_role("sf.Image", role, shape, dtype)
+        is_exact = isinstance(self.role, Raster) and not self.role.blends
+        if is_exact and encoding_format == "jpeg":
+            raise ValueError(
+                f"JPEG would change the values of role={self.role!r}. Leave encoding_format unset."
+            )
         super().__init__(shape, dtype.type, encoding_format, use_colormap, doc)
         self.apply_exif = apply_exif
         # Unless told "zstd", it also reads the files that a stock Image of this shape stored.
@@ -80,7 +91,7 @@ class Image(InAnySequence, tfds_private.ImageBase):
         self.spec = ImageSpec(
             shape,
             dtype,
-            labels=use_colormap,
+            labels=use_colormap or is_exact,
             headers=encoding_format not in _FILE_CHANNELS,
             files=encoding_format != "zstd" and shape[2] in stock_channels,
             name=type(self).__name__,
@@ -109,11 +120,12 @@ class Image(InAnySequence, tfds_private.ImageBase):
             "encoding_format": self.encoding_format,
             "use_colormap": self.use_colormap,
             "apply_exif": self.apply_exif,
+            **spelling.to_json(self.role),
         }
 
     @classmethod
     def from_json_content(cls, value: dict[str, Any]) -> Image:
-        return cls(**{**value, "dtype": np.dtype(value["dtype"])})
+        return cls(**{**value, "dtype": np.dtype(value["dtype"]), **spelling.from_json(value)})
 
 
 class Mask(Image):

@@ -15,9 +15,12 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import Column, Content, Elements, Part, Parts, map_parts
 from tfds_seqfeat.data.contents import Plain
-from tfds_seqfeat.data.spec import FieldSpec, Level, Role, sized_axes
+from tfds_seqfeat.data.role import DATA, Role
+from tfds_seqfeat.data.spec import FieldSpec, Level, sized_axes
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.tfds_private import Feature
+from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.rasters import IMAGE, MASK
 
 features = tfds.features
 
@@ -80,7 +83,8 @@ class Leaf:
     @functools.cached_property
     def field(self) -> FieldSpec:
         """What it decodes to."""
-        box_format = getattr(self.feature, "bbox_format", None)
+        declared = self._declared_role
+        is_image = isinstance(self.feature, features.Image) and not self.is_plain
         blank = FieldSpec(
             self.path,
             (),
@@ -88,8 +92,9 @@ class Leaf:
             np.dtype(object),
             self,
             padded=self.always_padded,
-            role=self._role,
-            box_format=getattr(box_format, "value", box_format),
+            role=declared or (IMAGE if is_image else DATA),
+            role_is_declared=declared is not None,
+            is_stock_image=is_image and not isinstance(self.feature, tfds_private.ImageBase),
         ).with_levels(self.levels)
         info = self.stored if self.decoder else self.feature.get_tensor_info()
         if not isinstance(info, features.TensorInfo) or (self.decoder and not self.is_plain):
@@ -149,13 +154,19 @@ class Leaf:
         return paths.map_leaves(elements, self.decode_each(xp, column.values))
 
     @property
-    def _role(self) -> Role:
-        if isinstance(self.feature, features.BBoxFeature):
-            return Role.BOX
-        # Under SkipDecoding, an image is only bytes.
-        if not isinstance(self.feature, features.Image) or self.is_plain:
-            return Role.DATA
-        return Role.MASK if self.feature.use_colormap else Role.IMAGE
+    def _declared_role(self) -> Role | None:
+        feature = self.feature
+        if isinstance(feature, features.Image) and self.is_plain:
+            return DATA  # Under SkipDecoding, an image is only bytes.
+        if isinstance(role := getattr(feature, "role", None), Role):
+            return role
+        if isinstance(feature, features.BBoxFeature):
+            # Older releases of TFDS knew one format, and did not store its name.
+            name = getattr(feature.bbox_format, "value", feature.bbox_format)
+            return Box(name) if name else Box("REL_YXYX", is_assumed=True)
+        if isinstance(feature, features.Image) and feature.use_colormap:
+            return MASK
+        return DATA if isinstance(feature, features.ClassLabel) else None
 
 
 def walk(feature: Feature, above: Leaf | None = None) -> Iterator[Leaf]:

@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.features import stand_ins, tfds_private
 from tfds_seqfeat.features.hooks import InAnySequence
+from tfds_seqfeat.roles import spelling
 
 
 class Tensor(InAnySequence, tfds_private.TensorBase):
@@ -29,6 +30,8 @@ class Tensor(InAnySequence, tfds_private.TensorBase):
         dtype: Any type of number, `np.bool_` or `np.str_`.
         encoding: `"none"`, `"bytes"` for one byte string, or `"zlib"` to compress that.
         doc: The feature's description.
+        role: What geometric steps take it for, as in `roles=`: a box format, an `sf.Points`,
+            `"mask"` and so on. The role is stored with the dataset.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Tensor"]
@@ -40,6 +43,7 @@ class Tensor(InAnySequence, tfds_private.TensorBase):
         dtype: npt.DTypeLike,
         encoding: str | tfds.features.Encoding = "none",
         doc: str | tfds.features.Documentation | None = None,
+        role: spelling.GivenRole | None = None,
     ) -> None:
         super().__init__(shape=shape, dtype=dtype, encoding=encoding, doc=doc)
         values, encoding = np.dtype(self.np_dtype), tfds_private.tensor_encoding(self)
@@ -50,6 +54,8 @@ class Tensor(InAnySequence, tfds_private.TensorBase):
             self.stand_in = stand_ins.stand_in(tfds.features.Tensor(shape=shape, dtype=dtype))
         else:
             self.stand_in = stand_ins.PackedTensor(self.shape, self.np_dtype, encoding == "zlib")
+        self.role = spelling.connector_role("sf.Tensor", role, tuple(self.shape), values)
+        self.stand_in.role = self.role
 
     def get_serialized_info(self) -> tfds.features.TensorInfo:
         return self.stand_in.get_serialized_info()
@@ -68,10 +74,11 @@ class Tensor(InAnySequence, tfds_private.TensorBase):
             "shape": self.shape,
             "dtype": tfds_private.dtype_to_str(self.np_dtype),
             "encoding": tfds_private.tensor_encoding(self),
+            **spelling.to_json(self.role),
         }
 
     @classmethod
     def from_json_content(cls, value: dict[str, Any]) -> Tensor:
         dtype = value["dtype"]  # `from_json` has converted it already, and `from_proto` has not.
         dtype = tfds_private.dtype_from_str(dtype) if isinstance(dtype, str) else dtype
-        return cls(**{**value, "dtype": dtype})
+        return cls(**{**value, "dtype": dtype, **spelling.from_json(value)})

@@ -12,6 +12,7 @@ import tree
 from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.paths import select
+from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
@@ -41,7 +42,7 @@ class Binder:
     inputs: list[Input]
     options: Options
     runner: Runner
-    roles: Mapping[str, str]
+    roles: Mapping[str, Role]
     steps: str
 
     @property
@@ -61,7 +62,7 @@ class Binder:
     def add(self, placed: Placed) -> None:
         stage = placed.step.bind(self)
         stage = dataclasses.replace(
-            stage, place=placed.place, schema=with_roles(stage.schema, self.roles)
+            stage, place=placed.place, schema=with_roles(stage.schema, self.roles, self.schema)
         )
         self.steps += repr((placed.step.identity(), placed.place))
         self.inputs = [
@@ -71,7 +72,7 @@ class Binder:
             for one in self.inputs
         ]
 
-    def check_roles(self, roles: Mapping[str, str]) -> None:
+    def check_roles(self, roles: Mapping[str, Role]) -> None:
         """Refuses a path that no schema on the way has had."""
         schemas = [
             x for one in self.inputs for x in (one.stored, *(s.schema for s in one.all_stages))

@@ -74,7 +74,12 @@ def _converted(xp: Backend, old: FieldSpec, new: FieldSpec, values: Parts) -> Pa
     if not isinstance(theirs, Images) or not isinstance(theirs.layout(), dict):
         return values
     probed = ours.probed(xp, values)
-    return {**probed, "views": ours.view(xp, probed).numbers(xp)} if theirs.viewed else probed
+    if not theirs.viewed:
+        return probed
+    view = ours.view(xp, probed)
+    for _ in range(theirs.windows - ours.windows):  # No pixel lies outside these windows.
+        view = view.framed(xp, [0] * theirs.channels)
+    return {**probed, "views": view.numbers(xp)}
 
 
 def _held(xp: Backend, field: FieldSpec, values: Array, shapes: Array) -> Parts:
@@ -91,5 +96,5 @@ def _zeros(xp: Backend, field: FieldSpec, count: Number) -> Parts:
     shapes = xp.zeros([count, len(shape)], "int32") + xp.int32(shape)
     values = _held(xp, field, xp.zeros([count, *shape], field.dtype), shapes)
     if isinstance(content, Images) and content.viewed:
-        return {**values, "views": xp.zeros([count, 6], "float64")}
+        return {**values, "views": xp.zeros([count, content.view_width], "float64")}
     return values

@@ -11,8 +11,9 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Shape, Tree
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Content
-from tfds_seqfeat.data.contents import Arrays, Plain
-from tfds_seqfeat.data.spec import FieldSpec, Level, Role, Schema
+from tfds_seqfeat.data.contents import Arrays, Finished, Plain
+from tfds_seqfeat.data.role import DATA
+from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
 from tfds_seqfeat.features.leaves import Leaf
 
 FIELD_MASK = "field_mask"
@@ -95,7 +96,10 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
         one.with_levels(levels),
         content=_merged_content(one, other, shape),
         padded=one.padded or other.padded or any(level.length is None for level in levels),
+        role_is_declared=one.role_is_declared and other.role_is_declared,
+        is_stock_image=one.is_stock_image or other.is_stock_image,
         drawn_size=one.drawn_size or other.drawn_size,
+        drawn_ratio=one.drawn_ratio or other.drawn_ratio,
     )
     return field if one.opaque else _reshaped(field, shape, max(one.sized, other.sized))
 
@@ -110,11 +114,11 @@ def _reshaped(field: FieldSpec, shape: Shape, sized: int) -> FieldSpec:
 def _kind(field: FieldSpec) -> tuple[object, ...]:
     """Gives what must be equal in the fields of all sources."""
     stored = repr(field.content.stored) if field.opaque and isinstance(field.content, Leaf) else ""
-    return len(field.levels), len(field.shape), field.dtype, field.role, field.box_format, stored
+    return len(field.levels), len(field.shape), field.dtype, field.role, stored
 
 
 def _described(field: FieldSpec) -> str:
-    role = f" ({field.box_format or field.role.value})" if field.role is not Role.DATA else ""
+    role = f" ({field.role!r})" if field.role != DATA else ""
     return f"{field.dtype}{list(field.dims)}{role}"
 
 
@@ -143,6 +147,9 @@ def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
             kernel,
             min(ours.shortest, theirs.shortest),
             ours.flat,
+            max(ours.windows, theirs.windows),
+            ours.adjust or theirs.adjust,
+            ours.numpy_for or theirs.numpy_for,
         )
     if one.opaque or (ours.decodes_like(theirs) if isinstance(ours, Leaf) else ours == theirs):
         return ours
@@ -178,7 +185,7 @@ def _optional(field: FieldSpec, schemas: Sequence[Schema]) -> FieldSpec:
             field, content=dataclasses.replace(content, spec=spec), padded=True
         )
         return field if content.viewed else _reshaped(field, (None, None, *field.shape[2:]), 2)
-    if isinstance(content, Leaf):
+    if isinstance(content, Leaf | Finished):
         return dataclasses.replace(
             field, content=_decoded_content(field.dtype, field.shape, bool(field.sized))
         )

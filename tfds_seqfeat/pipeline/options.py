@@ -42,7 +42,8 @@ class Options:
     resize: An `sf.Resize` for each field path. These run after `clip`.
     transform: A list of steps, or one step. A function stands for `sf.Map(function)`.
     roles: What fields are, by path, where their connectors do not say: `"image"`, `"mask"`,
-        `"data"`, or a box format such as `"XYWH"`. Geometric steps go by it.
+        `"data"`, a box format such as `"XYWH"`, an `sf.Points`, `"area"`, `"flow"` or
+        `"intrinsics"`. Geometric steps go by it.
     missing: `"empty"` mixes sources whose fields differ. What a source lacks is zeros there, and
         its `"field_mask"` entry is False.
     decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`.

@@ -3,44 +3,42 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 from collections.abc import Mapping
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.spec import BOX_FORMATS, FieldSpec, Role, Schema
+from tfds_seqfeat.data.role import Role
+from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.roles.spelling import checked_role
 
-_NAMED = {role.value: role for role in (Role.IMAGE, Role.MASK, Role.DATA)}
 
-
-def checked_roles(option: Tree) -> dict[str, str]:
-    """Gives the option by path, with a `BBoxFormat` as its name."""
+def checked_roles(option: Tree) -> dict[str, Role]:
+    """Gives the option by path."""
     if option is not None and not isinstance(option, Mapping):
         raise TypeError(f"roles must map field paths to roles, but is {option!r}.")
-    roles: dict[str, str] = {
-        path: role.value if isinstance(role, enum.Enum) else role
-        for path, role in paths.by_path(option, [])
+    return {
+        path: checked_role(f"roles: {path!r}", role) for path, role in paths.by_path(option, [])
     }
-    for path, role in roles.items():
-        if not isinstance(role, str) or role not in (*_NAMED, *BOX_FORMATS):
-            raise ValueError(f"roles: {path!r} has {role!r}. Use one of {[*_NAMED, *BOX_FORMATS]}.")
-    return roles
 
 
-def role_at(roles: Mapping[str, str], path: str) -> str | None:
+def role_at(roles: Mapping[str, Role], path: str) -> Role | None:
     """Gives the role of the last entry that covers a field, if any does."""
     given = [role for above, role in roles.items() if paths.is_within(path, above)]
     return given[-1] if given else None
 
 
-def with_roles(schema: Schema, roles: Mapping[str, str]) -> Schema:
-    """A path may name a field that a later function makes, so one that is not there is skipped."""
+def with_roles(schema: Schema, roles: Mapping[str, Role], before: Schema | None = None) -> Schema:
+    """A path may name a field that a later function makes, so one that is not there is skipped.
+
+    `before` is the schema that a step was given. A field that has kept its kind of role from there
+    is left as it is, since a step may have changed its format.
+    """
+    settled = {(field.path, type(field.role)) for field in before.fields} if before else set()
 
     def marked(field: FieldSpec) -> FieldSpec:
         given = role_at(roles, field.path)
-        if given is None:
+        if given is None or (field.role_is_declared and (field.path, type(field.role)) in settled):
             return field
-        role = _NAMED.get(given, Role.BOX)
-        return dataclasses.replace(field, role=role, box_format=given if role is Role.BOX else None)
+        return dataclasses.replace(field, role=given, role_is_declared=True)
 
     return schema.with_fields(map(marked, schema.fields))

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.spec import Role, Schema, sequence_at
+from tfds_seqfeat.data.spec import Schema, sequence_at
 from tfds_seqfeat.pipeline.source import Transform
-from tfds_seqfeat.steps import boxes
+from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.steps.resize import Resize
@@ -61,7 +61,7 @@ def resize_steps(option: Tree, schema: Schema) -> list[Placed]:
         for number, (path, _) in enumerate(entries)
         for i in paths.select(schema.paths, path, "resize")
     }
-    all_images = [field.path for field in schema.fields if field.role in (Role.IMAGE, Role.MASK)]
+    all_images = [field.path for field in schema.fields if field.role.is_raster]
     if all_images and set(all_images) <= set(owners):
         _refuse_pixel_boxes(schema)
     placed = []
@@ -76,7 +76,7 @@ def resize_steps(option: Tree, schema: Schema) -> list[Placed]:
 def _refuse_pixel_boxes(schema: Schema) -> None:
     """`resize=` does not say which image a box lies in, so it cannot move one."""
     for field in schema.fields:
-        if field.role is Role.BOX and field.box_format and not boxes.is_relative(field):
+        if isinstance(field.role, Annotation) and field.role.in_pixels:
             raise ValueError(
                 f"resize: the boxes of {field.path} are in pixels, and would no longer fit their "
                 f"image. Give transform=[sf.Resize(...)] instead, which moves them too. To leave "

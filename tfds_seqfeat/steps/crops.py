@@ -12,7 +12,7 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range
-from tfds_seqfeat.steps.geometry import Geometric, Size
+from tfds_seqfeat.steps.geometry import GeometricStep, Size
 from tfds_seqfeat.steps.step import Fields, settle
 
 # RandomResizedCrop tries this many boxes before it takes the centre, as torchvision does.
@@ -20,12 +20,12 @@ _ATTEMPTS = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class _Crop(Geometric):
+class _Crop(GeometricStep):
     size: tuple[int, int] | int
     _: dataclasses.KW_ONLY
     fields: Fields = None
 
-    crops: ClassVar[bool] = True
+    uncovers = resamples = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,7 +37,7 @@ class _Crop(Geometric):
 
     def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
         extent = xp.minimum(sizes, xp.float64(self.size))
-        return Change(self.offset(xp, sizes - extent, uniform), extent, extent)
+        return Change.cut(self.offset(xp, sizes - extent, uniform), extent)
 
     def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
         crop = image_size("size", self.size)
@@ -87,7 +87,7 @@ class CenterCrop(_Crop):
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomResizedCrop(Geometric):
+class RandomResizedCrop(GeometricStep):
     """Cuts out a box of random area and aspect ratio, and resizes it to `size`.
 
     >>> steps = [sf.RandomResizedCrop((4, 4), scale=(0.5, 1.0))]
@@ -110,7 +110,7 @@ class RandomResizedCrop(Geometric):
     fields: Fields = None
 
     draw_count: ClassVar[int] = 2 + 2 * _ATTEMPTS
-    crops: ClassVar[bool] = True
+    uncovers = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,7 +138,7 @@ class RandomResizedCrop(Geometric):
         failed = xp.every(~fits)[:, None]
         offset = xp.where(failed, (sizes - central) / 2, uniform[:, :2] * (sizes - drawn + 1))
         size = unless_empty(xp, sizes, xp.float64(self.size))
-        return Change(xp.floor(offset), xp.where(failed, central, drawn), size)
+        return Change.resize(xp, xp.where(failed, central, drawn), size, xp.floor(offset))
 
     def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
         fixed = image_size("size", self.size)

@@ -1,20 +1,45 @@
-"""`sf.RandomFlip`."""
+"""`sf.RandomFlip` and `sf.RandomVerticalFlip`."""
 
 from __future__ import annotations
 
 import dataclasses
-import numbers
 from typing import ClassVar
+
+import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change
-from tfds_seqfeat.steps.geometry import Geometric, Size
-from tfds_seqfeat.steps.step import Fields, settle
+from tfds_seqfeat.data.affine import Affine
+from tfds_seqfeat.data.checks import share
+from tfds_seqfeat.steps.geometry import GeometricStep
+from tfds_seqfeat.steps.step import settle
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomFlip(Geometric):
-    """Flips all of a sample's images, masks and boxes left to right, or none of them.
+class _Flip(GeometricStep):
+    p: float = 0.5
+
+    draw_count: ClassVar[int] = 1
+    cuts = uncovers = resamples = False
+    # 1 for the axis that is reversed, of down and across.
+    axes: ClassVar[tuple[int, int]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settle(self, p=share(f"{type(self).__name__} p", self.p))
+
+    @property
+    def mirrors(self) -> bool:
+        return self.p > 0
+
+    def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
+        is_reversed = xp.float64(uniform < self.p) * np.array(self.axes, np.float64)
+        return Change(Affine(1 - 2 * is_reversed, sizes * is_reversed), sizes)
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomFlip(_Flip):
+    """Flips all of a sample's images, masks and annotations left to right, or none of them.
 
     >>> def last_frame(*steps):
     ...     examples = sf.load_numpy(clips, split="train[-1:]", transform=steps)
@@ -24,23 +49,7 @@ class RandomFlip(Geometric):
 
     Args:
         p: The chance that a sample is flipped.
-        fields: The paths to act on. By default these are all images, masks and boxes.
+        fields: The paths to act on. By default these are all fields that have a role.
     """
 
-    p: float = 0.5
-    _: dataclasses.KW_ONLY
-    fields: Fields = None
-
-    draw_count: ClassVar[int] = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.p, numbers.Real) or not 0 <= self.p <= 1:
-            raise ValueError(f"RandomFlip p must be a chance from 0 to 1, but is {self.p!r}.")
-        settle(self, p=float(self.p))
-
-    def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
-        return Change.resize(sizes, sizes)._replace(mirrored=uniform[:, 0] < self.p)
-
-    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
-        return size, shortest
+    axes = (0, 1)

@@ -1,49 +1,132 @@
-"""The stage of every geometric step: it changes the views of images, and moves boxes with them."""
+"""`sf.GeometricStep`, the base of every step that moves pixels."""
 
 from __future__ import annotations
 
-import abc
 import dataclasses
-import functools
+import numbers
 from collections.abc import Sequence
-from typing import ClassVar, get_args
+from typing import ClassVar, TypeAlias, get_args
+
+import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import Change, Interpolation, View, unless_empty
-from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row
-from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.data.spec import FieldSpec, Role
-from tfds_seqfeat.steps import boxes, targets
+from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
+from tfds_seqfeat.data.affine import Affine
+from tfds_seqfeat.roles.annotation import Items, none_of
+from tfds_seqfeat.steps.geometry_stage import bind_geometry
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
-Size = tuple[int | None, int | None]
-# The largest number that a draw can be, as nearly as matters.
-_HIGHEST_DRAW = 1 - 2**-52
+Size: TypeAlias = tuple[int | None, int | None]
+# One value, or one for each channel.
+Fill: TypeAlias = float | Sequence[float]
+# One number for all images, or a float64 vector with one for each.
+Entry: TypeAlias = "float | Array"
 
 
-class Geometric(Step):
-    """A step that crops, resizes or flips. Each image applies the sample's draw to its own size."""
+@dataclasses.dataclass(frozen=True)
+class GeometricStep(Step):
+    """The base of geometric steps. Yours is a frozen dataclass that writes `matrix`.
 
-    fields: Fields
+    Images, masks and every annotation then follow that matrix, in both readers, and it joins the
+    other steps in one resampling. Set `draw_count` to the number of draws that a sample needs. For
+    a result of another size, write `new_size` too.
+
+    >>> import dataclasses
+    >>> @dataclasses.dataclass(frozen=True)
+    ... class Transpose(sf.GeometricStep):
+    ...     def matrix(self, xp, height, width, draws):
+    ...         return [[0, 1, 0], [1, 0, 0]]
+    ...     def new_size(self, xp, height, width, draws):
+    ...         return width, height
+    >>> steps = [sf.Resize((4, 6)), Transpose()]
+    >>> next(iter(sf.load_numpy(clips, split="train[-1:]", transform=steps)))["frames"].sizes[0]
+    array([6, 4], dtype=int32)
+
+    Args:
+        fields: The paths to act on. By default these are all fields that have a role. A subclass
+            may also declare `fill`, `mask_fill` and `interpolation`, as `RandomAffine` has them.
+    """
+
+    fields: Fields = dataclasses.field(default=None, kw_only=True)
+
     # How many uniform numbers it needs for each sample.
     draw_count: ClassVar[int] = 0
-    crops: ClassVar[bool] = False
+    # What it may do. The defaults suit any matrix, and a step that does less is faster.
+    # It may lose a part of the image.
+    cuts: ClassVar[bool] = True
+    # It may show what lies outside the image, which is then filled. Only such a step may turn.
+    uncovers: ClassVar[bool] = True
+    # The new pixels may lie between the old ones.
+    resamples: ClassVar[bool] = True
+    # Whether `decide` needs the sample's boxes.
+    goes_by_boxes: ClassVar[bool] = False
 
-    @abc.abstractmethod
+    def matrix(
+        self, xp: Backend, height: Array, width: Array, draws: Array
+    ) -> Sequence[Sequence[Entry]]:
+        """Gives `[[a, b, c], [d, e, f]]`: the point x, y goes to `ax + by + c`, `dx + ey + f`.
+
+        Pixel i covers the range from i to i + 1. Each entry is a number, or a vector with one for
+        each image.
+
+        Args:
+            xp: Has `sin`, `cos`, `exp`, `sqrt`, `floor`, `round`, `minimum`, `maximum`, `where` and
+                `float64`, for NumPy or for TensorFlow as the reader needs.
+            height: The height of each of n images, as float64.
+            width: Their widths.
+            draws: `[n, draw_count]` numbers from 0 up to 1. A sample's images get the same ones.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define matrix.")
+
+    def new_size(
+        self, xp: Backend, height: Array, width: Array, draws: Array
+    ) -> tuple[Entry, Entry]:
+        """Gives the result's height and width, which by default are the old ones.
+
+        It takes what `matrix` takes. A higher draw must never give a smaller size, since static
+        shapes are found with the highest.
+        """
+        return height, width
+
     def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
         """Says what becomes of images of these float64 `[n, 2]` sizes, given a draw for each.
 
-        A higher draw must never give a smaller image.
+        A step that only crops, scales or flips writes this in place of `matrix`.
         """
+        arguments = (xp, sizes[:, 0], sizes[:, 1], uniform)
 
-    @abc.abstractmethod
+        def pairs(down: Entry, across: Entry) -> Array:
+            return xp.stack([sizes[:, 0] * 0 + xp.float64(entry) for entry in (down, across)], 1)
+
+        name, rows = type(self).__name__, self.matrix(*arguments)
+        if [len(row) for row in rows] != [3, 3]:
+            raise ValueError(f"{name}.matrix must give two rows of three entries, not {rows!r}.")
+        (a, b, c), (d, e, f) = rows
+        forward = Affine(pairs(e, a), pairs(f, c), pairs(d, b))
+        size = unless_empty(xp, sizes, xp.maximum(xp.round(pairs(*self.new_size(*arguments))), 1.0))
+        is_sound = (abs(forward.determinant()) > 0) & (abs(forward.shift) < np.inf)
+        problem = f"{name} gave a matrix that flattens the image or is not finite. Mend `matrix`."
+        size = xp.checked(size, none_of(xp, ~is_sound & (size > 0)), (problem,))
+        back = (xp.where(size > 0, member, np.float64(0)) for member in forward.inverse(xp))
+        return Change(Affine(*back), size)
+
+    def decide(self, xp: Backend, frames: Array, boxes: Sequence[Items], uniform: Array) -> Array:
+        """Turns each sample's draws into those that `change` gets, if it `goes_by_boxes`."""
+        raise NotImplementedError
+
+    def largest(self, xp: Backend, sizes: Array, highest: Array) -> Array:
+        """Gives the largest new sizes that any draw can give."""
+        return self.change(xp, sizes, highest).size
+
     def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
         """Says what is known of the new size, and the least that its sides can be.
 
         The arguments say the same of the old size. Neither counts images without a pixel.
         """
+        return ((None, None), 1) if self._has_new_size else (size, shortest)
+
+    def check_size(self, path: str, height: int, width: int) -> None:
+        """Refuses a field whose images all have a size that the step makes no sense for."""
 
     @property
     def is_random(self) -> bool:
@@ -52,7 +135,22 @@ class Geometric(Step):
     @property
     def draws_size(self) -> bool:
         """Whether the new size depends on the draw."""
+        return self.is_random and self._has_new_size
+
+    @property
+    def draws_ratio(self) -> bool:
+        """Whether the new width over the new height depends on the draw."""
+        return self.is_random and self._has_new_size
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether it is known ahead to flip some images."""
         return False
+
+    @property
+    def needs_numpy(self) -> bool:
+        """Whether only the NumPy painter can paint its result."""
+        return self.uncovers
 
     def __post_init__(self) -> None:
         name = type(self).__name__
@@ -63,88 +161,20 @@ class Geometric(Step):
                 f"{name} interpolation must be one of {get_args(Interpolation)}, not "
                 f"{interpolation!r}."
             )
+        for option in ("fill", "mask_fill"):
+            if hasattr(self, option):
+                settle(self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))})
 
     def bind(self, context: Context) -> Stage:
-        before = context.schema.fields
-        images, box_fields = targets.choose(context.schema, self.fields, type(self).__name__)
-        fields = list(before)
-        for i in images:
-            fields[i] = self._changed(targets.as_images(before[i]))
-        for i in box_fields:
-            fields[i] = boxes.after_geometry(before[i], [before[n].path for n in images])
-        has_masks = any(before[i].role is Role.MASK for i in images)
-        in_pixels = any(not boxes.is_relative(before[i]) for i in box_fields)
-        must_agree = in_pixels or (self.crops and bool(has_masks or box_fields))
-        schema = context.schema.with_fields(fields)
-        return _Changes(
-            self, before, images, box_fields, must_agree, schema=schema, random=self.is_random
-        )
+        return bind_geometry(self, context.schema)
 
-    def _changed(self, field: FieldSpec) -> FieldSpec:
-        content = field.content
-        assert isinstance(content, Images)
-        size, shortest = self.known_size((field.shape[0], field.shape[1]), content.shortest)
-        kernel = getattr(self, "interpolation", content.interpolation)
-        content = dataclasses.replace(
-            content,
-            viewed=True,
-            interpolation="nearest" if field.role is Role.MASK else kernel,
-            shortest=shortest,
-        )
-        drawn = None in size and (self.draws_size or field.drawn_size)
-        changed = dataclasses.replace(field, content=content, drawn_size=drawn)
-        return changed.with_element((*size, *field.shape[2:]), field.dtype)
+    @property
+    def _has_new_size(self) -> bool:
+        return type(self).new_size is not GeometricStep.new_size
 
 
-@dataclasses.dataclass(frozen=True)
-class _Changes(Stage):
-    step: Geometric
-    before: tuple[FieldSpec, ...]
-    images: tuple[int, ...]
-    boxes: tuple[int, ...]
-    must_agree: bool
-
-    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        return self._changed(xp, block, draws.uniform(self.step.draw_count), self.must_agree)
-
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        highest = draws.uniform(self.step.draw_count) * 0 + _HIGHEST_DRAW
-        return self._changed(xp, block, highest, check=False)
-
-    def _changed(self, xp: Backend, block: Block, uniform: Array, check: bool) -> Block:
-        columns = list(block.columns)
-        opened = {i: targets.open_images(xp, self.before[i], columns[i]) for i in self.images}
-        views = {i: view for i, (_, view) in opened.items()}
-        check = check and (len(views) > 1 or any(columns[i].splits for i in views))
-        if check or self.boxes:
-            each = (
-                most_in_each_row(xp, _pixels(xp, views[i].size), columns[i].splits) for i in views
-            )
-            frame = functools.reduce(xp.maximum, each)
-        for i, (probed, view) in opened.items():
-            splits = columns[i].splits
-            if check:
-                view = self._agreeing(xp, i, view, for_each_item(xp, frame, splits))
-            change = self.step.change(xp, view.size, for_each_item(xp, uniform, splits))
-            columns[i] = Column({**probed, "views": view.changed(xp, change).numbers(xp)}, splits)
-        if self.boxes:
-            change = self.step.change(xp, frame, uniform)
-            for i in self.boxes:
-                columns[i] = boxes.follow(xp, self.before[i], columns[i], frame, change)
-        return block.with_columns(columns)
-
-    def _agreeing(self, xp: Backend, index: int, view: View, frame: Array) -> View:
-        sizes = _pixels(xp, view.size)
-        odd = xp.flatnonzero((sizes[:, 0] > 0) & ~xp.every(sizes == frame))[:1]
-        problem: Sequence[object] = (
-            f"{type(self.step).__name__} keeps images, masks and boxes aligned only if the images "
-            f"and masks of an example have one size. But {self.before[index].path} has",
-            *(xp.int32(xp.take(sizes, odd)), "where others reach", xp.int32(xp.take(frame, odd))),
-            f"Of {[self.before[i].path for i in self.images]}, name those that belong together "
-            f"with fields=, or first bring them to one size with sf.Resize.",
-        )
-        return view._replace(size=xp.checked(view.size, xp.count(odd) < 1, problem))
-
-
-def _pixels(xp: Backend, sizes: Array) -> Array:
-    return unless_empty(xp, sizes, sizes)
+def _checked_fill(option: str, fill: object) -> Fill:
+    values = np.array(fill, object)
+    if values.ndim > 1 or not all(isinstance(value, numbers.Real) for value in values.flat):
+        raise ValueError(f"{option} must be a number, or one for each channel, but is {fill!r}.")
+    return tuple(map(float, values)) if values.ndim else float(values.item())

@@ -14,12 +14,12 @@ from tfds_seqfeat.codecs.scaling import Scaling, scaled_sizes
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, whole_number, within_pixel_limit
 from tfds_seqfeat.data.draws import below
-from tfds_seqfeat.steps.geometry import Geometric, Size
+from tfds_seqfeat.steps.geometry import GeometricStep, Size
 from tfds_seqfeat.steps.step import Fields, settle
 
 
 @dataclasses.dataclass(frozen=True)
-class Resize(Geometric):
+class Resize(GeometricStep):
     """Resizes images and masks, and boxes follow. An image with no pixels stays empty.
 
     >>> steps = [sf.Resize(size=(6, 6))]
@@ -44,6 +44,7 @@ class Resize(Geometric):
     fields: Fields = None
 
     draw_count: ClassVar[int] = 1
+    cuts = uncovers = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +89,9 @@ class Resize(Geometric):
         if self._min_sides:
             choice = below(xp, uniform, len(self._min_sides))
             min_sides = xp.take(np.array(self._min_sides, np.int64), choice)
-        return Change.resize(sizes, scaled_sizes(xp, sizes, self.size, min_sides, self.max_side))
+        return Change.resize(
+            xp, sizes, scaled_sizes(xp, sizes, self.size, min_sides, self.max_side)
+        )
 
     def for_storing(self) -> Scaling:
         """Gives this step as it is applied at build, where nothing can be drawn."""
@@ -116,7 +119,7 @@ class Resize(Geometric):
 
 
 @dataclasses.dataclass(frozen=True)
-class ScaleJitter(Geometric):
+class ScaleJitter(GeometricStep):
     """Scales each image to fit `size`, and then by a random factor. The aspect ratio is kept.
 
     Follow it with `RandomCrop(size)` for the large-scale jitter of detection.
@@ -140,6 +143,7 @@ class ScaleJitter(Geometric):
     fields: Fields = None
 
     draw_count: ClassVar[int] = 1
+    cuts = uncovers = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -157,7 +161,7 @@ class ScaleJitter(Geometric):
         factor = uniform * (self.scale[1] - self.scale[0]) + self.scale[0]
         # The margin keeps a side that should come out whole from losing a pixel to rounding.
         scaled = xp.floor(sizes * xp.minimum(fits[:, :1], fits[:, 1:]) * factor + 1e-6)
-        return Change.resize(sizes, unless_empty(xp, sizes, xp.maximum(scaled, 1.0)))
+        return Change.resize(xp, sizes, unless_empty(xp, sizes, xp.maximum(scaled, 1.0)))
 
     def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
         return (None, None), 1

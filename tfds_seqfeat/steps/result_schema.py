@@ -13,7 +13,9 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Shape
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.spec import FieldSpec, Role, Schema, bare_field, is_channels
+from tfds_seqfeat.data.role import DATA, UNKNOWN
+from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field, is_channels
+from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.steps.results import Observed, Seen, changed_kind, check_paths, merged
 
 
@@ -44,16 +46,20 @@ def schema_of(before: Schema, observed: Sequence[Observed]) -> Schema:
         else:
             raise changed_kind(path)
         fields.append(field)
-    if any(old.role is Role.BOX and old.path not in first.leaves for old in before.fields):
-        # Boxes that a function has renamed must not be left behind by a later step.
-        fields = [
-            dataclasses.replace(field, role=Role.UNKNOWN)
-            if field.shape[-1:] == (4,)
-            and field.role is Role.DATA
-            and field.path not in before.paths
-            else field
-            for field in fields
-        ]
+    # Boxes or points that a function has renamed must not be left behind by a later step.
+    gone = [
+        old.role
+        for old in before.fields
+        if isinstance(old.role, Annotation) and old.role.item_axes and old.path not in first.leaves
+    ]
+    fields = [
+        dataclasses.replace(field, role=UNKNOWN)
+        if field.role == DATA
+        and field.path not in before.paths
+        and any(role.needs(field.shape, field.dtype) is None for role in gone)
+        else field
+        for field in fields
+    ]
     return Schema(tuple(fields), first.structure)
 
 
@@ -99,19 +105,26 @@ def _lies_in_a_sequence(before: Schema, path: str) -> bool:
 
 def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:
     """A leaf keeps the role of the input at its path, if it still has the shape for it."""
-    if like and like.role is Role.BOX and field.shape[-1:] == (4,):
+    if like and _keeps_role(field, like, is_image):
         return dataclasses.replace(
-            field, role=Role.BOX, box_format=like.box_format, lies_in=like.lies_in
+            field,
+            role=like.role,
+            role_is_declared=like.role_is_declared,
+            is_stock_image=like.is_stock_image,
+            lies_in=like.lies_in,
+            pixel_axes=like.pixel_axes if like.role == DATA else field.pixel_axes,
         )
-    if like and like.role in (Role.IMAGE, Role.MASK):
+    was_annotation = like is not None and isinstance(like.role, Annotation) and field.dims
+    return dataclasses.replace(field, role=UNKNOWN if field.pixel_axes or was_annotation else DATA)
+
+
+def _keeps_role(field: FieldSpec, like: FieldSpec, is_image: bool) -> bool:
+    if like.role == DATA:
+        return len(like.dims) == len(field.dims)
+    if like.role.is_raster:
         lost_channels = len(field.shape) == 2 and len(field.levels) == len(like.levels)
-        if is_image or (lost_channels and field.dtype.kind in "biuf"):
-            return dataclasses.replace(field, role=like.role)
-    if like and like.role is Role.UNKNOWN:
-        return dataclasses.replace(field, role=Role.UNKNOWN)
-    if like and like.role is Role.DATA and len(like.dims) == len(field.dims):
-        return dataclasses.replace(field, pixel_axes=like.pixel_axes)
-    return dataclasses.replace(field, role=Role.UNKNOWN if field.pixel_axes else Role.DATA)
+        return is_image or (lost_channels and field.dtype.kind in "biuf")
+    return like.role.needs(field.shape, field.dtype) is None
 
 
 def _declared_dims(seen: Seen, like: FieldSpec | None) -> Shape:
@@ -136,7 +149,7 @@ def _is_image(
         return False
     if sized == 2:
         return True
-    if like is None or like.role not in (Role.IMAGE, Role.MASK):
+    if like is None or not like.role.is_raster:
         return (
             dims[-3:-1] == (None, None) and dims[-1] in (1, 3, 4) and (depth or 0) == len(dims) - 3
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 import numbers
 from collections.abc import Sequence
@@ -11,10 +10,11 @@ from collections.abc import Sequence
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row, take_items
+from tfds_seqfeat.data.column import Column, take_items
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.data.spec import FieldSpec, Role, Schema
-from tfds_seqfeat.steps import boxes, targets
+from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
 # Boxes are float32, so one of exactly `min_size` pixels may come out this much smaller.
@@ -51,6 +51,7 @@ class SanitizeBoxes(Step):
         schema = context.schema
         index = self._box_index(schema)
         box = schema.fields[index]
+        assert isinstance(box.role, Box)
         depth = len(box.levels) - 1
         names = self._sequences(schema, box)
         members = tuple(
@@ -64,14 +65,14 @@ class SanitizeBoxes(Step):
         return _Sanitized(
             float(self.min_size),
             index,
-            _images_of(schema, box),
+            () if box.role.in_pixels else targets.images_around(schema, box, "SanitizeBoxes"),
             members,
             schema=schema.with_fields(fields),
             random_sizes=context.is_random,
         )
 
     def _box_index(self, schema: Schema) -> int:
-        every = [i for i, field in enumerate(schema.fields) if field.role is Role.BOX]
+        every = [i for i, field in enumerate(schema.fields) if isinstance(field.role, Box)]
         named = {
             i
             for path in self.fields or ()
@@ -118,25 +119,6 @@ class SanitizeBoxes(Step):
         return found
 
 
-def _images_of(schema: Schema, box: FieldSpec) -> tuple[int, ...]:
-    """Finds the images that relative boxes lie in: those that they last moved with, if any."""
-    if not boxes.is_relative(box):
-        return ()
-    images = [
-        i for i, f in enumerate(schema.fields) if f.role in (Role.IMAGE, Role.MASK) and not f.opaque
-    ]
-    moved = [i for i in images if schema.paths[i] in box.lies_in]
-    outside = [
-        i for i in images if box.levels[-1].name not in [n.name for n in schema.fields[i].levels]
-    ]
-    if not images:
-        raise ValueError(
-            f"SanitizeBoxes needs an image, to tell how many pixels the relative boxes of "
-            f"{box.path} span. Keep one in the example until after this step."
-        )
-    return tuple(moved or outside or images)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Sanitized(Stage):
     min_size: float
@@ -147,18 +129,9 @@ class _Sanitized(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         fields, columns = self.schema.fields, list(block.columns)
         column, box = columns[self.box], fields[self.box]
-        each = [
-            most_in_each_row(
-                xp, targets.open_images(xp, fields[i], columns[i])[1].size, columns[i].splits
-            )
-            for i in self.images
-        ]
-        frames = (
-            for_each_item(xp, functools.reduce(xp.maximum, each), column.splits)[:, None]
-            if each
-            else None
-        )
-        low, high = boxes.corners(xp, box, column.values, frames)
+        assert isinstance(box.role, Box)
+        frames = targets.frames_of_elements(xp, fields, block, self.images, self.box)
+        low, high = box.role.checked_corners(xp, box.role.items(xp, box, column), frames)
         stays = xp.every((high - low)[:, 0] >= self.min_size * (1 - _ROUNDING))
         splits = xp.take(xp.splits_from(xp.int32(stays)), column.splits[-1])
         items = xp.flatnonzero(stays)

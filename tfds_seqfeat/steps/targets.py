@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import View
+from tfds_seqfeat.codecs.views import View, unless_empty
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.column import Column
-from tfds_seqfeat.data.contents import Plain
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row
 from tfds_seqfeat.data.padding import decode_elements
-from tfds_seqfeat.data.spec import BOX_FORMATS, FieldSpec, Role, Schema
+from tfds_seqfeat.data.role import DATA, UNKNOWN
+from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.roles.signs import refuse_suspects
 from tfds_seqfeat.steps.step import Fields
 
 
 def choose(schema: Schema, fields: Fields, step: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Gives the indices of the images and masks, and those of the boxes."""
+    """Gives the indices of the images and masks, and those of the annotations."""
     chosen: set[int] = set()
-    usable = [field.path for field in schema.fields if field.role is not Role.DATA]
+    usable = [field.path for field in schema.fields if field.role != DATA]
     for path in fields or [""]:
         found = [i for i in paths.select(schema.paths, path, step) if schema.paths[i] in usable]
         if not found:
@@ -30,18 +34,20 @@ def choose(schema: Schema, fields: Fields, step: str) -> tuple[tuple[int, ...], 
         chosen.update(found)
     for i in chosen:
         check_usable(schema.fields[i], step)
-    boxes = tuple(i for i in sorted(chosen) if schema.fields[i].role is Role.BOX)
-    images = tuple(sorted(chosen - set(boxes)))
+    if not fields:
+        refuse_suspects(step, schema.fields)
+    images = tuple(i for i in sorted(chosen) if schema.fields[i].role.is_raster)
+    annotations = tuple(sorted(chosen - set(images)))
     if not images:
         raise ValueError(
-            f"{step} moves boxes with the image that they lie in, but got only "
-            f"{[schema.paths[i] for i in boxes]}. Add that image to fields=."
+            f"{step} moves boxes and points with the image that they lie in, but got only "
+            f"{[schema.paths[i] for i in annotations]}. Add that image to fields=."
         )
-    return images, boxes
+    return images, annotations
 
 
 def as_images(field: FieldSpec) -> FieldSpec:
-    """A tensor that `roles=` calls an image or a mask is held as raw images from here on."""
+    """A tensor that has the role of an image or a mask is held as raw images from here on."""
     if isinstance(field.content, Images):
         return field
     return dataclasses.replace(field, content=Images.raw(field.path, field.shape, field.dtype))
@@ -57,34 +63,53 @@ def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[dict[str
     return probed, content.view(xp, probed)
 
 
+def frames(xp: Backend, images: Iterable[tuple[View, Column]]) -> Array:
+    """Gives the largest height and width among each sample's images that have pixels."""
+    each = (
+        most_in_each_row(xp, unless_empty(xp, view.size, view.size), column.splits)
+        for view, column in images
+    )
+    return functools.reduce(xp.maximum, each)
+
+
+def images_around(schema: Schema, box: FieldSpec, step: str) -> tuple[int, ...]:
+    """Finds the images that boxes lie in: those that they last moved with, if any."""
+    images = [i for i, f in enumerate(schema.fields) if f.role.is_raster and not f.opaque]
+    if not images:
+        raise ValueError(
+            f"{step} needs an image, to tell how many pixels the boxes of {box.path} span when "
+            f"they are relative. Keep one in the example until after this step."
+        )
+    moved = [i for i in images if schema.paths[i] in box.lies_in]
+    own = {level.name for level in box.levels[-1:]}
+    outside = [i for i in images if not own & {level.name for level in schema.fields[i].levels}]
+    return tuple(moved or outside or images)
+
+
+def frames_of_elements(
+    xp: Backend, fields: Sequence[FieldSpec], block: Block, images: Sequence[int], index: int
+) -> Array | None:
+    """Gives `[elements, 1, 2]`: for each element of a column, the size of its sample's images."""
+    if not images:
+        return None
+    opened = [(open_images(xp, fields[i], block.columns[i])[1], block.columns[i]) for i in images]
+    return for_each_item(xp, frames(xp, opened), block.columns[index].splits)[:, None]
+
+
 def check_usable(field: FieldSpec, step: str) -> None:
     """Refuses a field that would otherwise slip against the rest."""
-    path, shape = field.path, field.shape
-    if field.role is Role.UNKNOWN:
+    path = field.path
+    if field.role == UNKNOWN:
         raise ValueError(
-            f"{step}: a function made {path}, which looks like an image, a mask or a box. Say "
-            f"which with roles={{{path!r}: ROLE}}: 'image', 'mask', 'data' or a box format such "
-            f"as 'XYXY'. Or leave it out of fields=."
+            f"{step}: a function made {path}, which looks like an image, a mask or an annotation. "
+            f"Say which with roles={{{path!r}: ROLE}}: 'image', 'mask', 'data', an sf.Points or a "
+            f"box format such as 'XYXY'. Or leave it out of fields=."
         )
-    if field.role is Role.BOX:
-        if field.box_format is None:
-            raise ValueError(
-                f"{step}: the boxes of {path} have no bbox_format. Give it with roles={{{path!r}: "
-                f"FORMAT}}, one of {list(BOX_FORMATS)}, or leave them out of fields=."
-            )
-        if not isinstance(field.content, Plain) or shape[-1:] != (4,):
-            raise ValueError(
-                f"{step}: a box is four numbers, but an element of {path} is {field.dtype}"
-                f"{list(shape)}. Declare a sequence of boxes, or leave it out of fields=."
-            )
-    elif (
-        field.opaque
-        or field.dtype.kind not in "biuf"
-        or len(shape) not in (2, 3)
-        or None in shape[2:]
-    ):
+    if needed := field.role.needs(field.shape, field.dtype):
+        found = (
+            "a custom decoder makes it" if field.opaque else f"it is {field.dtype}{[*field.shape]}"
+        )
         raise ValueError(
-            f"{step}: {path} holds no image of [height, width] or [height, width, channels] with "
-            f"known channels and the default decoder. Leave it out of fields=, or give it "
-            f"roles={{{path!r}: 'data'}}."
+            f"{step}: {path} holds no {needed}, as its role {field.role!r} says: {found}. Leave it "
+            f"out of fields=, or give it roles={{{path!r}: 'data'}}."
         )

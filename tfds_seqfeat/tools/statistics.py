@@ -16,11 +16,12 @@ from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.paths import select
-from tfds_seqfeat.data.spec import FieldSpec, Role, sized_axes
+from tfds_seqfeat.data.spec import FieldSpec, sized_axes
 from tfds_seqfeat.pipeline.binding import bind_sources
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.source import Dataset, Source
+from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.steps.step import checked_fields
 from tfds_seqfeat.storage.cache import cached
 
@@ -96,7 +97,7 @@ def statistics(
 
 
 def is_numeric(field: FieldSpec) -> bool:
-    is_image = isinstance(field.content, Images) or field.role is Role.IMAGE
+    is_image = isinstance(field.content, Images) or field.role == IMAGE
     return field.dtype.kind in "biuf" and not is_image and 0 not in field.shape
 
 

@@ -36,7 +36,7 @@ def nearest(run: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor]:
     count, height, width, channels = tf_ops.shape(run)
     size = view.sizes(tf_ops)
     rows, columns = (
-        pixels_under(tf_ops, view.origin[axis], view.step[axis], size[axis], stored)
+        pixels_under(tf_ops, view.back.shift[axis], view.back.scale[axis], size[axis], stored)
         for axis, stored in enumerate((height, width))
     )
     lines = tf.reshape(run, [count * height, width * channels])

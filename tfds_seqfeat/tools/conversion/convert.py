@@ -110,10 +110,10 @@ class Conversion:
     ) -> None:
         self.data_dir, self._workers = options.output_folder(data_dir), worker_count(workers)
         self.source = _open_source(source, data_dir)
-        info, roles = self.source.info, checked_roles(roles)
-        for path in roles:
+        info, given = self.source.info, checked_roles(roles)
+        for path in given:
             paths.select([leaf.path for leaf in walk(info.features)], path, "roles")
-        schema = SchemaChange(info.features, storing, roles)
+        schema = SchemaChange(info.features, storing, given)
         self.features, self.notes = schema.features, schema.notes
         self._change = RecordChange(info.features, schema, resizes=bool(storing.scaling))
         self._splits = {
@@ -123,7 +123,7 @@ class Conversion:
         self.name = options.checked_name(name) if name else f"{info.name}_converted"
         self.folder = self.data_dir / self.name / (info.config_name or "") / str(info.version)
         files = [split.fingerprint() for split in self._splits.values()]
-        recipe = {"from": info.full_name, "how": repr((storing, roles, self.file_format.value))}
+        recipe = {"from": info.full_name, "how": repr((storing, given, self.file_format.value))}
         self._recipe = json.dumps({**recipe, "files": options.digest(files)}, indent=2)
         self.is_done = self._check_target(overwrite)
 

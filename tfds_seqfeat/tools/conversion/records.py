@@ -11,11 +11,12 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.encode import encode
-from tfds_seqfeat.data.spec import Role
+from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.features import stand_ins
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.features.tfds_private import Example, Feature
-from tfds_seqfeat.steps.boxes import MOST_RELATIVE
+from tfds_seqfeat.roles.annotation import MOST_RELATIVE
+from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.storage import record_layout
 from tfds_seqfeat.tools.conversion.schema import ImageChange, SchemaChange
 
@@ -132,18 +133,17 @@ def _replace(lists: Lists, path: str, keys: list[str], new: Feature, elements: l
         del lists[key]
 
 
-def _box_format(leaf: Leaf, role: str | None) -> str | None:
+def _box_format(leaf: Leaf, role: Role | None) -> str | None:
     """Boxes with no format are taken to be relative, which each record then has to bear out."""
-    if role is None and leaf.field.role is Role.BOX:
-        return leaf.field.box_format or "REL_YXYX"
-    if role in (None, "image", "mask", "data"):
+    role = role or leaf.field.role
+    if not isinstance(role, Box):
         return None
     if not leaf.is_plain or leaf.field.dtype != np.float32 or leaf.field.shape[-1:] != (4,):
         raise ValueError(
             f"{leaf.path} can follow resized images only as four float32 numbers a box. Leave out "
             f"--min-side and --max-side, and resize with sf.Resize on reading."
         )
-    return role
+    return role.format
 
 
 def _scale_boxes(
@@ -163,5 +163,5 @@ def _scale_boxes(
                 f"unclear which it follows. Resize with sf.Resize on reading instead."
             )
         ((down, across),) = scales
-        factors = (across, down) if box_format.startswith("X") else (down, across)
+        factors = (across, down) if box_format != "YXYX" else (down, across)
         numbers[:] = (boxes * factors).ravel().tolist()

@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.role import DATA, Role
 from tfds_seqfeat.features import stand_ins, tfds_private
 from tfds_seqfeat.features.image import Image, Mask, file_holds
 from tfds_seqfeat.features.leaves import Leaf, walk
@@ -19,6 +20,7 @@ from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.roles import role_at
+from tfds_seqfeat.roles.rasters import MASK
 
 stock = tfds.features
 
@@ -54,14 +56,14 @@ class SchemaChange:
         notes: Where the result departs from what was asked.
     """
 
-    def __init__(self, features: Feature, storing: Storing, roles: Mapping[str, str]) -> None:
+    def __init__(self, features: Feature, storing: Storing, roles: Mapping[str, Role]) -> None:
         self._storing, self._roles = storing, roles
         self._to_stock = storing.encoding_format in ("png", "jpeg")
         self.images: dict[str, ImageChange] = {}
         self.notes: list[str] = []
         self.features = self._rewritten(features, (), depth=0)
 
-    def role_of(self, path: str) -> str | None:
+    def role_of(self, path: str) -> Role | None:
         return role_at(self._roles, path)
 
     def _rewritten(self, feature: Feature, keys: tuple[str, ...], depth: int) -> Feature:
@@ -104,12 +106,12 @@ class SchemaChange:
 
     def _image(self, old: Feature, path: str) -> Feature:
         spec, role = _spec_of(old, path), self.role_of(path)
-        if role == "data":
+        if role == DATA:
             return old
         if spec is None:
             return self._leave(old, path)
         asked, dtype, channels = self._storing, spec.dtype, spec.channels
-        is_mask = role == "mask" or (role is None and old.use_colormap)
+        is_mask = role == MASK or (role is None and old.use_colormap)
         if role is None and not is_mask:
             self._check_is_photo(old, path)
         shape = _scaled_shape(spec, asked)

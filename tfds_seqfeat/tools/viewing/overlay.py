@@ -8,18 +8,18 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.padded import Padded
-from tfds_seqfeat.data.spec import FieldSpec, Role
-from tfds_seqfeat.steps import boxes
+from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.rasters import IMAGE, MASK
 
 _OPACITY = 0.5
 
 
 def overlaid(fields: Sequence[FieldSpec], batch: Mapping[str, Padded]) -> dict[str, Padded]:
     """Gives each image field that has masks or boxes of its size, with those painted on it."""
-    photos = [f for f in fields if f.role is Role.IMAGE and f.pixel_axes]
+    photos = [f for f in fields if f.role == IMAGE and f.pixel_axes]
     outermost = min((len(photo.levels) for photo in photos), default=0)
     found = {}
     for photo in (photo for photo in photos if len(photo.levels) == outermost):
@@ -33,8 +33,8 @@ def overlaid(fields: Sequence[FieldSpec], batch: Mapping[str, Padded]) -> dict[s
             pixels = values[index][:height, :width]
             pixels[...] = picture.as_rgb(np.atleast_3d(padded.values[index][:height, :width]))
             for layer in layers:
-                if layer.role is Role.BOX:
-                    painted = _paint_boxes(pixels, layer, batch[layer.path], index)
+                if isinstance(layer.role, Box):
+                    painted = _paint_boxes(pixels, layer.role, batch[layer.path], index)
                 else:
                     painted = _paint_masks(pixels, batch[layer.path], index)
                 if painted:
@@ -46,8 +46,8 @@ def overlaid(fields: Sequence[FieldSpec], batch: Mapping[str, Padded]) -> dict[s
 
 def _can_lie_on(field: FieldSpec, photo: FieldSpec) -> bool:
     """Floats, such as depth, have no labels to colour."""
-    is_box = field.role is Role.BOX and field.box_format is not None and field.shape[-1:] == (4,)
-    is_mask = field.role is Role.MASK and bool(field.pixel_axes) and field.dtype.kind != "f"
+    is_box = isinstance(field.role, Box) and field.shape[-1:] == (4,)
+    is_mask = field.role == MASK and bool(field.pixel_axes) and field.dtype.kind != "f"
     moved_with = not field.lies_in or photo.path in field.lies_in
     return (is_box or is_mask) and moved_with and len(field.levels) >= len(photo.levels)
 
@@ -73,15 +73,13 @@ def _paint_masks(pixels: np.ndarray, masks: Padded, index: tuple[int, ...]) -> b
     return painted
 
 
-def _paint_boxes(
-    pixels: np.ndarray, field: FieldSpec, found: Padded, index: tuple[int, ...]
-) -> bool:
-    image, frame = PIL.Image.fromarray(pixels), np.array([[pixels.shape[:2]]], float)
+def _paint_boxes(pixels: np.ndarray, role: Box, found: Padded, index: tuple[int, ...]) -> bool:
+    image, frame = PIL.Image.fromarray(pixels), np.array(pixels.shape[:2], float)
     pen, elements = PIL.ImageDraw.Draw(image), list(_elements(found, index))
     for number, element in enumerate(elements, 1):
         colour = tuple(picture.label_colours(np.array(number)).tolist())
-        lows, highs = boxes.corners(numpy_ops, field, found.values[element][None], frame)
-        for low, high in zip(lows[0], highs[0], strict=True):
+        lows, highs = role.corners(found.values[element].reshape(-1, 4).astype(float), frame)
+        for low, high in zip(lows, highs, strict=True):
             if (high > low).all():
                 pen.rectangle(
                     [*low[::-1], *high[::-1]], outline=colour, width=max(image.size) // 200 + 1

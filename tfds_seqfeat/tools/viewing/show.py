@@ -12,12 +12,13 @@ from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.paths import flatten, select
-from tfds_seqfeat.data.spec import FieldSpec, Role
+from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.roles.rasters import MASK
 from tfds_seqfeat.tools.viewing.overlay import overlaid
 
 
@@ -62,7 +63,7 @@ def show(
         )
         for row in range(len(_as_padded(chosen[0], batch[chosen[0].path]).values))
     ]
-    masks = [field.path for field in known if field.role is Role.MASK]
+    masks = [field.path for field in known if field.role == MASK]
     leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}
     photos = overlaid(chosen if fields else known, leaves)
     drawn = {**photos, **{field.path: leaves[field.path] for field in chosen}}

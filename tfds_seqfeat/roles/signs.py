@@ -1,0 +1,181 @@
+"""The signs that a field needs a role which nobody has given it.
+
+They only ever lead to a refusal. Geometric steps, `convert` and the folder builder share them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.role import DATA, Role
+from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.roles.area import Area, box_beside
+from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.intrinsics import Intrinsics
+from tfds_seqfeat.roles.points import Points
+from tfds_seqfeat.roles.rasters import IMAGE, MASK, Flow
+
+_POINTS = Points("XY", mirror=())
+# For each role, the words that hint at it in a field's path, also in the plural. Those of rasters
+# count on images and on tensors of two axes or more, and the others on any numbers.
+WORDS: Mapping[Role, str] = {
+    Flow(): "flow",
+    MASK: "mask segmentation segment seg segm segmap semantic panoptic annotation instance label "
+    "labelmap trimap matte depth depthmap disparity disp heatmap gt groundtruth truth",
+    Area(): "area",
+    Intrinsics(): "intrinsic",
+    Box("XYXY"): "box bbox roi",
+    _POINTS: "keypoint kpt landmark polygon coord xcoord ycoord coordinate",
+}
+# In a path with one of these words, a tensor is a robot's or a text's, and a weak word no sign.
+_NOT_IN_AN_IMAGE = frozenset(
+    ["action", "state", "attention", "pad", "padding", "pos", "qpos", "quat", "vel"]
+)
+_STRONG_WORDS = frozenset(["bbox", "roi", "keypoint", "kpt", "landmark", "polygon", "intrinsic"])
+# A mask that is stored as text has one of these words too.
+_RUN_LENGTH_WORDS = frozenset(["rle", "count"])
+_RELATIVE_WORDS = frozenset(["normalized", "normalised", "relative", "rel"])
+_RELATIVE: Mapping[Role, Role] = {
+    _POINTS: Points("REL_XY", mirror=()),
+    Box("XYXY"): Box("REL_XYXY"),
+}
+
+
+class Suspect(NamedTuple):
+    """A field that looks as if it needed a role.
+
+    Attributes:
+        path: Its path.
+        sign: What gives it away, to follow the path in a sentence.
+        role: The likeliest role that fits its shape, or `DATA` if none does.
+    """
+
+    path: str
+    sign: str
+    role: Role
+
+
+def words(name: str) -> list[str]:
+    """Cuts `gtFine_2` into `gt` and `fine`."""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def hints(name: str) -> dict[str, Role]:
+    """Gives the words of a path or a file's name that hint at a role, each with that role."""
+    found = _singulars(name)
+    return {word: role for role, known in WORDS.items() for word in known.split() if word in found}
+
+
+def suspects(fields: Sequence[FieldSpec]) -> list[Suspect]:
+    """Finds the fields with no declared role that geometry would blend or leave behind."""
+    each = (_suspect(field, fields) for field in fields if not field.role_is_declared)
+    return [suspect for suspect in each if suspect]
+
+
+def refuse_suspects(step: str, fields: Sequence[FieldSpec]) -> None:
+    """Raises an error with a `roles=` to paste, if there is any suspect."""
+    found = suspects(fields)
+    if not found:
+        return
+    lines = [f"{step} cannot tell what to do with these fields, which have no role:"]
+    lines += [f"  {suspect.path} {suspect.sign}" for suspect in found]
+    lines += [
+        "Say what they are, beside any roles that you give already. These are guesses, so check "
+        "each one:",
+        f"  roles={ {suspect.path: suspect.role for suspect in found} }",
+        "'image' is blended, 'mask' is not, and 'data' stays as it is. Or name the fields that "
+        "the step acts on with fields=.",
+    ]
+    if any(isinstance(suspect.role, Points) for suspect in found):
+        lines.append("In mirror, list the pairs of points that a flip swaps, such as the eyes.")
+    if unfit := [suspect.path for suspect in found if suspect.role == DATA]:
+        lines.append(
+            f"No role fits {', '.join(unfit)}, so 'data' leaves that behind. To have it move, let "
+            f"an earlier sf.Map join or decode it into a new field, such as [..., 2] of x and y, "
+            f"and give that field a role."
+        )
+    raise ValueError("\n".join(lines))
+
+
+def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
+    photos = [other for other in fields if other.role == IMAGE and other is not field]
+    own_words, named = _singulars(field.path), hints(_telling_part(field, fields))
+    if field.role == IMAGE:
+        named = {word: role for word, role in named.items() if role.is_raster}
+        if named and photos:
+            return _by_name(field, named, fields)
+        sign = _unlike_photos(field, photos) if field.is_stock_image else None
+        return Suspect(field.path, sign, MASK) if sign else None
+    if field.role != DATA:
+        return None
+    if field.dtype.kind == "O" and not field.opaque:
+        is_mask = MASK in named.values() and own_words & _RUN_LENGTH_WORDS
+        return Suspect(field.path, "seems to be a mask as text", DATA) if is_mask else None
+    is_grid = MASK.needs(field.shape, field.dtype) is None
+    named = {
+        word: role
+        for word, role in named.items()
+        if (is_grid if role.is_raster else field.dtype.kind != "b")
+        and (word in _STRONG_WORDS or not own_words & _NOT_IN_AN_IMAGE)
+    }
+    if named:
+        return _by_name(field, named, fields)
+    if is_grid and any(photo.shape[:2] == field.shape[:2] for photo in photos):
+        return Suspect(field.path, "has a photo's height and width", MASK)
+    return None
+
+
+def _telling_part(field: FieldSpec, fields: Sequence[FieldSpec]) -> str:
+    """A group such as `boxes` says nothing of its other leaves, once one of them has a role."""
+    group, _, name = field.path.rpartition("/")
+    explained = any(
+        other.role_is_declared and other.role != DATA and paths.is_within(other.path, group)
+        for other in fields
+    )
+    return name if explained else field.path
+
+
+def _unlike_photos(field: FieldSpec, photos: Iterable[FieldSpec]) -> str | None:
+    """Stock TFDS has no connector for masks or depths, so they are stored as images."""
+    dtypes = {photo.dtype for photo in photos if photo.shape[2:] in ((3,), (4,))}
+    if dtypes and field.shape[2:] == (1,):
+        return "has one channel, beside a colour photo"
+    if np.dtype(np.uint8) in dtypes and field.dtype != np.uint8 and not field.opaque:
+        return f"is {field.dtype}, beside a colour photo"
+    return None
+
+
+def _by_name(field: FieldSpec, named: Mapping[str, Role], fields: Sequence[FieldSpec]) -> Suspect:
+    def fits(role: Role) -> bool:
+        if isinstance(role, Area) and box_beside(field, fields) is None:
+            return False
+        # A third number may be a depth as well as a visibility.
+        if isinstance(role, Points) and field.shape[-1:] == (3,):
+            return bool(named.keys() & {"keypoint", "kpt"}) and "3d" not in field.path.casefold()
+        return not field.opaque and role.needs(field.shape, field.dtype) is None
+
+    # What is shaped like points or boxes is seldom a mask, whatever else its path says.
+    fitting = sorted(filter(fits, named.values()), key=lambda role: role.is_raster)
+    role = fitting[0] if fitting else DATA
+    if _singulars(field.path) & _RELATIVE_WORDS:
+        role = _RELATIVE.get(role, role)
+    return Suspect(field.path, f"has {' and '.join(map(repr, named))} in its path", role)
+
+
+def _singulars(name: str) -> set[str]:
+    """Gives the words of a name, each also without the ending of a plural."""
+    return {
+        form
+        for word in words(name)
+        for form in (
+            word,
+            word.removesuffix("s"),
+            word.removesuffix("es"),
+            word.replace("ies", "y"),
+        )
+    }
