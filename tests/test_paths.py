@@ -69,6 +69,15 @@ def test_roles_and_fields(photos, reader):
     assert_same(example["image/thumb"].values, THUMB[:, ::-1])
 
 
+def test_a_role_does_not_pass_on_when_its_leaf_is_dropped(photos, reader):
+    def renamed(example):
+        return {"photo": example["image"], "image/id": example["image/id"]}
+
+    roles = {"image": "image", "photo": "image"}
+    example, _ = reader(photos, transform=[renamed, sf.RandomFlip(p=1)], roles=roles)
+    assert_same(example["photo"].values, PHOTO[:, ::-1])
+
+
 def test_clip_resize_and_batching_options(photos, reader):
     batching = sf.Batching(
         padded_shapes={"tags": (4,)},
