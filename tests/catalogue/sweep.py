@@ -21,17 +21,19 @@ def batch_of(reader, source, **arguments):
 
 
 def following_advice(schema, reader, source):
-    """Runs the recipe, and does what each refusal says. Gives the batch and the refusals."""
-    roles, refusals = {}, []
+    """Runs the recipe, and does what each refusal says. Gives the batch, refusals and roles."""
+    steps, roles, refusals = RECIPE, {}, []
     while True:
         try:
-            return batch_of(reader, source, transform=RECIPE, roles=roles), refusals
+            return batch_of(reader, source, transform=steps, roles=roles), refusals, roles
         except (ValueError, tf.errors.InvalidArgumentError) as error:
             if len(refusals) > len(schema.meaning(*meanings.POINTS)):
                 raise
             refusals.append(str(error))
         if pasted := re.search(r"^ *roles=(\{.*\})$", refusals[-1], re.MULTILINE):
             roles.update(eval(pasted[1], {"sf": sf}))
+        elif "first bring them to one size with sf.Resize" in refusals[-1]:
+            steps = [sf.Resize((SIDE, SIDE)), *RECIPE]
         else:  # Only the values show that points are relative. The error then names the formats.
             found = re.search(r"within 0 to 1.*REL_XY\b.*roles=\{\\?'(.*?)\\?'", refusals[-1])
             assert found, refusals[-1]
@@ -39,7 +41,8 @@ def following_advice(schema, reader, source):
 
 
 def check_recipe(schema, reader, source):
-    batch, refusals = following_advice(schema, reader, source)
+    """Gives the roles that it took."""
+    batch, refusals, roles = following_advice(schema, reader, source)
     checks.check_moved(schema, batch, SIDE)
     for leaf in schema.meaning(meanings.UNFIT):
         assert re.search(f"No role fits .*{leaf.path}.* join", refusals[0])
@@ -49,7 +52,8 @@ def check_recipe(schema, reader, source):
         for leaf in schema.leaves.values()
     )
     if not needs_a_role and meanings.dataset_of(schema.name) not in meanings.MAY_BE_ASKED_ABOUT:
-        assert not refusals
+        assert not roles
+    return roles
 
 
 def share_of_the_sweep(index, count):
@@ -76,8 +80,15 @@ def share_of_the_sweep(index, count):
             checks.check_unchanged(schema, batch_of(reader, converted))
 
         @pytest.mark.parametrize("name", schemas.names()[index::count])
-        def test_the_recipe_in_numpy(self, built, name):
-            check_recipe(schemas.schema(name), Reader("numpy"), built(name))
+        def test_the_recipe_in_numpy(self, built, name, tmp_path):
+            """Converting must not hide what a leaf is, and must store the roles it is given."""
+            schema, source, reader = schemas.schema(name), built(name), Reader("numpy")
+            check_recipe(schema, reader, sf.convert(source, data_dir=tmp_path, progress=False))
+            if roles := check_recipe(schema, reader, source):
+                options = {"name": "with_roles", "roles": roles, "progress": False}
+                converted = sf.convert(source, data_dir=tmp_path, **options)
+                checks.check_unchanged(schema, batch_of(reader, converted))
+                checks.check_moved(schema, batch_of(reader, converted, transform=RECIPE), SIDE)
 
         # Tracing takes seconds, and the graph does not depend on what the leaves are called.
         @pytest.mark.parametrize("name", schemas.unlike_names()[index::count])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import colorsys
+import functools
 import io
 import itertools
 from collections.abc import Collection, Mapping, Sequence
@@ -168,7 +169,7 @@ def thumbnails_html(images: Tree, labels: bool) -> str:
         scale = min(_THUMBNAIL / max(array.shape[:2]), 1)
         has_labels = labels and array.dtype.kind != "f"
         tones = None if has_labels else Tones.of(array, is_colour=array.shape[2] > 2)
-        data = base64.b64encode(_png(_scaled(array, scale, tones))).decode()
+        data = base64.b64encode(_png(_tile(array, scale, tones))).decode()
         return f'<img src="data:image/png;base64,{data}" alt="Img" style="margin:1px" />'
     count = len(images)
     shown = [thumbnails_html(images[i], labels) for i in range(min(count, _MOST_THUMBNAILS))]
@@ -201,13 +202,32 @@ def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) ->
         cell = PIL.Image.new("RGB", (64, 18), (235, 240, 250))
         cell.paste(_text(short(value[tuple(map(slice, size))] if len(size) else value, 9)), (2, 1))
         return cell
-    sides = _LARGE_SIDES if style.large else _SIDES
-    side = sides[min(len(padded.lengths), len(sides) - 1)]
-    scale = side / max(*value.shape[:2], 1)
-    tile = _hatched(*(max(round(dim * scale), 1) for dim in value.shape[1::-1]))
+    scale = side_of(len(padded.lengths), style.large) / max(*value.shape[:2], 1)
+    tile = _hatched(*scaled_size(value.shape[:2], scale)[::-1])
     if real and size[:2].all():
-        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, style.tones))
+        tile.paste(_tile(np.atleast_3d(value[: size[0], : size[1]]), scale, style.tones))
     return tile
+
+
+def side_of(depth: int, large: bool) -> int:
+    """Gives the side of the space for an image that lies in this many sequences."""
+    sides = _LARGE_SIDES if large else _SIDES
+    return sides[min(depth, len(sides) - 1)]
+
+
+def scaled_size(size: Sequence[int], scale: float) -> list[int]:
+    return [max(round(dim * scale), 1) for dim in size]
+
+
+def scaled(rgb: np.ndarray, scale: float) -> Picture:
+    method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
+    size = scaled_size(rgb.shape[1::-1], scale)
+    return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)
+
+
+@functools.cache
+def font() -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
+    return PIL.ImageFont.load_default(12)
 
 
 def short(value: Tree, width: int) -> str:
@@ -229,11 +249,8 @@ def label_colours(labels: np.ndarray) -> np.ndarray:
     return _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
 
 
-def _scaled(array: np.ndarray, scale: float, tones: Tones | None) -> Picture:
-    rgb = tones.rgb(array) if tones else mask_colours(array)
-    size = [max(round(dim * scale), 1) for dim in array.shape[1::-1]]
-    method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
-    return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)
+def _tile(array: np.ndarray, scale: float, tones: Tones | None) -> Picture:
+    return scaled(tones.rgb(array) if tones else mask_colours(array), scale)
 
 
 def _hatched(width: int, height: int) -> Picture:
@@ -242,9 +259,8 @@ def _hatched(width: int, height: int) -> Picture:
 
 
 def _text(text: str) -> Picture:
-    font = PIL.ImageFont.load_default(12)
-    picture = PIL.Image.new("RGB", (int(font.getlength(text)) + 2, 16), _PAPER)
-    PIL.ImageDraw.Draw(picture).text((0, 0), text, _INK, font)
+    picture = PIL.Image.new("RGB", (int(font().getlength(text)) + 2, 16), _PAPER)
+    PIL.ImageDraw.Draw(picture).text((0, 0), text, _INK, font())
     return picture
 
 

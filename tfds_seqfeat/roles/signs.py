@@ -25,8 +25,9 @@ _POINTS = Points("XY", mirror=())
 # count on images and on tensors of two axes or more, and the others on any numbers.
 WORDS: Mapping[Role, str] = {
     Flow(): "flow",
-    MASK: "mask segmentation segment seg segm segmap semantic panoptic annotation instance label "
-    "labelmap trimap matte depth depthmap disparity disp heatmap gt groundtruth truth",
+    MASK: "mask segmentation segment seg segm segmap semantic panoptic annotation annot ann "
+    "instance label labelmap trimap matte depth depthmap disparity disp heatmap gt groundtruth "
+    "truth",
     Area(): "area",
     Intrinsics(): "intrinsic",
     Box("XYXY"): "box bbox roi",
@@ -69,6 +70,13 @@ def hints(name: str) -> dict[str, Role]:
     """Gives the words of a path or a file's name that hint at a role, each with that role."""
     found = _singulars(name)
     return {word: role for role, known in WORDS.items() for word in known.split() if word in found}
+
+
+def names_masks(name: str) -> bool:
+    """Says whether a folder or file is named like labels or depths, as `trainlabels` is too."""
+    # A shorter word, such as "disp", lies in too many others.
+    stems = [word for word in WORDS[MASK].split() if len(word) > 4 or word in ("mask", "segm")]
+    return MASK in hints(name).values() or any(x in word for word in words(name) for x in stems)
 
 
 def suspects(fields: Sequence[FieldSpec]) -> list[Suspect]:

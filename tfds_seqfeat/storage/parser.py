@@ -43,8 +43,7 @@ class Parser:
 
 def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted, omitted: set[str]) -> Tree:
     """Joins one list of all examples. If it is a sequence's that one lacks, it joins `omitted`."""
-    dtype = wanted.wire_dtype
-    kind = {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[dtype.kind]
+    dtype, kind = wanted.wire_dtype, wanted.list_kind
     items: list[Tree] = []
     counts = []
     for example in examples:

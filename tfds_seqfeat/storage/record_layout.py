@@ -41,6 +41,11 @@ class Wanted(NamedTuple):
         kind = self.dtype.kind
         return np.dtype(object if kind == "O" else np.int64 if kind in "biu" else np.float32)
 
+    @property
+    def list_kind(self) -> str:
+        """The member of a record's `Feature` that holds it."""
+        return {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[self.wire_dtype.kind]
+
 
 def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
     lists = []
@@ -56,6 +61,16 @@ def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
                 lists.append(Wanted(f"{key}/ragged_flat_values", dtype, element))
         lists.extend(Wanted(key, np.dtype(np.int32)) for key in _length_keys(leaf))
     return lists
+
+
+def keys_by_part(leaf: Leaf) -> list[list[str]]:
+    """For each stored part, gives the key of its values and those of its sequences' lengths."""
+    if not _is_ragged(leaf):
+        return [[key] for key, _ in _parts(leaf)]
+    lengths = [f"ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1)]
+    return [
+        [f"{key}/{name}" for name in ("ragged_flat_values", *lengths)] for key, _ in _parts(leaf)
+    ]
 
 
 def to_column(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> Column:
@@ -131,10 +146,7 @@ def _is_ragged(leaf: Leaf) -> bool:
 
 
 def _length_keys(leaf: Leaf) -> list[str]:
-    if not _is_ragged(leaf):
-        return []
-    key, _ = next(_parts(leaf))
-    return [f"{key}/ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1)]
+    return keys_by_part(leaf)[0][1:]
 
 
 def _dense_splits(xp: Backend, leaf: Leaf, starts: Array) -> tuple[Array, ...]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import re
 
+from tfds_seqfeat.roles.points import POINT_FORMATS, Points
 from tfds_seqfeat.tools.cli.output import how_to_load, say
 from tfds_seqfeat.tools.conversion.convert import SIZE_FLAGS, Conversion
 from tfds_seqfeat.tools.writing import disk, options
@@ -18,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.data_dir,
         arguments.name,
         options.storing_for(arguments.encoding, arguments.quality, *sizes, apply_exif=True),
-        dict(word.rsplit("=", 1) for word in arguments.role),
+        {path: _role(text) for path, _, text in (word.rpartition("=") for word in arguments.role)},
         arguments.file_format,
         arguments.overwrite,
         arguments.workers,
@@ -40,3 +42,16 @@ def run(arguments: argparse.Namespace) -> None:
         f"{builder.data_dir} ({disk.readable(builder.info.dataset_size)})",
         *how_to_load(builder, conversion.data_dir),
     )
+
+
+def _role(text: str) -> str | Points:
+    """Points are their format, and after a colon the pairs that a flip swaps: `XY:1-2,3-4`."""
+    name, colon, pairs = text.partition(":")
+    if name not in POINT_FORMATS:
+        return text
+    if not re.fullmatch(r"(\d+-\d+(,\d+-\d+)*)?", pairs):
+        raise ValueError(
+            f"--role takes points as XY, or with pairs as XY:1-2,3-4, but got {text!r}."
+        )
+    mirror = [tuple(map(int, pair.split("-"))) for pair in pairs.split(",") if pair]
+    return Points(name, mirror=mirror if colon else None)

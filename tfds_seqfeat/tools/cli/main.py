@@ -124,7 +124,8 @@ def _convert_options(sub: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH=ROLE",
-        help="this field is a mask, an image, data, or boxes in a format such as XYXY",
+        help="store what this field is: mask, image, data, area, flow, intrinsics, boxes such as "
+        "XYXY, or points such as XY or, with the pairs that a flip swaps, XY:1-2,3-4",
     )
     sub.add_argument("--overwrite", action="store_true", help="replace an earlier conversion")
     _storing_options(sub)

@@ -21,6 +21,7 @@ from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.pipeline.roles import checked_roles
+from tfds_seqfeat.roles.spelling import GivenRole
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import open_builder, open_split
@@ -46,7 +47,7 @@ def convert(
     quality: int | None = None,
     min_side: int | None = None,
     max_side: int | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: Mapping[str, GivenRole] | None = None,
     file_format: str | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -68,10 +69,11 @@ def convert(
             nothing. `"png"` and `"jpeg"` store plain files under stock connectors, which need
             nothing of this package. Masks stay exact under any.
         quality: The JPEG quality, from 1 to 100. The default is 95. It implies `"jpeg"`.
-        min_side: Stores each image with this shorter side, as `sf.Resize` would. Boxes follow.
+        min_side: Stores each image with this shorter side, as `sf.Resize` would. Every field that
+            has a role follows.
         max_side: Shrinks each image whose longer side would pass this.
-        roles: By path, `"mask"`, `"image"` or a box format, where the connector does not say. An
-            image whose role is `"data"` stays as it is.
+        roles: What fields are, as in `sf.load`. The new dataset stores them. An image whose role is
+            `"data"` keeps its pixels.
         file_format: `"tfrecord"`, `"array_record"` or `"parquet"`. The default is the source's.
         overwrite: Replaces an earlier conversion of this name that had other options.
         workers: How many cores to use. The default is all, and the records are the same.
@@ -103,7 +105,7 @@ class Conversion:
         data_dir: options.Path | None,
         name: str | None,
         storing: Storing,
-        roles: Mapping[str, str] | None,
+        roles: Mapping[str, GivenRole] | None,
         file_format: str | None,
         overwrite: bool,
         workers: int | None,
@@ -115,7 +117,7 @@ class Conversion:
             paths.select([leaf.path for leaf in walk(info.features)], path, "roles")
         schema = SchemaChange(info.features, storing, given)
         self.features, self.notes = schema.features, schema.notes
-        self._change = RecordChange(info.features, schema, resizes=bool(storing.scaling))
+        self._change = RecordChange(info.features, schema)
         self._splits = {
             str(split): open_split(self.source, split, None, None) for split in info.splits
         }

@@ -8,21 +8,28 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow_datasets as tfds
 
+from tfds_seqfeat.arrays.backend import Shape
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.codecs.format import ImageSpec
+from tfds_seqfeat.codecs.scaling import Scaling
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.role import DATA, Role
-from tfds_seqfeat.features import stand_ins, tfds_private
+from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.image import Image, Mask, file_holds
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.features.sequence import Sequence
-from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.features.video import Video
-from tfds_seqfeat.pipeline.roles import role_at
-from tfds_seqfeat.roles.rasters import MASK
+from tfds_seqfeat.pipeline.roles import with_roles
+from tfds_seqfeat.pipeline.stored_schema import schema_of
+from tfds_seqfeat.roles.annotation import Annotation
+from tfds_seqfeat.roles.rasters import IMAGE, MASK, Raster
+from tfds_seqfeat.roles.signs import suspects
+from tfds_seqfeat.tools.conversion import doubts, tensors
 
 stock = tfds.features
+
+_PLAIN_IMAGES = (Image, Mask, stock.Image)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +38,7 @@ class ImageChange:
 
     Attributes:
         spec: How they are decoded.
+        role: How they are resampled.
         storing: How they are scaled and encoded.
         as_tensor: The stock connector that takes them instead, if no plain file can.
         may_keep_jpeg: Whether a JPEG may stay as it is, if `asked` allows that.
@@ -38,6 +46,7 @@ class ImageChange:
     """
 
     spec: ImageSpec
+    role: Raster
     storing: Storing
     as_tensor: Feature | None
     may_keep_jpeg: bool
@@ -52,20 +61,27 @@ class SchemaChange:
 
     Attributes:
         features: The new top-level connector.
+        fields: By path, each old field with the role that it has or is given.
+        scaling: How images are resized, if they are.
         images: By path, the change of each image field.
+        tensors: The paths of the other fields whose values are written anew.
         notes: Where the result departs from what was asked.
     """
 
     def __init__(self, features: Feature, storing: Storing, roles: Mapping[str, Role]) -> None:
-        self._storing, self._roles = storing, roles
-        self._leaves = [leaf.path for leaf in walk(features)]
+        self._storing, self.scaling = storing, storing.scaling
         self._to_stock = storing.encoding_format in ("png", "jpeg")
+        leaves = list(walk(features))
+        self._stored = {leaf.path: leaf.field for leaf in leaves}
+        self.fields = {field.path: field for field in with_roles(schema_of(leaves), roles).fields}
+        doubts.refuse_doubts(list(self.fields.values()), storing)
+        self._suspects = {suspect.path for suspect in suspects(list(self._stored.values()))}
+        self._stay_stock = doubts.told_by_stock_connector(list(self.fields.values()))
         self.images: dict[str, ImageChange] = {}
+        self.tensors: set[str] = set()
         self.notes: list[str] = []
         self.features = self._rewritten(features, (), depth=0)
-
-    def role_of(self, path: str) -> Role | None:
-        return role_at(self._roles, path, self._leaves)
+        self._note_lost_roles()
 
     def _rewritten(self, feature: Feature, keys: tuple[str, ...], depth: int) -> Feature:
         if isinstance(feature, stock.Image):
@@ -80,9 +96,61 @@ class SchemaChange:
         if type(feature) in (Sequence, Video, stock.Sequence, stock.Video, stock.Dataset):
             return self._sequence(feature, keys, depth)
         if isinstance(feature, stock.FeaturesDict | stock.Sequence):
-            self._leave(feature, paths.join(keys))
-        is_ours = isinstance(feature, Tensor | stand_ins.ExactTensor | stand_ins.PackedTensor)
-        return _stock_tensor(feature, paths.join(keys)) if is_ours and self._to_stock else feature
+            return self._leave(feature, paths.join(keys))
+        return self._tensor(feature, paths.join(keys), depth)
+
+    def _tensor(self, old: Feature, path: str, depth: int) -> Feature:
+        field = self.fields[path]
+        role, shape, dtype = field.role, field.shape, field.dtype
+        moves, has_new_role = bool(self.scaling) and role != DATA, self._has_new_role(path)
+        if (moves or has_new_role) and (needed := role.needs(shape, dtype)):
+            raise ValueError(
+                f"{path} is {dtype}{list(shape)}, and holds no {needed}, as its role {role!r} "
+                f"says. Give it another role."
+            )
+        if type(old) not in tensors.PLAIN:
+            if moves:
+                raise _cannot_resize(old, path)
+            return old
+        if moves and isinstance(role, Annotation):
+            dtype = role.rewritten(field).dtype if role.in_pixels else dtype
+        elif moves:
+            shape = _scaled_shape(shape, self.scaling)
+        is_ours, is_same = (
+            isinstance(old, tensors.OURS),
+            (shape, dtype) == (field.shape, field.dtype),
+        )
+        box = tensors.stock_box(role, shape, dtype, old)
+        if is_same and not has_new_role and not (is_ours and self._to_stock):
+            new = old
+        elif self._to_stock:
+            stays = is_same and not is_ours and type(old) is not stock.BBoxFeature
+            new = box or (old if stays else tensors.stock_tensor(old, shape, dtype, path))
+        elif box and type(old) is stock.BBoxFeature:
+            new = box
+        else:
+            new = tensors.our_tensor(old, shape, dtype, role, depth)
+        if moves or new is not old:
+            self.tensors.add(path)
+        return new
+
+    def _has_new_role(self, path: str) -> bool:
+        """That a tensor is data is worth storing only if it could be taken for something else."""
+        field, stored = self.fields[path], self._stored[path]
+        is_assumed = getattr(stored.role, "is_assumed", False) and field.role is not stored.role
+        is_settled = field.role_is_declared and path in self._suspects
+        return field.role != stored.role or is_settled or is_assumed
+
+    def _note_lost_roles(self) -> None:
+        after = [leaf.field for leaf in walk(self.features)]
+        doubted = {suspect.path for suspect in suspects(after)}
+        lost = {
+            field.path: wanted.role
+            for field, wanted in zip(after, self.fields.values(), strict=True)
+            if wanted.role_is_declared and (field.role != wanted.role or field.path in doubted)
+        }
+        if lost:
+            self.notes.append(f"The new connectors cannot store roles={lost}. Give them on reading")
 
     def _sequence(self, old: Feature, keys: tuple[str, ...], depth: int) -> Feature:
         length, is_ours = tfds_private.sequence_length(old), isinstance(old, Sequence)
@@ -90,7 +158,8 @@ class SchemaChange:
         inner = self._rewritten(element, keys, depth + 1)
         if isinstance(old, stock.Dataset):  # Programs for RLDS expect their nested dataset.
             return stock.Dataset(inner, length, doc=old.doc)
-        if isinstance(old, stock.Video) and isinstance(inner, stock.Image):
+        has_role = getattr(inner, "role", None) is not None  # No video connector stores one.
+        if isinstance(old, stock.Video) and isinstance(inner, stock.Image) and not has_role:
             video = stock.Video if self._to_stock else Video
             return video(
                 (length, *inner.shape),
@@ -110,38 +179,49 @@ class SchemaChange:
         return stock.Sequence(inner, length, doc=old.doc)
 
     def _image(self, old: Feature, path: str) -> Feature:
-        spec, role = _spec_of(old, path), self.role_of(path)
-        if role == DATA:
+        spec, field, asked = _spec_of(old, path), self.fields[path], self._storing
+        role, is_ours = field.role, isinstance(old, Image)
+        if role != DATA and not isinstance(role, Raster):
+            raise ValueError(f"{path} is an image, so its role cannot be {role!r}. Give another.")
+        if role == DATA and (type(old) not in _PLAIN_IMAGES or (self._to_stock and not is_ours)):
             return old
         if spec is None:
             return self._leave(old, path)
-        asked, dtype, channels = self._storing, spec.dtype, spec.channels
-        is_mask = role == MASK or (role is None and old.use_colormap)
-        if role is None and not is_mask:
-            self._check_is_photo(old, path)
-        shape = _scaled_shape(spec, asked)
-        scaling = asked.scaling
-        if is_mask and scaling:
-            scaling = dataclasses.replace(scaling, interpolation="nearest")
+        if path in self._stay_stock:
+            self.notes.append(
+                f"{path} may be labels or depths, and stays as it is until it has a role"
+            )
+            return old
+        dtype, channels = spec.dtype, spec.channels
+        if role == DATA:
+            asked = Storing("png" if self._to_stock else None)
+        scaling, is_exact = asked.scaling, role not in (IMAGE, DATA)
+        shape = _scaled_shape(spec.shape, scaling)
 
         def change(encoding: str | None, as_tensor: Feature | None = None) -> None:
             quality = asked.quality if encoding == "jpeg" else None
             storing = Storing(encoding, quality=quality, scaling=scaling)
-            may_keep_jpeg = not is_mask and as_tensor is None
-            self.images[path] = ImageChange(spec, storing, as_tensor, may_keep_jpeg, asked)
+            may_keep_jpeg = not is_exact and as_tensor is None
+            resized_as = role if isinstance(role, Raster) else IMAGE
+            self.images[path] = ImageChange(
+                spec, resized_as, storing, as_tensor, may_keep_jpeg, asked
+            )
 
-        if type(old) not in (Image, Mask, stock.Image):  # A subclass keeps what it has added.
+        if type(old) not in _PLAIN_IMAGES:  # A subclass keeps what it has added.
             if not scaling or shape != spec.shape:
                 return self._leave(old, path)
-            change(old.encoding_format if isinstance(old, Image) else "png")
+            change(old.encoding_format if is_ours else "png")
             return old
         if not self._to_stock:
-            encoding = "zstd" if is_mask else asked.encoding_format
+            encoding = "zstd" if is_exact else asked.encoding_format
             change(encoding)
-            if is_mask and channels == 1:
+            if role == MASK and channels == 1:
                 return Mask(shape=shape, dtype=dtype, doc=old.doc)
-            return Image(shape=shape, dtype=dtype, encoding_format=encoding, doc=old.doc)
-        fits_jpeg = not is_mask and file_holds("jpeg", dtype, channels)
+            declared = role if field.role_is_declared else None
+            return Image(
+                shape=shape, dtype=dtype, encoding_format=encoding, doc=old.doc, role=declared
+            )
+        fits_jpeg = not is_exact and file_holds("jpeg", dtype, channels)
         encoding = "jpeg" if asked.encoding_format == "jpeg" and fits_jpeg else "png"
         if not file_holds("png", dtype, channels or 1):
             tensor = stock.Tensor(shape=shape, dtype=dtype.type, encoding="zlib", doc=old.doc)
@@ -151,7 +231,7 @@ class SchemaChange:
         if encoding != asked.encoding_format:
             self.notes.append(f"{path} is stored as PNG, which keeps it exact")
         change(encoding)
-        has_labels = is_mask and channels == 1 and dtype.kind == "u"
+        has_labels = role == MASK and channels == 1 and dtype.kind == "u"
         return stock.Image(
             shape=shape,
             dtype=dtype.type,
@@ -160,28 +240,21 @@ class SchemaChange:
             doc=old.doc,
         )
 
-    def _check_is_photo(self, old: Feature, path: str) -> None:
-        """Stock TFDS has no connector for masks, so one channel may well be labels or depths."""
-        blends = self._storing.scaling or self._storing.encoding_format == "jpeg"
-        is_grey = type(old) is stock.Image and old.shape[2] == 1
-        if blends and is_grey and old.encoding_format != "jpeg":
-            raise ValueError(
-                f"{path} has one channel, and resizing or JPEG would blend its values. If they are "
-                f"labels or depths, give --role {path}=mask (roles=); if it is a grey photo, "
-                f"--role {path}=image."
-            )
-
     def _leave(self, feature: Feature, path: str) -> Feature:
         """Keeps a connector that only its own class can rewrite."""
-        if not _has_images(feature):
-            return feature
-        if self._storing.scaling:
-            raise ValueError(
-                f"{path} is a {type(feature).__name__}, which cannot be resized with the other "
-                f"images. Leave out --min-side and --max-side."
-            )
-        self.notes.append(f"{path} is a {type(feature).__name__}, and stays as it is")
+        inside = [leaf.field for leaf in walk(feature, Leaf(tuple(filter(None, [path])), None))]
+        if self.scaling and any(self.fields[field.path].role != DATA for field in inside):
+            raise _cannot_resize(feature, path)
+        if _has_images(feature):
+            self.notes.append(f"{path} is a {type(feature).__name__}, and stays as it is")
         return feature
+
+
+def _cannot_resize(feature: Feature, path: str) -> ValueError:
+    return ValueError(
+        f"{path} is a {type(feature).__name__}, which cannot be resized with the other images. "
+        f"Leave out --min-side and --max-side."
+    )
 
 
 def _spec_of(image: Feature, path: str) -> ImageSpec | None:
@@ -192,28 +265,13 @@ def _spec_of(image: Feature, path: str) -> ImageSpec | None:
     return Leaf((path,), image).image
 
 
-def _scaled_shape(spec: ImageSpec, storing: Storing) -> tuple[int | None, ...]:
-    height, width, channels = spec.shape
-    if storing.scaling is None:
-        return spec.shape
+def _scaled_shape(shape: Shape, scaling: Scaling | None) -> Shape:
+    height, width, *channels = shape
+    if scaling is None:
+        return shape
     if height is None or width is None:
-        return None, None, channels
-    return *storing.scaling.size_for(height, width), channels
-
-
-def _stock_tensor(tensor: Feature, path: str) -> Feature:
-    """As bytes, the stock connector keeps any number exactly."""
-    stored = getattr(tensor, "stand_in", tensor)
-    is_list = not isinstance(stored, stand_ins.BitsTensor | stand_ins.PackedTensor)
-    if not is_list and np.dtype(tensor.np_dtype).kind == "O":
-        raise ValueError(
-            f"{path} holds texts of a varying shape, for which stock TFDS has no connector. "
-            f"Convert without --encoding png or jpeg."
-        )
-    encoding = "none" if is_list else "zlib" if getattr(stored, "compress", False) else "bytes"
-    return stock.Tensor(
-        shape=tensor.shape, dtype=tensor.np_dtype, encoding=encoding, doc=tensor.doc
-    )
+        return None, None, *channels
+    return *scaling.size_for(height, width), *channels
 
 
 def _has_images(feature: Feature) -> bool:

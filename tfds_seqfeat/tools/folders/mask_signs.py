@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tfds_seqfeat.roles.signs import names_masks, words
 from tfds_seqfeat.tools.folders.scan import File
 from tfds_seqfeat.tools.folders.sides import (
     LEAST_PAIRED_SHARE,
@@ -20,8 +21,6 @@ from tfds_seqfeat.tools.folders.sides import (
     Side,
     by_part,
     endings,
-    names_masks,
-    words,
 )
 from tfds_seqfeat.tools.folders.split_names import is_split
 

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from tfds_seqfeat.roles.signs import names_masks
 from tfds_seqfeat.tools.folders.patterns import escaped
 from tfds_seqfeat.tools.folders.scan import File
 from tfds_seqfeat.tools.folders.split_names import is_split
@@ -22,9 +23,6 @@ NUMBERED = re.compile(r"[._\- ]\d")
 AS_IT_LIES = (
     "To build the folder as it lies, give --no-fields (fields=False), with --labels if its top "
     "folders are classes."
-)
-_MASK_WORD = re.compile(
-    r"mask|label|annot|segm|truth|trimap|depth|disparit|semantic|instance|^(gt|ann|seg|disp)s?$"
 )
 
 Parts = tuple[str, ...]
@@ -104,16 +102,6 @@ class PairedFolderError(ValueError):
             skip = ", skip_bad=True" if pairing.skips else ""
             lines.append(f"In Python, give fields={pairing.fields}, masks={pairing.masks}{skip}.")
         super().__init__("\n".join([*lines, AS_IT_LIES]))
-
-
-def words(name: str) -> list[str]:
-    """Cuts `gtFine_2` into `gt` and `fine`."""
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-
-
-def names_masks(name: str) -> bool:
-    """Says whether a folder or a file is named like labels or depths."""
-    return any(map(_MASK_WORD.search, words(name)))
 
 
 def endings(stem: str) -> list[str]:

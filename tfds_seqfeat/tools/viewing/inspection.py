@@ -19,12 +19,14 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.column import Column, lengths_of, parts
 from tfds_seqfeat.data.padding import measure
+from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.pipeline.compile import batch_plan, compile_pipeline, pack_plan
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.stored_schema import schema_of
+from tfds_seqfeat.roles.signs import suspects
 from tfds_seqfeat.tools.statistics import Summary, is_numeric
 from tfds_seqfeat.tools.viewing.report import FieldReport, Prediction, Report, Spread
 
@@ -39,7 +41,7 @@ def inspect(
     batch_size: int = 32,
     progress: bool = True,
 ) -> Report:
-    """Reports each field's lengths, sizes, encodings, bytes and statistics, and padding's cost.
+    """Reports each field's role, sizes, encodings, bytes and statistics, and padding's cost.
 
     Print the result, read its members, or call its `to_json()`.
 
@@ -127,9 +129,13 @@ class _Scan:
                 f.dims,
                 [Spread() for _ in f.levels],
                 [Spread() for _ in range(f.sized)],
+                role=repr(f.role),
             )
             for f in fields
         }
+        for suspect in suspects(fields):
+            likely = "no role fits" if suspect.role == DATA else f"perhaps {suspect.role!r}"
+            self.fields[suspect.path].doubt = f"it {suspect.sign} ({likely})"
         self.pixels: dict[str, int] = {}
         self.bytes = 0
         summaries = {i: Summary(field) for i, field in enumerate(fields) if is_numeric(field)}

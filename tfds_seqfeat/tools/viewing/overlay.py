@@ -1,89 +1,207 @@
-"""Paints a batch's masks and boxes over the photos that they belong to."""
+"""Paints a batch's masks, boxes, points and class names over the photos that they belong to."""
 
 from __future__ import annotations
 
+import dataclasses
+import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import PIL.Image
-import PIL.ImageDraw
 
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.roles.rasters import IMAGE, MASK
+from tfds_seqfeat.roles.signs import hints
+from tfds_seqfeat.tools.viewing.class_names import ClassNames, name_of
+from tfds_seqfeat.tools.viewing.marks import Colour, Marks
+
+Index = tuple[int, ...]
 
 _OPACITY = 0.5
+# Of several labels of an object, such as its class and its pose, these name it.
+_CLASS_KEYS = ("label", "labels", "class", "category", "type")
 
 
-def overlaid(fields: Sequence[FieldSpec], batch: Mapping[str, Padded]) -> dict[str, Padded]:
-    """Gives each image field that has masks or boxes of its size, with those painted on it."""
-    photos = [f for f in fields if f.role == IMAGE and f.pixel_axes]
+def is_picture(field: FieldSpec) -> bool:
+    has_grid = field.role.is_raster and field.role.needs(field.shape, field.dtype) is None
+    return bool(field.pixel_axes) or has_grid
+
+
+def overlaid(
+    fields: Sequence[FieldSpec], batch: Mapping[str, Padded], names: ClassNames
+) -> dict[str, Padded]:
+    """Gives each image field that anything lies on, with that painted on it, at the size shown."""
+    photos = [f for f in fields if f.role == IMAGE and batch[f.path].sizes.shape[-1] >= 2]
     outermost = min((len(photo.levels) for photo in photos), default=0)
+    photos = [photo for photo in photos if len(photo.levels) == outermost]
+    labels = [f for f in fields if f.path in names and not f.shape and f.dtype.kind in "iu"]
     found = {}
-    for photo in (photo for photo in photos if len(photo.levels) == outermost):
-        layers = [field for field in fields if _can_lie_on(field, photo)]
-        padded, used = batch[photo.path], set()
-        tones = picture.Tones.of_batch(padded)
-        values = np.zeros(
-            (*padded.sizes.shape[:-1], *padded.values.shape[outermost + 1 :][:2], 3), np.uint8
-        )
-        for index in map(tuple, np.argwhere(padded.sizes[..., :2].all(-1)) if layers else ()):
-            height, width = padded.sizes[index][:2]
-            pixels = values[index][:height, :width]
-            pixels[...] = tones.rgb(np.atleast_3d(padded.values[index][:height, :width]))
-            for layer in layers:
-                if isinstance(layer.role, Box):
-                    painted = _paint_boxes(pixels, layer.role, batch[layer.path], index)
-                else:
-                    painted = _paint_masks(pixels, batch[layer.path], index)
-                if painted:
-                    used.add(layer.path)
-        if used:
-            found[f"{photo.path} with {', '.join(sorted(used))}"] = padded._replace(values=values)
+    for photo in photos:
+        layers = [field for field in fields if photo in _photos_under(field, photos)]
+        painter = _Painter(photo, layers, labels, batch, names)
+        painted = painter.paint_all() if layers else None
+        if painted is not None and painter.used:
+            found[f"{photo.path} with {', '.join(sorted(painter.used))}"] = painted
     return found
 
 
-def _can_lie_on(field: FieldSpec, photo: FieldSpec) -> bool:
-    """Floats, such as depth, have no labels to colour."""
-    is_box = isinstance(field.role, Box) and field.shape[-1:] == (4,)
-    is_mask = field.role == MASK and bool(field.pixel_axes) and field.dtype.kind != "f"
-    moved_with = not field.lies_in or photo.path in field.lies_in
-    return (is_box or is_mask) and moved_with and len(field.levels) >= len(photo.levels)
+def _photos_under(field: FieldSpec, photos: Sequence[FieldSpec]) -> list[FieldSpec]:
+    """Of several cameras, a field belongs to the one whose group it is in."""
+    # Floats, such as depth, have no labels to colour.
+    is_mask = field.role == MASK and field.dtype.kind != "f"
+    if not (is_mask or isinstance(field.role, Box | Points)):
+        return []
+    if field.role.needs(field.shape, field.dtype):
+        return []
+    possible = [
+        photo
+        for photo in photos
+        if len(field.levels) >= len(photo.levels) and photo.path in (field.lies_in or [photo.path])
+    ]
+    groups = [
+        len(os.path.commonprefix([photo.path.split("/")[:-1], field.path.split("/")[:-1]]))
+        for photo in possible
+    ]
+    return [photo for photo, shared in zip(possible, groups, strict=True) if shared == max(groups)]
 
 
-def _elements(padded: Padded, index: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """Yields the indices of the real elements at or below the index of a photo."""
-    real = padded.mask() if padded.lengths else np.ones(len(padded.values), bool)
-    if all(i < size for i, size in zip(index, real.shape, strict=False)):
-        yield from ((*index, *inner) for inner in np.argwhere(real[index]).tolist())
+@dataclasses.dataclass
+class _Painter:
+    """Paints the `layers` on one field of photos, and notes in `used` which had anything to show."""
 
+    photo: FieldSpec
+    layers: Sequence[FieldSpec]
+    labels: Sequence[FieldSpec]
+    batch: Mapping[str, Padded]
+    names: ClassNames
+    used: set[str] = dataclasses.field(default_factory=set)
 
-def _paint_masks(pixels: np.ndarray, masks: Padded, index: tuple[int, ...]) -> bool:
-    """An instance mask takes the colour of its place in the list, and a label map its labels'."""
-    height, width = pixels.shape[:2]
-    painted = False
-    for number, element in enumerate(_elements(masks, index), 1):
-        if masks.sizes[element][:2].tolist() == [height, width]:
-            labels = np.atleast_3d(masks.values[element][:height, :width])[..., 0]
-            colours = picture.label_colours(labels if element == index else (labels != 0) * number)
-            inside = labels != 0
-            pixels[inside] = pixels[inside] * (1 - _OPACITY) + colours[inside] * _OPACITY
-            painted = True
-    return painted
+    def paint_all(self) -> Padded:
+        photos = self.batch[self.photo.path]
+        *outer, _ = photos.sizes.shape
+        side, tones = picture.side_of(len(outer) - 1, large=True), picture.Tones.of_batch(photos)
+        padded_size = photos.values.shape[len(outer) :][:2]
+        scale = side / max(*padded_size, 1)
+        values = np.zeros((*outer, *picture.scaled_size(padded_size, scale), 3), np.uint8)
+        sizes = np.zeros((*outer, 2), np.int32)
+        for index in map(tuple, np.argwhere(photos.sizes[..., :2].all(-1))):
+            size = photos.sizes[index][:2]
+            pixels = tones.rgb(np.atleast_3d(photos.values[index][: size[0], : size[1]]))
+            layers = [layer for layer in self.layers if self._is_parallel(layer, index)]
+            for layer in (layer for layer in layers if layer.role == MASK):
+                self._paint_masks(pixels, layer, index)
+            shown = picture.scaled(pixels, scale)
+            self._mark(Marks(shown, size, side), layers, index)
+            sizes[index] = shown.height, shown.width
+            values[index][: shown.height, : shown.width] = shown
+        return Padded(values, photos.lengths, sizes)
 
+    def _is_parallel(self, layer: FieldSpec, index: Index) -> bool:
+        """A video's frames get only what has an element for each, which its tracks have not."""
+        photos, found = self.batch[self.photo.path], self.batch[layer.path]
+        if any(i >= size for i, size in zip(index, found.values.shape, strict=False)):
+            return False
+        pairs = zip(photos.lengths, found.lengths, strict=False)
+        return all(
+            ours[index[: ours.ndim]] == theirs[index[: theirs.ndim]] for ours, theirs in pairs
+        )
 
-def _paint_boxes(pixels: np.ndarray, role: Box, found: Padded, index: tuple[int, ...]) -> bool:
-    image, frame = PIL.Image.fromarray(pixels), np.array(pixels.shape[:2], float)
-    pen, elements = PIL.ImageDraw.Draw(image), list(_elements(found, index))
-    for number, element in enumerate(elements, 1):
-        colour = tuple(picture.label_colours(np.array(number)).tolist())
-        lows, highs = role.corners(found.values[element].reshape(-1, 4).astype(float), frame)
-        for low, high in zip(lows, highs, strict=True):
-            if (high > low).all():
-                pen.rectangle(
-                    [*low[::-1], *high[::-1]], outline=colour, width=max(image.size) // 200 + 1
+    def _paint_masks(self, pixels: np.ndarray, layer: FieldSpec, index: Index) -> None:
+        """An instance mask takes the colour of its object, and a label map those of its labels."""
+        masks, size = self.batch[layer.path], pixels.shape[:2]
+        for element in _elements(masks, index):
+            if tuple(masks.sizes[element][:2]) == size:
+                labels = np.atleast_3d(masks.values[element][: size[0], : size[1]])
+                inside = labels.any(-1)
+                is_map = element == index
+                colours = (
+                    picture.mask_colours(labels)[inside] if is_map else _colour(element, index)
                 )
-    pixels[...] = np.asarray(image)
-    return bool(elements)
+                pixels[inside] = pixels[inside] * (1 - _OPACITY) + np.multiply(colours, _OPACITY)
+                self.used.add(layer.path)
+
+    def _mark(self, marks: Marks, layers: Sequence[FieldSpec], index: Index) -> None:
+        """An object's name goes to its box or, if it has none, to its points."""
+        named: dict[tuple[str, Index], tuple[np.ndarray, Colour]] = {}
+        for layer in sorted(layers, key=lambda layer: not isinstance(layer.role, Box)):
+            label = self._label_of(layer)
+            for place, corner in self._marked(marks, layer, index):
+                self.used.add(layer.path)
+                if label and corner is not None:
+                    key = (label.path, place[: len(label.levels) + 1])
+                    named.setdefault(key, (corner, _colour(place, index)))
+        for (path, place), (corner, colour) in named.items():
+            number = int(self.batch[path].values[place])
+            marks.name(name_of(number, self.names[path]), corner, colour)
+
+    def _marked(
+        self, marks: Marks, layer: FieldSpec, index: Index
+    ) -> Iterator[tuple[Index, np.ndarray | None]]:
+        """Draws each box or group of points. Yields its place, and the corner for its name."""
+        role, padded = layer.role, self.batch[layer.path]
+        if isinstance(role, Box):
+            for place, numbers in _items(padded, index, axes=1):
+                yield place, marks.box(role, numbers, _colour(place, index))
+        elif isinstance(role, Points):
+            depth = len(self.photo.levels)
+            draw = marks.polygon if _holds_polygons(layer, depth) else marks.points
+            axes = 2 if _has_axis_of_points(layer, depth) else 1
+            for place, numbers in _items(padded, index, axes):
+                yield place, draw(role, np.atleast_2d(numbers), _colour(place, index))
+
+    def _label_of(self, layer: FieldSpec) -> FieldSpec | None:
+        """Finds the class label in the innermost sequence of objects that the layer lies in."""
+        around = [level.name for level in layer.levels]
+        found = [
+            label
+            for label in self.labels
+            if len(label.levels) > len(self.photo.levels)
+            and [level.name for level in label.levels] == around[: len(label.levels)]
+        ]
+
+        def rank(label: FieldSpec) -> tuple[bool, int]:
+            return label.path.rpartition("/")[2] in _CLASS_KEYS, len(label.levels)
+
+        return max(found, key=rank, default=None)
+
+
+def _has_axis_of_points(field: FieldSpec, depth: int) -> bool:
+    """Says whether its last axis but one lists one object's points, and not objects."""
+    is_own = len(field.levels) > depth and field.levels[-1].path == field.path
+    return len(field.shape) > 1 or is_own
+
+
+def _holds_polygons(field: FieldSpec, depth: int) -> bool:
+    """Each object's own varying number of points is an outline. A photo's may be a mere cloud."""
+    if not _has_axis_of_points(field, depth) or field.shape[-1] == 3:
+        return False
+    of_objects = len(field.dims) - depth > 2
+    return "polygon" in hints(field.path) or (field.dims[-2] is None and of_objects)
+
+
+def _elements(padded: Padded, index: Index) -> Iterator[Index]:
+    """Yields the indices of the real elements at or below the index of a photo."""
+    real = padded.mask() if padded.lengths else np.ones(padded.sizes.shape[:-1], bool)
+    yield from ((*index, *inner) for inner in np.argwhere(real[index]).tolist())
+
+
+def _items(padded: Padded, index: Index, axes: int) -> Iterator[tuple[Index, np.ndarray]]:
+    """Yields the real arrays of the last `axes` axes at or below a photo, each with its place."""
+    groups: dict[Index, list[np.ndarray]] = {}
+    for element in _elements(padded, index):
+        numbers = padded.values[element][tuple(map(slice, padded.sizes[element]))]
+        if numbers.ndim < axes:
+            groups.setdefault(element[:-1], []).append(numbers)
+            continue
+        for inner in np.ndindex(numbers.shape[:-axes]):
+            yield (*element, *inner), numbers[inner]
+    yield from ((place, np.array(rows)) for place, rows in groups.items())
+
+
+def _colour(place: Index, index: Index) -> Colour:
+    """All that belongs to one object of a photo has one colour."""
+    number = place[len(index)] if len(place) > len(index) else 0
+    return tuple(picture.label_colours(np.array(number + 1)).tolist())

@@ -9,6 +9,7 @@ import numpy as np
 import tree
 
 from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data.role import DATA
 
 # Statistics with more components than this are shown as a range.
 _MOST_SHOWN = 8
@@ -44,7 +45,8 @@ class Spread:
 class FieldReport:
     """`lengths` has an entry for each level, whose `zeros` are the empty sequences.
 
-    `statistics` is what `sf.statistics` gives for a numeric field, in lists.
+    `statistics` is what `sf.statistics` gives for a numeric field, in lists. `role` is written as
+    in `roles=`. If the field looks as if it needed another, `doubt` says why and which.
     """
 
     dtype: str
@@ -54,6 +56,8 @@ class FieldReport:
     encodings: dict[str, int] = dataclasses.field(default_factory=dict)
     bytes: int = 0
     statistics: dict[str, Tree] = dataclasses.field(default_factory=dict)
+    role: str = repr(DATA)
+    doubt: str | None = None
 
 
 @dataclasses.dataclass
@@ -86,6 +90,10 @@ class Report:
             kinds = "".join(f", {count:,} {name}" for name, count in field.encodings.items())
             name = path if path.isprintable() else ascii(path)
             lines.append(f"{name}: {field.dtype}{list(field.shape)}, {field.bytes:,} bytes{kinds}")
+            if field.role != repr(DATA) or field.doubt:
+                lines.append(
+                    f"    role: {field.role}" + (f", but {field.doubt}" if field.doubt else "")
+                )
             for level, lengths in enumerate(field.lengths, 1):
                 lines.append(f"    lengths at level {level}: {lengths}, {lengths.zeros:,} empty")
             if field.sizes:

@@ -20,7 +20,8 @@ from tfds_seqfeat.pipeline.compile import compile_pipeline
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.roles.rasters import MASK
 from tfds_seqfeat.steps.step import checked_fields
-from tfds_seqfeat.tools.viewing.overlay import overlaid
+from tfds_seqfeat.tools.viewing.class_names import ClassNames, class_names, name_of
+from tfds_seqfeat.tools.viewing.overlay import is_picture, overlaid
 
 
 def show(
@@ -33,7 +34,8 @@ def show(
 ) -> PIL.Image.Image:
     """Draws a dataset's first batch: a row for each example, with its padding hatched.
 
-    Masks and boxes are also painted over their photo. Give `transform=` to see what steps do.
+    Masks, boxes, points, polygons and class names are also painted over their photo. Give
+    `transform=` to see what steps do.
 
     >>> sf.show(clips, batch_size=2).mode
     'RGB'
@@ -57,19 +59,25 @@ def show(
     batch, known = flatten(first[0]), list(pipeline.schema.fields)
     fields = checked_fields("show fields", fields or None) or ()
     chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
-    chosen = chosen or [f for f in known if f.pixel_axes] or [f for f in known if f.levels] or known
-    notes = [field.path for field in known if not field.dims and field not in chosen][:4]
-    captions = [
-        "   ".join(
-            f"{path.rpartition('/')[2]} = {picture.short(batch[path][row], 40)}" for path in notes
-        )
-        for row in range(len(_as_padded(chosen[0], batch[chosen[0].path]).values))
-    ]
+    chosen = chosen or list(filter(is_picture, known)) or [f for f in known if f.levels] or known
+    names = class_names(pipeline.inputs)
+    scalars = [field.path for field in known if not field.dims and field not in chosen]
+    notes = sorted(scalars, key=lambda path: path not in names)[:4]
     masks = [field.path for field in known if field.role == MASK]
     leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}
-    photos = overlaid(chosen if fields else known, leaves)
+    captions = [
+        "   ".join(_note(path, leaves[path].values[row], names) for path in notes)
+        for row in range(len(leaves[chosen[0].path].values))
+    ]
+    photos = overlaid(chosen if fields else known, leaves, names)
     drawn = {**photos, **{field.path: leaves[field.path] for field in chosen}}
     return picture.draw(drawn, masks, captions, large=photos)
+
+
+def _note(path: str, value: np.generic | bytes, names: ClassNames) -> str:
+    is_class = path in names and isinstance(value, np.integer)
+    shown = name_of(int(value), names[path]) if is_class else value
+    return f"{path.rpartition('/')[2]} = {picture.short(shown, 40)}"
 
 
 def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
@@ -77,7 +85,7 @@ def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
         return leaf
     depth = len(field.levels)
     lengths = tuple(np.full(leaf.shape[: i + 1], leaf.shape[i + 1]) for i in range(depth))
-    size = leaf.shape[depth + 1 :][: 2 * bool(field.pixel_axes)]
+    size = leaf.shape[depth + 1 :][: 2 * is_picture(field)]
     return Padded(
         leaf, lengths, np.broadcast_to(np.array(size, int), (*leaf.shape[: depth + 1], len(size)))
     )
