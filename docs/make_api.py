@@ -13,11 +13,13 @@ GROUPS = {
     "Readers": "load load_numpy Source largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
-    "RandomCrop CenterCrop RandomFlip SanitizeBoxes GeometricStep",
+    "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
+    "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep",
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {
     "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
+    "GeometricStep": ["matrix", "new_size"],
     "Patches": ["unpack", "to"],
 }
 # Users meet these but never make them.

@@ -14,11 +14,21 @@ from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.roles.points import Points
+from tfds_seqfeat.steps.affine import RandomAffine, RandomRotation
 from tfds_seqfeat.steps.clip import Clip
-from tfds_seqfeat.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
-from tfds_seqfeat.steps.flip import RandomFlip
+from tfds_seqfeat.steps.convert_boxes import ConvertBoxes
+from tfds_seqfeat.steps.crops import (
+    CenterCrop,
+    FixedCrop,
+    RandomCrop,
+    RandomResizedCrop,
+    RandomSizeCrop,
+)
+from tfds_seqfeat.steps.flip import RandomFlip, RandomVerticalFlip
 from tfds_seqfeat.steps.functions import Filter, Map
 from tfds_seqfeat.steps.geometry import GeometricStep
+from tfds_seqfeat.steps.iou_crop import RandomIoUCrop
+from tfds_seqfeat.steps.pad import Pad, RandomZoomOut
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
@@ -35,19 +45,28 @@ __all__ = [
     "Batching",
     "CenterCrop",
     "Clip",
+    "ConvertBoxes",
     "Encoded",
     "Filter",
+    "FixedCrop",
     "GeometricStep",
     "Image",
     "Map",
     "Mask",
     "Packing",
+    "Pad",
     "Padded",
     "Patches",
     "Points",
+    "RandomAffine",
     "RandomCrop",
     "RandomFlip",
+    "RandomIoUCrop",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSizeCrop",
+    "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
     "SanitizeBoxes",
     "ScaleJitter",

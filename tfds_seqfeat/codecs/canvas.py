@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import zstandard
@@ -13,7 +13,7 @@ from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import jpeg, png, zstd
 from tfds_seqfeat.codecs.codec import Codec
 from tfds_seqfeat.codecs.format import Header, ImageSpec
-from tfds_seqfeat.codecs.regions import Region, regions
+from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.views import Interpolation, View
 
 _CODECS: dict[int, Codec] = {
@@ -67,30 +67,22 @@ def paint(
         except _DAMAGE as error:
             raise ValueError(spec.damaged) from error
         return canvas
-    each = zip(images, map(Header._make, headers.tolist()), tops.tolist(), strict=True)
+    known = list(map(Header._make, headers.tolist()))
     if views is None:
-        for data, header, top in each:
+        for data, header, top in zip(images, known, tops.tolist(), strict=True):
             place = canvas[top : top + header.height, : header.width]
             out = place if header.width == canvas_size[1] else None
             image = _decode(data, header, spec, None, out)
             if image is not place:
                 place[...] = image
         return canvas
-    from tfds_seqfeat.codecs import resample  # OpenCV takes a moment to import.
+    from tfds_seqfeat.codecs.painter import paint_views  # OpenCV takes a moment to import.
 
-    planned: Iterable[Region | None] = [None] * len(views)
-    if interpolation != "nearest":
-        members = regions(numpy_ops, headers, View.of(views), interpolation)
-        planned = map(Region, *(member.tolist() for member in members))
-    for (data, header, top), view, region in zip(each, views.tolist(), planned, strict=True):
-        place = canvas[top : top + int(view[4]), : int(view[5])]
-        if not place.size:
-            continue
-        image = _decode(data, header, spec, region, None)
-        if region is None:
-            resample.nearest(place, image, tuple(view))
-        else:
-            resample.smooth(place, image, region, header.orientation, interpolation == "bilinear")
+    def decode_region(i: int, region: Region | None) -> np.ndarray:
+        return _decode(images[i], known[i], spec, region, None)
+
+    view = View.of(views, canvas.shape[2])
+    paint_views(canvas, tops, decode_region, headers, view, interpolation)
     return canvas
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
@@ -15,6 +17,7 @@ from tfds_seqfeat.codecs.codec import Canvas
 from tfds_seqfeat.codecs.views import Interpolation, View
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
+from tfds_seqfeat.data.known_size import KnownSize
 
 
 def canvas_of(xp: Backend) -> Canvas:
@@ -33,7 +36,7 @@ class Images:
         spec: What is declared of the images before their views.
         viewed: Whether each image has a view pending.
         interpolation: How the views are resampled, or None if they only crop and flip.
-        shortest: The least that a side can be after the views, in an image that has pixels.
+        known: What steps have made certain of the sizes after the views, if there are any.
         flat: Whether the images are `[height, width]`, with no axis for their one channel.
         windows: How many windows each view has.
         adjust: What the images' role does to their values once they are resampled, if anything.
@@ -43,7 +46,7 @@ class Images:
     spec: fmt.ImageSpec
     viewed: bool = False
     interpolation: Interpolation | None = None
-    shortest: int = 1
+    known: KnownSize | None = None
     flat: bool = False
     windows: int = 0
     adjust: Callable[[np.ndarray, Affine], None] | None = None
@@ -60,6 +63,10 @@ class Images:
     @property
     def channels(self) -> int:
         return self.spec.channels or 0
+
+    @property
+    def known_size(self) -> KnownSize:
+        return self.known or KnownSize.of(self.spec.shape)
 
     @property
     def view_width(self) -> int:
@@ -101,10 +108,20 @@ class Images:
         self, xp: Backend, probed: dict[str, Array], tops: Array, size: tuple[Number, Number]
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
+        if self.numpy_for and xp.NAME != "numpy":
+            from tfds_seqfeat.codecs.graph.handover import in_numpy
+
+            return in_numpy(functools.partial(self.paint, numpy_ops), self.spec, probed, tops, size)
         data, headers, views = probed["data"], probed["headers"], probed.get("views")
-        return canvas_of(xp).paint(
+        painted = canvas_of(xp).paint(
             data, headers, self.spec, tops, size, views, self.interpolation or "linear"
         )
+        if self.adjust:
+            for top, numbers in zip(tops, probed["views"], strict=True):
+                view = View.of(numbers, self.channels)
+                height, width = view.sizes(xp)
+                self.adjust(painted[top : top + height, :width], view.back.inverse(xp))
+        return painted
 
     def open(self, xp: Backend, column: Column) -> Elements:
         probed = self.probed(xp, column.values)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.views import ANTIALIASED, Interpolation, View
+from tfds_seqfeat.data.affine import Affine, swapped
 
 # Up to this shrinking, plain bilinear interpolation is close enough to an antialiased one.
 UNFILTERED_STEP = 1.125
@@ -57,42 +59,84 @@ class Region(NamedTuple):
         return image[top : top + height, left : left + width]
 
 
-def regions(xp: Backend, headers: Array, view: View, interpolation: Interpolation) -> Region:
-    """Plans for a vector of images, with a row of `Header` members for each."""
-    turns = xp.take(np.array(fmt.TURNS), headers[:, fmt.Header._fields.index("orientation")])
+def regions(
+    xp: Backend,
+    headers: Array,
+    view: View,
+    interpolation: Interpolation,
+    allowed: tuple[Array, Array] | None = None,
+) -> Region:
+    """Plans for a vector of images, with a row of `Header` members and an upright view for each.
+
+    Where the views have windows, `allowed` has the corners of the part of each image that may be
+    read. A result may then reach a little beyond its region, and repeats the edge there.
+    """
+    turns, upright = _turns(xp, headers), xp.float64(headers[:, :2])
     is_jpeg = xp.take(_IS_JPEG, headers[:, fmt.Header._fields.index("method")])
-    whole, far = xp.float64(headers[:, :2]), view.back.of_points(view.size)
-    low, high = xp.minimum(view.back.shift, far), xp.maximum(view.back.shift, far)
-    low, high = xp.where(turns[:, 1:], whole - high, low), xp.where(turns[:, 1:], whole - low, high)
-    whole, low, high, size = (
-        xp.where(turns[:, :1], pair[:, ::-1], pair) for pair in (whole, low, high, view.size)
-    )
+
+    def transposed(pair: Array) -> Array:
+        return xp.where(turns[:, :1], swapped(pair), pair)
+
+    def as_stored(low: Array, high: Array) -> tuple[Array, Array]:
+        return (
+            transposed(xp.where(turns[:, 1:], upright - high, low)),
+            transposed(xp.where(turns[:, 1:], upright - low, high)),
+        )
+
+    near, far = view.back.shift, view.back.of_points(view.size)
+    low, high = as_stored(xp.minimum(near, far), xp.maximum(near, far))
+    size = transposed(view.size)
     step = (high - low) / xp.maximum(size, 1.0)
 
     reduction = step[:, :1] * 0 + 1
-    for factor in fmt.JPEG_REDUCTIONS[1:] if interpolation == "bilinear" else ():
+    for factor in fmt.JPEG_REDUCTIONS[1:] if interpolation in ANTIALIASED else ():
         fits = is_jpeg & xp.every(step >= factor * LEAST_STEP_AFTER_REDUCING)
         reduction = xp.where(fits[:, None], np.float64(factor), reduction)
-    whole = -xp.floor(-whole / reduction)
+    whole = -xp.floor(-transposed(upright) / reduction)
     low = low / reduction
     high = high / reduction
     step = step / reduction
 
     # A crop along pixel edges is resampled by itself. Any other needs its neighbours too.
-    start, stop = xp.floor(low + _ROUNDING), -xp.floor(_ROUNDING - high)
-    margin = xp.float64((stop - start) - (high - low) > _ROUNDING) * (xp.floor(step / 2) + 1)
+    start, stop = whole_pixels(xp, low, high)
+    reach = xp.floor(step * 2) + 2 if interpolation == "bicubic" else xp.floor(step / 2) + 1
+    margin = xp.float64((stop - start) - (high - low) > _ROUNDING) * reach
     start, stop = xp.maximum(start - margin, 0.0), xp.minimum(stop + margin, whole)
+    if allowed:
+        first, last = whole_pixels(xp, *(corner / reduction for corner in as_stored(*allowed)))
+        start = xp.minimum(xp.maximum(start, first), last - 1)
+        stop = xp.maximum(xp.minimum(stop, last), start + 1)
     return Region(
         reduction=xp.int32(reduction[:, 0]),
         mirrored=view.back.scale[:, 1] < 0,
         whole=xp.int32(whole),
         start=xp.int32(start),
         extent=xp.int32(stop - start),
-        offset=xp.maximum(low - start, 0.0),
+        offset=low - start if allowed else xp.maximum(low - start, 0.0),
         step=step,
         size=xp.int32(size),
-        blur=blur_for(xp, step) if interpolation == "bilinear" else step * 0,
+        blur=blur_for(xp, step) if interpolation in ANTIALIASED else step * 0,
     )
+
+
+def whole_pixels(xp: Backend, low: Array, high: Array) -> tuple[Array, Array]:
+    """Gives the first pixel that a range touches, and the one after its last."""
+    return xp.floor(low + _ROUNDING), -xp.floor(_ROUNDING - high)
+
+
+def into_region(headers: np.ndarray, region: Region) -> Affine:
+    """Gives the maps from upright images to the decoded pixels of their regions."""
+    turns = _turns(numpy_ops, headers).astype(float)
+    transposes, flips = turns[:, [0, 0]], turns[:, 1:]
+    shrinking = 1 / region.reduction[:, None]
+    flipped = Affine(1 - 2 * flips, headers[:, :2] * flips)
+    return Affine((1 - transposes) * shrinking, -region.start, transposes * shrinking).after(
+        flipped
+    )
+
+
+def _turns(xp: Backend, headers: Array) -> Array:
+    return xp.take(np.array(fmt.TURNS), headers[:, fmt.Header._fields.index("orientation")])
 
 
 def blur_for(xp: Backend, step: Array) -> Array:

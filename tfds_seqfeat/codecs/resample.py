@@ -7,6 +7,8 @@ it frees the GIL.
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -14,15 +16,17 @@ import PIL.Image
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs import regions
+from tfds_seqfeat.codecs import regions, wide_integers
 from tfds_seqfeat.codecs.regions import Region
-from tfds_seqfeat.codecs.views import pixels_under
+from tfds_seqfeat.codecs.views import Interpolation, pixels_under
+from tfds_seqfeat.data.affine import Affine
 
 # Our threads already use every core, and OpenCV's own can hang a forked process.
 cv2.setNumThreads(0)
 
 _OPENCV_DTYPES = tuple(map(np.dtype, ("u1", "u2", "f4")))
-_OPENCV_MOST_PIXELS_A_SIDE, _OPENCV_MOST_CHANNELS = 32766, 4
+OPENCV_MOST_PIXELS_A_SIDE, OPENCV_MOST_CHANNELS = 32766, 4
+_ROUNDING = 1e-6
 
 
 def nearest(place: np.ndarray, image: np.ndarray, view: tuple[float, ...]) -> None:
@@ -31,6 +35,8 @@ def nearest(place: np.ndarray, image: np.ndarray, view: tuple[float, ...]) -> No
     Most of an instance mask is zeros, so only the box around its other values is resampled.
     """
     rows, columns = _sources(view, image.shape[:2])
+    if rows[0] > rows[-1]:
+        rows, place = rows[::-1], place[::-1]
     top, first = int(rows[0]), image[rows[0] : rows[-1] + 1]
     if not first.flags.c_contiguous:
         first = first.copy()
@@ -63,60 +69,98 @@ def _sources(view: tuple[float, ...], stored: tuple[int, ...]) -> tuple[np.ndarr
 
 
 def smooth(
-    place: np.ndarray, pixels: np.ndarray, region: Region, orientation: int, antialias: bool
+    place: np.ndarray, pixels: np.ndarray, region: Region, orientation: int, kernel: Interpolation
 ) -> None:
     """Fills `place` from the decoded pixels of a region, whose members are Python numbers here."""
-    (height, width), channels = region.size, pixels.shape[2]
-    suits_opencv = pixels.dtype in _OPENCV_DTYPES and channels <= _OPENCV_MOST_CHANNELS
-    in_place = suits_opencv and orientation <= 1
-    is_copy = pixels.shape[:2] == (height, width) and all(abs(n - 1) < 1e-9 for n in region.step)
-    is_huge = max(*pixels.shape, height, width) > _OPENCV_MOST_PIXELS_A_SIDE
+    (height, width), in_place = region.size, suits_opencv(pixels) and orientation <= 1
+    is_copy = pixels.shape[:2] == (height, width) and all(
+        abs(step - 1) < 1e-9 and abs(offset) < _ROUNDING
+        for step, offset in zip(region.step, region.offset, strict=True)
+    )
+    is_huge = max(*pixels.shape, height, width) > OPENCV_MOST_PIXELS_A_SIDE
+    is_small = height * width <= regions.EXACT_PIXELS
     if is_copy and in_place and region.mirrored:
         cv2.flip(pixels, 1, place)
         return
     if is_copy:
         result = pixels
-    elif is_huge or (antialias and height * width <= regions.EXACT_PIXELS):
-        result = _by_pillow(pixels, region)
+    elif is_huge or kernel == "bicubic" or (kernel == "bilinear" and is_small):
+        result = _by_pillow(pixels, region, kernel)
     elif in_place:
         _by_opencv(pixels, region, bool(region.mirrored), place)
         return
     else:
-        parts = [pixels] if suits_opencv else np.dsplit(pixels.astype(np.float32), channels)
-        blanks = [np.empty((height, width, part.shape[2]), part.dtype) for part in parts]
-        result = np.dstack(
-            [_by_opencv(x, region, False, out) for x, out in zip(parts, blanks, strict=True)]
-        )
-    if result.dtype.kind == "f" and place.dtype.kind != "f":
-        result = np.rint(result)
+
+        def resized(part: np.ndarray) -> np.ndarray:
+            out = np.empty((height, width, part.shape[2]), part.dtype)
+            return _by_opencv(part, region, False, out)
+
+        result = resized(pixels) if suits_opencv(pixels) else by_planes(pixels, resized)
     place[...] = fmt.turn(result, orientation)[:, :: -1 if region.mirrored else 1]
 
 
-def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarray) -> np.ndarray:
-    """Averages blocks where the step is large, blurs for what is left of it, and interpolates."""
-    offset, step, blur = region.offset, region.step, region.blur
+def suits_opencv(pixels: np.ndarray) -> bool:
+    return pixels.dtype in _OPENCV_DTYPES and pixels.shape[2] <= OPENCV_MOST_CHANNELS
+
+
+def by_planes(pixels: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Resamples each channel as float32, and gives values that the pixels' own dtype holds."""
+    dtype = pixels.dtype
+    lowest = pixels.min(keepdims=True) if wide_integers.is_wide(dtype) else None
+    floats = pixels if lowest is None else wide_integers.to_floats(numpy_ops, pixels, lowest)
+    planes = np.dsplit(floats, pixels.shape[2])
+    result = np.dstack([resample(np.ascontiguousarray(plane, np.float32)) for plane in planes])
+    if lowest is not None:
+        return wide_integers.from_floats(numpy_ops, result, lowest, dtype)
+    if dtype.kind == "f":
+        return result
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.rint(result).clip(least, most)
+
+
+def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
+    """Averages blocks where the step is large, and blurs for what is left of it.
+
+    Returns:
+        The pixels, and the height and width of a block.
+    """
+    step, blur, factors = region.step, region.blur, np.ones(2)
     if max(step) >= 2 * regions.LEAST_STEP_AFTER_REDUCING and max(blur):
         factors = np.maximum(np.floor_divide(step, regions.LEAST_STEP_AFTER_REDUCING), 1)
         rows, columns = (-pixels.shape[axis] % int(factors[axis]) for axis in (0, 1))
         pixels = cv2.copyMakeBorder(pixels, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
         blocks = (np.array(pixels.shape[1::-1]) // factors[::-1]).astype(int).tolist()
         pixels = cv2.resize(pixels, blocks, interpolation=cv2.INTER_AREA)
-        offset, step = offset / factors, step / factors
         # The blocks have already given a variance of 1 / 12, or nearly.
-        blur = np.maximum(regions.blur_for(numpy_ops, step) - (1 - factors**-2.0) / 12, 0)
+        blur = np.maximum(regions.blur_for(numpy_ops, step / factors) - (1 - factors**-2) / 12, 0)
     if max(blur):
         down, across = map(_kernel, blur)
         pixels = cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE)
-    left, slope = (
-        (offset[1] + step[1] * region.size[1], -step[1]) if mirrored else (offset[1], step[1])
-    )
+    return pixels, factors
+
+
+def warp_into(out: np.ndarray, pixels: np.ndarray, back: Affine, kernel: int) -> np.ndarray:
+    """Fills `out`, whose points `back` takes to `pixels`. Beyond those, their edge is repeated."""
+    (down, across), (top, left) = back.scale, back.shift
+    by_column, by_row = (0.0, 0.0) if back.cross is None else back.cross
     # OpenCV puts a pixel's centre at its index, and we put it half a pixel further.
     matrix = np.array(
-        [[slope, 0, left + (slope - 1) / 2], [0, step[0], offset[0] + (step[0] - 1) / 2]]
+        [
+            [across, by_row, left + (across + by_row - 1) / 2],
+            [by_column, down, top + (down + by_column - 1) / 2],
+        ]
     )
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = kernel | cv2.WARP_INVERSE_MAP
     cv2.warpAffine(pixels, matrix, out.shape[1::-1], out, flags, cv2.BORDER_REPLICATE)
     return out
+
+
+def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarray) -> np.ndarray:
+    pixels, factors = antialiased(pixels, region)
+    offset, step = region.offset / factors, region.step / factors
+    if mirrored:
+        offset[1], step[1] = offset[1] + step[1] * region.size[1], -step[1]
+    return warp_into(out, pixels, Affine(step, offset), cv2.INTER_LINEAR)
 
 
 def _kernel(variance: float) -> np.ndarray:
@@ -128,15 +172,21 @@ def _kernel(variance: float) -> np.ndarray:
     return np.array([variance / 2, 1 - variance, variance / 2] if variance else [1], np.float32)
 
 
-def _by_pillow(pixels: np.ndarray, region: Region) -> np.ndarray:
+def _by_pillow(pixels: np.ndarray, region: Region, kernel: Interpolation) -> np.ndarray:
     (top, left), (height, width) = region.offset, region.size
-    bottom = min(top + region.step[0] * height, pixels.shape[0])
-    right = min(left + region.step[1] * width, pixels.shape[1])
+    bottom, right = top + region.step[0] * height, left + region.step[1] * width
+    # Pillow takes no box that reaches beyond the image.
+    beyond = math.ceil(max(-top, -left, bottom - len(pixels), right - pixels.shape[1]) - _ROUNDING)
+    if beyond > 0:
+        pixels = np.pad(pixels, [(beyond, beyond), (beyond, beyond), (0, 0)], "edge")
+        top, left, bottom, right = (edge + beyond for edge in (top, left, bottom, right))
+    box = (max(left, 0), max(top, 0), min(right, pixels.shape[1]), min(bottom, len(pixels)))
+    filters = PIL.Image.Resampling
+    chosen = filters.BICUBIC if kernel == "bicubic" else filters.BILINEAR
 
     def resized(array: np.ndarray) -> np.ndarray:
-        image, box = PIL.Image.fromarray(array), (left, top, right, bottom)
-        return np.asarray(image.resize((width, height), PIL.Image.Resampling.BILINEAR, box))
+        return np.asarray(PIL.Image.fromarray(array).resize((width, height), chosen, box))
 
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return resized(pixels)
-    return np.dstack([resized(plane) for plane in np.moveaxis(pixels, 2, 0).astype(np.float32)])
+    return by_planes(pixels, lambda plane: resized(plane[..., 0]))

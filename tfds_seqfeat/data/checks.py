@@ -30,6 +30,17 @@ def within_pixel_limit(name: str, height: float, width: float) -> None:
         raise ValueError(f"{name} gives over {limits.MAX_IMAGE_PIXELS:,} pixels. Ask for fewer.")
 
 
+def is_finite(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def number_range(name: str, value: object) -> tuple[float, float]:
+    ends = value if isinstance(value, tuple | list) else ()
+    if len(ends) != 2 or not all(map(is_finite, ends)) or ends[0] > ends[1]:
+        raise ValueError(f"{name} must be (low, high) with low <= high, but is {value!r}.")
+    return float(ends[0]), float(ends[1])
+
+
 def positive_range(name: str, value: object) -> tuple[float, float]:
     ends = value if isinstance(value, tuple | list) else ()
     is_pair = len(ends) == 2 and all(isinstance(end, numbers.Real) for end in ends)
@@ -42,6 +53,12 @@ def share(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{name} must be a number from 0 to 1, but is {value!r}.")
     return float(value)
+
+
+def shares(name: str, value: object) -> tuple[float, float]:
+    """Gives a share for down and one for across, from a pair or from one number for both."""
+    down, across = value if isinstance(value, tuple | list) and len(value) == 2 else (value, value)
+    return share(name, down), share(name, across)
 
 
 def frame_rate(name: str, value: object) -> float:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -70,6 +71,11 @@ class Draws:
 def below(xp: Backend, uniform: Array, limits: ArrayLike) -> Array:
     """Turns uniform numbers into int32 from 0 up to but not including each limit."""
     return xp.int32(uniform * xp.float64(limits))
+
+
+def between(uniform: Array, ends: Sequence[float]) -> Array:
+    """Spreads uniform numbers over the range `(low, high)`."""
+    return uniform * (ends[1] - ends[0]) + ends[0]
 
 
 @functools.cache

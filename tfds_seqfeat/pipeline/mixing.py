@@ -145,7 +145,7 @@ def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
             spec,
             ours.viewed or theirs.viewed,
             kernel,
-            min(ours.shortest, theirs.shortest),
+            ours.known_size.covering(theirs.known_size),
             ours.flat,
             max(ours.windows, theirs.windows),
             ours.adjust or theirs.adjust,
@@ -181,9 +181,10 @@ def _optional(field: FieldSpec, schemas: Sequence[Schema]) -> FieldSpec:
         spec = dataclasses.replace(
             content.spec, shape=(None, None, content.spec.channels), raw=True
         )
-        field = dataclasses.replace(
-            field, content=dataclasses.replace(content, spec=spec), padded=True
+        content = dataclasses.replace(
+            content, spec=spec, known=content.known if content.viewed else None
         )
+        field = dataclasses.replace(field, content=content, padded=True)
         return field if content.viewed else _reshaped(field, (None, None, *field.shape[2:]), 2)
     if isinstance(content, Leaf | Finished):
         return dataclasses.replace(

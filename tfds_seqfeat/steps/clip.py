@@ -7,10 +7,13 @@ import numbers
 from typing import Literal
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.checks import is_finite, whole_number
 from tfds_seqfeat.data.draws import below
 from tfds_seqfeat.steps.selection import Selection
 from tfds_seqfeat.steps.step import Fields, checked_fields, settle
+
+# This margin keeps a start that should come out whole from losing one to rounding.
+_ROUNDING = 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +30,9 @@ class Clip(Selection):
     Args:
         length: How many elements to keep.
         stride: The distance from one to the next.
-        start: The position of the first, counted from the end if it is negative. `"center"` takes
-            the middle one of the starts that give a whole clip, and `"random"` draws one of them.
+        start: The position of the first, counted from the end if it is negative. Of the starts
+            that give a whole clip, `"center"` takes the middle one and `"random"` draws one.
+            A float takes the one at that share of them: 0.0 is the first, and 1.0 the last.
         short: What becomes of a sequence that ends too soon. `"keep"` gives what it has,
             `"repeat"` fills the clip with its last element, and `"loop"` goes on from its first.
         fields: The sequences to cut, each by its own path or that of a leaf in it. By default
@@ -37,16 +41,18 @@ class Clip(Selection):
 
     length: int
     stride: int = 1
-    start: int | Literal["random", "center"] = 0
+    start: int | float | Literal["random", "center"] = 0
     _: dataclasses.KW_ONLY
     short: Literal["keep", "repeat", "loop"] = "keep"
     fields: Fields = None
 
     def __post_init__(self) -> None:
         is_number = isinstance(self.start, numbers.Integral) and not isinstance(self.start, bool)
-        if not is_number and self.start not in ("random", "center"):
+        is_share = not is_number and is_finite(self.start) and 0 <= float(self.start) <= 1
+        if not is_number and not is_share and self.start not in ("random", "center"):
             raise ValueError(
-                f"Clip start must be an integer, 'random' or 'center', not {self.start!r}."
+                f"Clip start must be an integer, a float from 0 to 1, 'random' or 'center', not "
+                f"{self.start!r}."
             )
         if self.short not in ("keep", "repeat", "loop"):
             raise ValueError(f"Clip short must be 'keep', 'repeat' or 'loop', not {self.short!r}.")
@@ -54,7 +60,7 @@ class Clip(Selection):
             self,
             length=whole_number("Clip length", self.length),
             stride=whole_number("Clip stride", self.stride),
-            start=int(self.start) if is_number else self.start,
+            start=int(self.start) if is_number else float(self.start) if is_share else self.start,
             fields=checked_fields("Clip fields", self.fields),
         )
 
@@ -81,7 +87,11 @@ class Clip(Selection):
             starts = self._fixed_start(xp, lengths, self.start)
         else:
             spare = xp.maximum(lengths - 1 - (self.length - 1) * self.stride, 0)
-            starts = below(xp, uniform[:, 0], spare + 1) if self.draw_count else spare // 2
+            if self.draw_count:
+                starts = below(xp, uniform[:, 0], spare + 1)
+            else:
+                share = self.start if isinstance(self.start, float) else 0.5
+                starts = xp.int32(xp.float64(spare) * share + _ROUNDING)
         positions = xp.take(starts, rows) + nths * self.stride
         if self.short == "keep":
             return positions

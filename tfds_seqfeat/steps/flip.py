@@ -53,3 +53,27 @@ class RandomFlip(_Flip):
     """
 
     axes = (0, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomVerticalFlip(_Flip):
+    """Flips all of a sample's images, masks and annotations top to bottom, or none of them.
+
+    This too is a mirror image, so the points that `mirror` lists swap.
+
+    >>> steps = [sf.RandomVerticalFlip(p=1)]
+    >>> flipped = next(iter(sf.load_numpy(clips, split="train[-1:]", transform=steps)))
+    >>> stored = next(iter(sf.load_numpy(clips, split="train[-1:]")))
+    >>> np.array_equal(flipped["frames"].unpad()[0], stored["frames"].unpad()[0][::-1])
+    True
+
+    Args:
+        p: The chance that a sample is flipped.
+        fields: As in `RandomFlip`.
+    """
+
+    axes = (1, 0)
+
+    @property
+    def needs_numpy(self) -> bool:
+        return True

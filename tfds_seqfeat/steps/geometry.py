@@ -12,11 +12,11 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.affine import Affine
+from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.roles.annotation import Items, none_of
 from tfds_seqfeat.steps.geometry_stage import bind_geometry
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
-Size: TypeAlias = tuple[int | None, int | None]
 # One value, or one for each channel.
 Fill: TypeAlias = float | Sequence[float]
 # One number for all images, or a float64 vector with one for each.
@@ -118,12 +118,9 @@ class GeometricStep(Step):
         """Gives the largest new sizes that any draw can give."""
         return self.change(xp, sizes, highest).size
 
-    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
-        """Says what is known of the new size, and the least that its sides can be.
-
-        The arguments say the same of the old size. Neither counts images without a pixel.
-        """
-        return ((None, None), 1) if self._has_new_size else (size, shortest)
+    def known_size(self, known: KnownSize) -> KnownSize:
+        """Says what is certain of the new size, given what is of the old one."""
+        return KnownSize() if self._has_new_size else known
 
     def check_size(self, path: str, height: int, width: int) -> None:
         """Refuses a field whose images all have a size that the step makes no sense for."""

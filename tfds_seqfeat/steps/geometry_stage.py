@@ -11,7 +11,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import Change, View, unless_empty
+from tfds_seqfeat.codecs.views import Change, View
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item, same_splits
@@ -73,13 +73,14 @@ def _after(step: GeometricStep, field: FieldSpec) -> FieldSpec:
     height, width = field.shape[:2]
     if height and width:
         step.check_size(field.path, height, width)
-    size, shortest = step.known_size((height, width), content.shortest)
+    known = step.known_size(content.known_size)
+    size = known.shape
     kernel = content.interpolation or ("bilinear" if step.resamples else None)
     content = dataclasses.replace(
         content,
         viewed=True,
         interpolation=getattr(step, "interpolation", kernel) if role.blends else "nearest",
-        shortest=shortest,
+        known=known,
         windows=content.windows + step.uncovers,
         adjust=role.adjust,
     )
@@ -151,27 +152,27 @@ class _Changes(Stage):
         """Under a step that keeps the aspect ratio, a narrower image comes out taller."""
         field, tried = self.before[index], [sizes]
         if field.drawn_ratio and isinstance(field.content, Images):
-            least = xp.minimum(sizes, float(field.content.shortest))
+            least = xp.minimum(sizes, xp.float64(field.content.known_size.least))
             tried += [xp.where(axis, least, sizes) for axis in np.eye(2, dtype=bool)]
         return functools.reduce(xp.maximum, (self.step.largest(xp, x, highest) for x in tried))
 
     def _changed(self, xp: Backend, block: Block, uniform: Array, check: bool) -> Block:
         columns = list(block.columns)
+        check = check and (len(self.images) > 1 or any(columns[i].splits for i in self.images))
         opened = {i: targets.open_images(xp, self.before[i], columns[i]) for i in self.images}
         items = {
             i: _role_of(self.before[i]).items(xp, self.before[i], columns[i])
             for i in self.annotations
         }
-        check = check and (len(opened) > 1 or any(columns[i].splits for i in opened))
+        views = {i: view for i, (_, view) in opened.items()}
         if check or items:
-            frames = targets.frames(xp, [(opened[i][1], columns[i]) for i in opened])
+            name = type(self.step).__name__ if check else None
+            frames, views = targets.frames(xp, self.before, block, views, name)
         if self.step.goes_by_boxes:
             boxes = [each for each in items.values() if isinstance(each.field.role, Box)]
             uniform = self.step.decide(xp, frames, boxes, uniform)
-        for i, (probed, view) in opened.items():
-            splits = columns[i].splits
-            if check:
-                view = self._agreeing(xp, i, view, for_each_item(xp, frames, splits))
+        for i, view in views.items():
+            splits, probed = columns[i].splits, opened[i][0]
             change = self.step.change(xp, view.size, for_each_item(xp, uniform, splits))
             columns[i] = self._viewed(xp, i, columns[i], probed, view, change)
         if items:
@@ -206,18 +207,6 @@ class _Changes(Stage):
         moved = _role_of(own.field).follow(xp, own, move, partner)
         numbers = xp.where(move.old_size[..., :1] > 0, moved, own.numbers)
         return own.column(xp, self.schema.fields[index], numbers)
-
-    def _agreeing(self, xp: Backend, index: int, view: View, frame: Array) -> View:
-        sizes = unless_empty(xp, view.size, view.size)
-        odd = xp.flatnonzero((sizes[:, 0] > 0) & ~xp.every(sizes == frame))[:1]
-        problem: Sequence[object] = (
-            f"{type(self.step).__name__} keeps images, masks and boxes aligned only if the images "
-            f"and masks of an example have one size. But {self.before[index].path} has",
-            *(xp.int32(xp.take(sizes, odd)), "where others reach", xp.int32(xp.take(frame, odd))),
-            f"Of {[self.before[i].path for i in self.images]}, name those that belong together "
-            f"with fields=, or first bring them to one size with sf.Resize.",
-        )
-        return view._replace(size=xp.checked(view.size, xp.count(odd) < 1, problem))
 
 
 @dataclasses.dataclass(frozen=True)

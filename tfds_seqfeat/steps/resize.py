@@ -13,14 +13,19 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.scaling import Scaling, scaled_sizes
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, whole_number, within_pixel_limit
-from tfds_seqfeat.data.draws import below
-from tfds_seqfeat.steps.geometry import GeometricStep, Size
-from tfds_seqfeat.steps.step import Fields, settle
+from tfds_seqfeat.data.draws import below, between
+from tfds_seqfeat.data.known_size import KnownSize
+from tfds_seqfeat.steps.geometry import GeometricStep
+from tfds_seqfeat.steps.step import settle
+
+
+class _Choices(tuple[int, ...]):
+    """Sides to draw from, once they are checked. A plain tuple might have been meant as a range."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Resize(GeometricStep):
-    """Resizes images and masks, and boxes follow. An image with no pixels stays empty.
+    """Resizes images and masks, and annotations follow. An image with no pixels stays empty.
 
     >>> steps = [sf.Resize(size=(6, 6))]
     >>> sf.load(clips, split="train", batch_size=4, transform=steps).element_spec["frames"]
@@ -30,10 +35,11 @@ class Resize(GeometricStep):
         size: The new `(height, width)`. One of them may be None, which keeps the aspect ratio.
         max_side: The most that the longer side may be. Given alone, it only ever shrinks.
         min_side: The new shorter side, which becomes less if the longer would pass `max_side`.
-            From a list, one is drawn for each sample.
-        interpolation: `"bilinear"` is antialiased, `"linear"` is not and is faster, and
-            `"nearest"` blends nothing. Masks always take the value under each pixel's centre.
-        fields: The paths to act on. By default these are all images, masks and boxes.
+            From a list, one is drawn for each sample. The other side is rounded to the nearest.
+        interpolation: `"bilinear"` and the sharper, slower `"bicubic"` are antialiased. `"linear"`
+            is not and is faster, and `"nearest"` blends nothing. Masks always take the value under
+            each pixel's centre.
+        fields: The paths to act on. By default these are all fields that have a role.
     """
 
     size: tuple[int | None, int | None] | None = None
@@ -41,7 +47,6 @@ class Resize(GeometricStep):
     _: dataclasses.KW_ONLY
     min_side: int | Sequence[int] | None = None
     interpolation: Interpolation = "bilinear"
-    fields: Fields = None
 
     draw_count: ClassVar[int] = 1
     cuts = uncovers = False
@@ -55,8 +60,14 @@ class Resize(GeometricStep):
         if self.max_side is not None:
             settle(self, max_side=whole_number("Resize max_side", self.max_side))
         if self.min_side is not None:
+            if type(self.min_side) is tuple:
+                raise ValueError(
+                    f"Resize min_side={self.min_side} is unclear. To draw one of these sides, give "
+                    f"the list {list(self.min_side)}; to draw any between two, a range; and for "
+                    f"the most that the longer side may be, max_side."
+                )
             given = np.ravel(np.array(self.min_side, object)).tolist() or [self.min_side]
-            sides = tuple(sorted(whole_number("Each Resize min_side", side) for side in given))
+            sides = _Choices(sorted(whole_number("Each Resize min_side", side) for side in given))
             within_pixel_limit("Resize min_side", sides[-1], sides[-1])
             settle(self, min_side=sides)
         if self.size is not None:
@@ -103,15 +114,16 @@ class Resize(GeometricStep):
         min_side = self._min_sides[0] if self._min_sides else None
         return Scaling(self.size, min_side, self.max_side, self.interpolation)
 
-    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
-        if None not in size and not self.is_random:
-            change = self.change(numpy_ops, np.array([size], float), np.zeros((1, 1)))
-            height, width = change.size[0]
-            if height and width:
-                return (int(height), int(width)), int(min(height, width))
+    def known_size(self, known: KnownSize) -> KnownSize:
+        if None not in known.shape and not self.is_random:
+            change = self.change(numpy_ops, np.array([known.shape], float), np.zeros((1, 1)))
+            if change.size.all():
+                return KnownSize.of(tuple(change.size[0].astype(int).tolist()))
         if self.size:
-            return self.size, min(side or 1 for side in self.size)
-        return (None, None), 1 if self.max_side else self._min_sides[0]
+            return KnownSize.of(self.size)
+        if self.max_side:
+            return KnownSize(most=(self.max_side, self.max_side))
+        return KnownSize(least=(self._min_sides[0], self._min_sides[0]))
 
     @property
     def _min_sides(self) -> Sequence[int]:
@@ -140,7 +152,6 @@ class ScaleJitter(GeometricStep):
     scale: tuple[float, float] = (0.1, 2.0)
     _: dataclasses.KW_ONLY
     interpolation: Interpolation = "bilinear"
-    fields: Fields = None
 
     draw_count: ClassVar[int] = 1
     cuts = uncovers = False
@@ -158,10 +169,10 @@ class ScaleJitter(GeometricStep):
 
     def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
         fits = xp.float64(self.size) / xp.maximum(sizes, 1.0)
-        factor = uniform * (self.scale[1] - self.scale[0]) + self.scale[0]
+        factor = between(uniform, self.scale)
         # The margin keeps a side that should come out whole from losing a pixel to rounding.
         scaled = xp.floor(sizes * xp.minimum(fits[:, :1], fits[:, 1:]) * factor + 1e-6)
         return Change.resize(xp, sizes, unless_empty(xp, sizes, xp.maximum(scaled, 1.0)))
 
-    def known_size(self, size: Size, shortest: int) -> tuple[Size, int]:
-        return (None, None), 1
+    def known_size(self, known: KnownSize) -> KnownSize:
+        return KnownSize()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.images import Images
@@ -63,13 +63,36 @@ def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[dict[str
     return probed, content.view(xp, probed)
 
 
-def frames(xp: Backend, images: Iterable[tuple[View, Column]]) -> Array:
-    """Gives the largest height and width among each sample's images that have pixels."""
-    each = (
-        most_in_each_row(xp, unless_empty(xp, view.size, view.size), column.splits)
-        for view, column in images
-    )
-    return functools.reduce(xp.maximum, each)
+def frames(
+    xp: Backend,
+    fields: Sequence[FieldSpec],
+    block: Block,
+    views: Mapping[int, View],
+    checking: str | None = None,
+) -> tuple[Array, dict[int, View]]:
+    """Gives the largest height and width among each sample's images that have pixels.
+
+    `views` has those of some fields by their indices, and is given back. If `checking` names a
+    step, that refuses a sample whose images differ in size.
+    """
+    sizes = {i: unless_empty(xp, view.size, view.size) for i, view in views.items()}
+    each = (most_in_each_row(xp, sizes[i], block.columns[i].splits) for i in views)
+    largest, checked = functools.reduce(xp.maximum, each), dict(views)
+    for i in views if checking else ():
+        frame = for_each_item(xp, largest, block.columns[i].splits)
+        odd = xp.flatnonzero((sizes[i][:, 0] > 0) & ~xp.every(sizes[i] == frame))[:1]
+        problem = (
+            f"{checking} keeps images, masks and annotations aligned only if the images and masks "
+            f"of an example have one size. But {fields[i].path} has",
+            xp.int32(xp.take(sizes[i], odd)),
+            "where others reach",
+            xp.int32(xp.take(frame, odd)),
+            f"Of {[fields[n].path for n in views]}, name those that belong together with fields=, "
+            f"or first bring them to one size with sf.Resize.",
+        )
+        size, largest = xp.checked((views[i].size, largest), xp.count(odd) < 1, problem)
+        checked[i] = views[i]._replace(size=size)
+    return largest, checked
 
 
 def images_around(schema: Schema, box: FieldSpec, step: str) -> tuple[int, ...]:
@@ -87,13 +110,19 @@ def images_around(schema: Schema, box: FieldSpec, step: str) -> tuple[int, ...]:
 
 
 def frames_of_elements(
-    xp: Backend, fields: Sequence[FieldSpec], block: Block, images: Sequence[int], index: int
+    xp: Backend,
+    fields: Sequence[FieldSpec],
+    block: Block,
+    images: Sequence[int],
+    index: int,
+    checking: str | None = None,
 ) -> Array | None:
     """Gives `[elements, 1, 2]`: for each element of a column, the size of its sample's images."""
     if not images:
         return None
-    opened = [(open_images(xp, fields[i], block.columns[i])[1], block.columns[i]) for i in images]
-    return for_each_item(xp, frames(xp, opened), block.columns[index].splits)[:, None]
+    views = {i: open_images(xp, fields[i], block.columns[i])[1] for i in images}
+    largest, _ = frames(xp, fields, block, views, checking)
+    return for_each_item(xp, largest, block.columns[index].splits)[:, None]
 
 
 def check_usable(field: FieldSpec, step: str) -> None:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs import regions
+from tfds_seqfeat.codecs import regions, wide_integers
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.graph import payloads
 from tfds_seqfeat.codecs.regions import Region
@@ -113,14 +113,24 @@ def smooth(
     pixels = payloads.switch(header.method, decoders, images, header, spec, region)
     pixels = tf.ensure_shape(pixels, [None, None, None, spec.channels])
 
+    is_wide = wide_integers.is_wide(spec.dtype)
+    lowest = tf.reduce_min(pixels, [1, 2, 3], keepdims=True) if is_wide else None
+
     def floats() -> tf.Tensor:
+        if is_wide:
+            return wide_integers.to_floats(tf_ops, pixels, lowest)
         return tf.cast(pixels, tf.float32)  # The resizing ops are twice as fast on floats.
+
+    def rounded(values: tf.Tensor) -> tf.Tensor:
+        if is_wide:
+            return wide_integers.from_floats(tf_ops, values, lowest, spec.dtype)
+        return _rounded(values, spec.dtype)
 
     def interpolated(values: tf.Tensor) -> tf.Tensor:
         resized = tf.raw_ops.ResizeBilinear(
             images=values, size=before + region.size + after, half_pixel_centers=True
         )
-        return _cut(_rounded(resized, spec.dtype), before, region.size, spec)
+        return _cut(rounded(resized), before, region.size, spec)
 
     def general() -> tf.Tensor:
         resized = tf.raw_ops.ScaleAndTranslate(
@@ -131,7 +141,7 @@ def smooth(
             kernel_type="triangle",
             antialias=antialias,
         )
-        return _rounded(resized, spec.dtype)
+        return rounded(resized)
 
     branches = {
         _COPY: lambda: tf.slice(pixels, [0] * 4, tf.concat([[-1], region.size, [-1]], 0)),

@@ -1,0 +1,44 @@
+"""Hands a field's images from a graph to the NumPy painter, in one call for each batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.codecs.format import RAW, Header, ImageSpec
+
+Paint = Callable[[dict[str, np.ndarray], np.ndarray, tuple[int, int]], np.ndarray]
+
+
+def in_numpy(
+    paint: Paint,
+    spec: ImageSpec,
+    probed: dict[str, tf.Tensor],
+    tops: tf.Tensor,
+    size: tuple[Number, Number],
+) -> tf.Tensor:
+    """Gives `paint(probed, tops, size)`. The call has no state, so checkpoints still work."""
+
+    def call(
+        data: np.ndarray, headers: np.ndarray, views: np.ndarray, tops: np.ndarray, size: np.ndarray
+    ) -> np.ndarray:
+        for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
+            if header.method == RAW:
+                data[i] = _as_array(data[i], header, spec.dtype)
+        height, width = size.tolist()
+        return paint({"data": data, "headers": headers, "views": views}, tops, (height, width))
+
+    arguments = [probed["data"], probed["headers"], probed["views"], tops, tf.stack(size)]
+    canvas = tf.numpy_function(call, arguments, tf.as_dtype(spec.dtype), stateful=False)
+    return tf.reshape(canvas, [*size, spec.channels])
+
+
+def _as_array(data: bytes, header: Header, dtype: np.dtype) -> np.ndarray:
+    """A graph holds a decoded image as the bytes of its padded rows."""
+    if not data:
+        return np.zeros(header[:3], dtype)
+    strides = (header.pitch, header.channels * dtype.itemsize, dtype.itemsize)
+    return np.ndarray(header[:3], dtype, data, strides=strides)

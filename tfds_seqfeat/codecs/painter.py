@@ -1,0 +1,119 @@
+"""Paints images through their views, in NumPy: each is decoded and resampled once, in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.codecs import regions, resample, warp, windows
+from tfds_seqfeat.codecs.format import Header
+from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.windows import Outline
+from tfds_seqfeat.data.affine import Affine
+
+# Gives a region of the image with this index as it is stored or, with no region, all of it upright.
+Decode = Callable[[int, Region | None], np.ndarray]
+
+
+def paint_views(
+    canvas: np.ndarray,
+    tops: np.ndarray,
+    decode: Decode,
+    headers: np.ndarray,
+    view: View,
+    interpolation: Interpolation,
+) -> None:
+    """Paints each result onto a canvas of zeros, from its top row down."""
+    outlines = windows.outlines(view)
+    corners, shown = windows.shown(view, outlines) if outlines else (view.size * 0, view)
+    paint = (_Nearest if interpolation == "nearest" else _Blended)(
+        decode, headers, shown, interpolation
+    )
+    each = np.hstack([tops[:, None], view.size, corners, shown.size]).astype(int).tolist()
+    for i, (first, height, width, top, left, rows, columns) in enumerate(each):
+        place = canvas[first : first + height, :width]
+        if rows and columns:
+            paint(i, place[top : top + rows, left : left + columns])
+        is_blank_outside = True
+        for outline in outlines if place.size else ():
+            own = Outline(*(member[i] for member in outline))
+            is_blank_outside = is_blank_outside and not (own.is_turned or own.fill.any())
+            if not is_blank_outside:
+                windows.fill_outside(place, own)
+
+
+class _Nearest:
+    """Gives each pixel the value under its centre."""
+
+    def __init__(
+        self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
+    ) -> None:
+        start, stop = regions.whole_pixels(numpy_ops, *_allowed(headers, view))
+        self._decode, self._is_turned = decode, windows.is_turned(view.back).tolist()
+        self._allowed = np.hstack([start, stop]).astype(int).tolist()
+        self._back = view.back._replace(shift=view.back.shift - start)
+        self._upright = View(self._back, view.size).numbers(numpy_ops).tolist()
+
+    def __call__(self, i: int, place: np.ndarray) -> None:
+        top, left, bottom, right = self._allowed[i]
+        image = self._decode(i, None)[top:bottom, left:right]
+        if self._is_turned[i]:
+            warp.nearest(place, image, _row(self._back, i))
+        else:
+            resample.nearest(place, image, tuple(self._upright[i]))
+
+
+class _Blended:
+    """Decodes only the region that each result shows, and interpolates."""
+
+    def __init__(
+        self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
+    ) -> None:
+        self._decode, self._interpolation = decode, interpolation
+        self._orientations = headers[:, Header._fields.index("orientation")].tolist()
+        self._is_upside_down = (view.back.scale[:, 0] < 0).tolist()
+        turned = windows.is_turned(view.back)
+        allowed = _allowed(headers, view) if view.windows else None
+        planned = regions.regions(
+            numpy_ops, headers, _upright_around(view, turned), interpolation, allowed
+        )
+        self._regions = list(map(Region, *(member.tolist() for member in planned)))
+        self._is_turned = turned.tolist()
+        if turned.any():
+            self._to_region = regions.into_region(headers, planned).after(view.back)
+
+    def __call__(self, i: int, place: np.ndarray) -> None:
+        region = self._regions[i]
+        pixels = self._decode(i, region)
+        if self._is_turned[i]:
+            warp.smooth(place, pixels, region, _row(self._to_region, i), self._interpolation)
+            return
+        resample.smooth(place, pixels, region, self._orientations[i], self._interpolation)
+        if self._is_upside_down[i]:
+            place[...] = place[::-1]
+
+
+def _allowed(headers: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the corners of what crops had left of each image, before any step uncovered more."""
+    frame = view.windows[0].frame if view.windows else View.whole(numpy_ops, headers[:, :2])
+    return frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
+
+
+def _upright_around(view: View, turned: np.ndarray) -> View:
+    """In place of each turned view, gives an upright one that covers it as finely."""
+    scale, shift, cross = view.back
+    if cross is None:
+        return view
+    low, high = view.back.of_box(numpy_ops, view.size * 0, view.size)
+    step = np.where(turned[:, None], np.hypot(scale, cross), 1)
+    pairs = ((step, scale), (low, shift), ((high - low) / step, view.size))
+    scale, shift, size = (np.where(turned[:, None], *pair) for pair in pairs)
+    return View(Affine(scale, shift), size)
+
+
+def _row(matrix: Affine, i: int) -> Affine:
+    scale, shift, cross = matrix
+    return Affine(scale[i], shift[i], None if cross is None else cross[i])

@@ -1,0 +1,92 @@
+"""Finds the part of each result that shows its image, and fills the rest, in NumPy."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.codecs.views import TIE, Change, View
+from tfds_seqfeat.data.affine import Affine
+
+# Turns that undo each other leave no more than this of their cross terms.
+_NO_TURN = 1e-12
+
+
+class Outline(NamedTuple):
+    """Where one window lies in each result. Members have a row for each, or are those of one.
+
+    Attributes:
+        start: The first row and column that it reaches.
+        stop: Those after the last.
+        is_turned: Whether it is no upright rectangle, and so covers only a part of those.
+        to_unit: The six numbers of the `Affine` that takes it to the square from 0 to 1.
+        fill: The value of each channel outside it.
+    """
+
+    start: np.ndarray
+    stop: np.ndarray
+    is_turned: np.ndarray
+    to_unit: np.ndarray
+    fill: np.ndarray
+
+
+def outlines(view: View) -> list[Outline]:
+    found, forward = [], view.back.inverse(numpy_ops)
+    for frame, fill in view.windows:
+        from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
+        start, stop = (
+            np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
+            for edge in from_unit.of_box(numpy_ops, frame.size * 0, frame.size * 0 + 1)
+        )
+        to_unit = numpy_ops.concatenate([*from_unit.inverse(numpy_ops)], 1)
+        found.append(Outline(start, stop, is_turned(from_unit), to_unit, fill))
+    return found
+
+
+def shown(view: View, around: list[Outline]) -> tuple[np.ndarray, View]:
+    """Gives the corner and the view of the rectangle in each result that every window reaches."""
+    start = np.max([outline.start for outline in around], 0)
+    size = np.maximum(np.min([outline.stop for outline in around], 0) - start, 0)
+    return start, view.changed(Change.cut(start.astype(float), size.astype(float)))
+
+
+def is_turned(matrix: Affine) -> np.ndarray:
+    if matrix.cross is None:
+        return np.zeros(len(matrix.scale), bool)
+    return np.abs(matrix.cross).max(1) > _NO_TURN * np.abs(matrix.scale).max(1)
+
+
+def fill_outside(place: np.ndarray, outline: Outline) -> None:
+    """Gives one window's fill to the pixels of one result whose centres lie outside it."""
+    height, width, channels = place.shape
+    # NumPy copies from a whole row many times as fast as from one pixel.
+    row = np.tile(outline.fill.astype(place.dtype), (width, 1))
+    if outline.is_turned:
+        pixel = np.dtype((np.void, channels * place.itemsize))
+        outside = _outside(tuple(outline.to_unit.tolist()), height, width)
+        np.copyto(place.view(pixel)[..., 0], row.view(pixel)[:, 0], where=outside)
+        return
+    (top, left), (bottom, right) = outline.start, outline.stop
+    place[:top] = place[bottom:] = row
+    place[top:bottom, :left] = row[:left]
+    place[top:bottom, right:] = row[right:]
+
+
+@functools.lru_cache(4)
+def _outside(to_unit: tuple[float, ...], height: int, width: int) -> np.ndarray:
+    """A window covers one run of each row. A clip's frames, or a photo's masks, share these."""
+    scale, shift, cross = np.reshape(to_unit, (3, 2))
+    per_row, per_column = np.array([[scale[0], cross[1]], [cross[0], scale[1]]])
+    per_column[per_column == 0] = _NO_TURN**2
+    at_edge = per_row[:, None] * (np.arange(height) + 0.5) + shift[:, None]
+    ends = (np.array([0, 1])[:, None, None] - at_edge) / per_column[:, None]
+    index = np.min_scalar_type(width)
+    start, stop = (
+        np.clip(np.ceil(edge - 0.5 - TIE), 0, width).astype(index)[:, None]
+        for edge in (ends.min(0).max(0), ends.max(0).min(0))
+    )
+    # Columns before the start wrap round, so one comparison checks both ends.
+    return np.arange(width, dtype=index) - start >= np.maximum(stop, start) - start
