@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
@@ -21,9 +21,9 @@ def checked_roles(option: Tree) -> dict[str, Role]:
     }
 
 
-def role_at(roles: Mapping[str, Role], path: str) -> Role | None:
+def role_at(roles: Mapping[str, Role], path: str, leaves: Collection[str]) -> Role | None:
     """Gives the role of the last entry that covers a field, if any does."""
-    given = [role for above, role in roles.items() if paths.is_within(path, above)]
+    given = [role for above, role in roles.items() if paths.covers(above, path, leaves)]
     return given[-1] if given else None
 
 
@@ -34,9 +34,11 @@ def with_roles(schema: Schema, roles: Mapping[str, Role], before: Schema | None 
     is left as it is, since a step may have changed its format.
     """
     settled = {(field.path, type(field.role)) for field in before.fields} if before else set()
+    # The role of "image" must not fall on "image/id" once a function has dropped the image.
+    uncovered = {x.path for x in before.fields if not x.role_is_declared} if before else set()
 
     def marked(field: FieldSpec) -> FieldSpec:
-        given = role_at(roles, field.path)
+        given = None if field.path in uncovered else role_at(roles, field.path, schema.paths)
         if given is None or (field.role_is_declared and (field.path, type(field.role)) in settled):
             return field
         return dataclasses.replace(field, role=given, role_is_declared=True)
