@@ -30,6 +30,7 @@ TABLES = {
     "functions": Table("A function that changes nothing", "examples a second", max),
     "reading": Table("Plain reading", "images a second", max),
     "untuned": Table("Other inputs, small and large", "images or integers a second", max),
+    "padding": Table("Padding with a value other than 0", "images a second", max),
     "batching": Table("Batching cached examples", "images or integers a second", max),
     "first_batch": Table("A new iterator's first batch", "seconds"),
     "cold_start": Table("From the call to the first batch in a new process", "seconds"),

@@ -10,6 +10,7 @@ from benchmarks.plain import (
     building,
     commands,
     numpy_reading,
+    padding,
     processes,
     reading,
     start_up,
@@ -39,6 +40,7 @@ MEASURES = {
         Measure(reading.load, (*MAIN, "icons"), UNTUNED),
         Measure(reading.stock_png, ("frames", "crops"), ("masks", "grids", "glyphs")),
         Measure(budgets.budget, ("crops",), ("masks",)),
+        Measure(padding.padding_value, TUNED_ARRAYS, ("glyphs", "jpeg")),
         Measure(start_up.short_epoch, ("grids",), MAIN),
         Measure(start_up.first_batch, ("leaves_200",)),
         Measure(

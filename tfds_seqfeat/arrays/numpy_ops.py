@@ -135,7 +135,7 @@ def _full(dims: Sequence[int], dtype: np.dtype, fill: Fill) -> np.ndarray:
     if fill is None:
         return zeros(dims, dtype)
     result = np.empty(dims, dtype)
-    result.fill(fill)
+    result[...] = fill
     return result
 
 

@@ -1,4 +1,4 @@
-"""Gives large arrays of zeros from memory that earlier batches no longer use.
+"""Gives large arrays of one value from memory that earlier batches no longer use.
 
 Fresh memory costs a page fault for each page, which on a virtual machine takes longer than decoding
 the pixels that fill it. Clearing a block that is mapped already is several times faster.
@@ -13,6 +13,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfds_seqfeat.arrays.backend import Fill
+
 # The allocator reuses smaller arrays by itself.
 _LEAST_BYTES = 1 << 20
 # Idle blocks hold at most this many bytes together, and are never more than this many.
@@ -24,18 +26,20 @@ _SPARE, _LEAST_SHARE = 1.5, 1 / 8
 _idle: collections.deque[np.ndarray] = collections.deque(maxlen=_MOST_IDLE_BLOCKS)
 
 
-def zeros(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+def full(shape: Sequence[int], dtype: np.dtype, fill: Fill = None) -> np.ndarray:
     """The memory is reused only once the array and every view of it are gone."""
     size = math.prod(map(int, shape)) * dtype.itemsize
     if not _LEAST_BYTES <= size <= _MOST_IDLE_BYTES // 2:
-        return np.zeros(shape, dtype)
+        return np.zeros(shape, dtype) if fill is None else np.full(shape, fill, dtype)
     block = _take(size)
     if block is None:
         block = np.zeros(int(size * _SPARE), np.uint8)
-    else:
+    elif fill is None:
         block[:size] = 0
     # Through a memoryview, this array and not the block becomes the base of all later views.
     owner = np.frombuffer(block.data[:size], dtype)
+    if fill is not None:
+        owner[...] = fill  # Unlike `ndarray.fill`, this frees the GIL.
     weakref.finalize(owner, _give_back, block).atexit = False
     return owner.reshape(shape)
 

@@ -1,4 +1,4 @@
-"""The `Canvas` of NumPy: it finds each image's codec, and decodes into one array of zeros."""
+"""The `Canvas` of NumPy: it finds each image's codec, and decodes into one padded array."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import zstandard
 
 from tfds_seqfeat.arrays import numpy_ops, recycling
+from tfds_seqfeat.arrays.backend import Fill
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import jpeg, png, zstd
 from tfds_seqfeat.codecs.codec import Codec
@@ -59,8 +60,9 @@ def paint(
     canvas_size: Sequence[int],
     views: np.ndarray | None,
     interpolation: Interpolation,
+    fill: Fill = None,
 ) -> np.ndarray:
-    canvas = recycling.zeros((*canvas_size, spec.channels or 0), spec.dtype)
+    canvas = recycling.full((*canvas_size, spec.channels or 0), spec.dtype, fill)
     if views is None and _are_small_and_plain(headers):
         try:
             _paint_small(canvas, images, headers, tops)
@@ -82,6 +84,10 @@ def paint(
         return _decode(images[i], known[i], spec, region, None)
 
     view = View.of(views, canvas.shape[2])
+    if fill is not None and (interpolation == "nearest" or view.windows):
+        # These leave out the pixels that are zero.
+        for top, (height, width) in zip(tops.tolist(), view.sizes(numpy_ops).tolist(), strict=True):
+            canvas[top : top + height, :width] = 0
     paint_views(canvas, tops, decode_region, headers, view, interpolation)
     return canvas
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Number
+from tfds_seqfeat.arrays.backend import Array, Fill, Number
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.views import Interpolation
@@ -51,6 +51,7 @@ class Canvas(Protocol):
         canvas_size: tuple[Number, Number],
         views: Array | None,
         interpolation: Interpolation,
+        fill: Fill,
         /,
     ) -> Array:
-        """Decodes images onto `[rows, width, channels]` of zeros, each from its top row down."""
+        """Decodes images onto `[rows, width, channels]` of `fill`, each from its top row down."""

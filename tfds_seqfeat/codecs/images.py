@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.codec import Canvas
@@ -105,16 +105,23 @@ class Images:
         return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
 
     def paint(
-        self, xp: Backend, probed: dict[str, Array], tops: Array, size: tuple[Number, Number]
+        self,
+        xp: Backend,
+        probed: dict[str, Array],
+        tops: Array,
+        size: tuple[Number, Number],
+        fill: Fill = None,
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
         if self.numpy_for and xp.NAME != "numpy":
             from tfds_seqfeat.codecs.graph.handover import in_numpy
 
-            return in_numpy(functools.partial(self.paint, numpy_ops), self.spec, probed, tops, size)
+            return in_numpy(
+                functools.partial(self.paint, numpy_ops, fill=fill), self.spec, probed, tops, size
+            )
         data, headers, views = probed["data"], probed["headers"], probed.get("views")
         painted = canvas_of(xp).paint(
-            data, headers, self.spec, tops, size, views, self.interpolation or "linear"
+            data, headers, self.spec, tops, size, views, self.interpolation or "linear", fill
         )
         if self.adjust:
             for top, numbers in zip(tops, probed["views"], strict=True):
@@ -126,11 +133,11 @@ class Images:
     def open(self, xp: Backend, column: Column) -> Elements:
         probed = self.probed(xp, column.values)
 
-        def dense(dims: Sequence[Number]) -> Array:
+        def dense(dims: Sequence[Number], fill: Fill) -> Array:
             *outer, height, width = dims if self.flat else dims[:-1]
             tops = slots(xp, column.rows(xp), column.splits, outer[1:]) * height
             return xp.reshape(
-                self.paint(xp, probed, tops, (math.prod(outer) * height, width)), dims
+                self.paint(xp, probed, tops, (math.prod(outer) * height, width), fill), dims
             )
 
         return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.spec.dtype)

@@ -26,7 +26,7 @@ def paint_views(
     view: View,
     interpolation: Interpolation,
 ) -> None:
-    """Paints each result onto a canvas of zeros, from its top row down."""
+    """Paints each result from its top row down, onto a part of the canvas that holds zeros."""
     outlines = windows.outlines(view)
     corners, shown = windows.shown(view, outlines) if outlines else (view.size * 0, view)
     paint = (_Nearest if interpolation == "nearest" else _Blended)(

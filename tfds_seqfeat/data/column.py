@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape, Tree
 
 # An array with a row for each element, or a dict of those for an element that has several parts.
 Parts: TypeAlias = Tree
@@ -48,13 +48,13 @@ class Elements:
     Attributes:
         sizes: Each element's extent on its first axes, up to the last unknown one or further, as
             int32 `[n, k]`. It is None if all elements have one shape.
-        dense: Decodes the elements into one zero-padded array of the given shape.
+        dense: Decodes the elements into one array of the given shape, padded with a value.
         shape: What is known of an element's shape.
         dtype: The type of the decoded values.
     """
 
     sizes: Array | None
-    dense: Callable[[Sequence[Number]], Array]
+    dense: Callable[[Sequence[Number], Fill], Array]
     shape: Shape
     dtype: np.dtype
 

@@ -31,7 +31,9 @@ class Plain:
     def open(self, xp: Backend, column: Column) -> Elements:
         return Elements(
             None,
-            lambda dims: xp.densify(xp.view(column.values, self.dtype), column.splits, dims),
+            lambda dims, fill: xp.densify(
+                xp.view(column.values, self.dtype), column.splits, dims, fill
+            ),
             self.shape,
             self.dtype,
         )
@@ -58,7 +60,7 @@ class Arrays:
         items = column.values["items"]
         return Elements(
             column.values["shapes"],
-            lambda dims: xp.densify_separate(items, column.splits, dims, self.dtype),
+            lambda dims, fill: xp.densify_separate(items, column.splits, dims, self.dtype, fill),
             self.shape,
             self.dtype,
         )
@@ -77,5 +79,5 @@ class Finished:
     def open(self, xp: Backend, column: Column) -> Elements:
         elements = self.held.open(xp, column)
         return dataclasses.replace(
-            elements, dense=lambda dims: self.finish(xp, elements.dense(dims))
+            elements, dense=lambda dims, fill: self.finish(xp, elements.dense(dims, fill))
         )

@@ -66,11 +66,11 @@ def pad(
         spec = field.with_element(elements.shape, elements.dtype) if field.opaque else field
         extents = extents_of(xp, spec, lengths, elements.sizes)
         dims = chosen.dims(xp, spec, extents, samples if rows is None else rows)
-        values = elements.dense(dims)
+        values = elements.dense(dims, chosen.fill)
         geometry = (
             dense_geometry(xp, spec, column, elements.sizes, dims) if spec.padded else ((), None)
         )
-        return chosen.finish(xp, spec, Padded(values, *geometry), samples)
+        return chosen.deliver(xp, spec, Padded(values, *geometry))
 
     return paths.map_leaves(padded, field.content.open(xp, column))
 

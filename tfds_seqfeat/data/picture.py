@@ -95,22 +95,19 @@ def draw(
         fields: Batched `Padded` by name.
         masks: The names of those whose values are labels.
         captions: A line of text for each row.
-        large: The names of those to draw large.
+        large: The names of those to draw large, which are pictures of others and no fields.
     """
     fields = {
         name: _with_all_lengths(tree.map_structure(frameworks.to_numpy, padded))
         for name, padded in fields.items()
     }
     count = len(next(iter(fields.values())).values)
-    blocks = [
-        _text(
-            "   ".join(
-                f"{name}: {frameworks.describe(p.values)}"
-                for name, p in list(fields.items())[i : i + 3]
-            )
-        )
-        for i in range(0, len(fields), 3)
+    shapes = [
+        f"{name}: {frameworks.describe(p.values)}"
+        for name, p in fields.items()
+        if name not in large
     ]
+    blocks = [_text("   ".join(shapes[i : i + 3])) for i in range(0, len(shapes), 3)]
     titles, styles = {name: name for name in fields}, {}
     for name, padded in fields.items():
         has_tones = _is_pictures(padded) and (name not in masks or padded.values.dtype.kind == "f")

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.arrays.backend import Backend, Stack, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Stack, Tree
 from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import Column, Content, Elements, Part, Parts, map_parts
 from tfds_seqfeat.data.contents import Plain
+from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.role import DATA, Role
 from tfds_seqfeat.data.spec import FieldSpec, Level, sized_axes
 from tfds_seqfeat.features import tfds_private
@@ -148,7 +149,13 @@ class Leaf:
 
     def open(self, xp: Backend, column: Column) -> Tree:
         def elements(path: str, stack: Stack) -> Elements:
-            dense = functools.partial(xp.densify, stack.values, column.splits)
+            def dense(dims: Sequence[Number], fill: Fill) -> Array:
+                values = stack.values
+                if fill is not None and None in stack.shape:
+                    real = Padded(values, (), stack.shapes[:, : sized_axes(stack.shape)])
+                    values = xp.fill_outside(values, real.pixel_mask(), fill)
+                return xp.densify(values, column.splits, dims, fill)
+
             return Elements(stack.shapes, dense, stack.shape, stack.dtype)
 
         return paths.map_leaves(elements, self.decode_each(xp, column.values))

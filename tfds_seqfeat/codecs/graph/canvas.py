@@ -1,4 +1,4 @@
-"""The `Canvas` of the graph: it lays images onto one tensor of zeros, writing each byte once."""
+"""The `Canvas` of the graph: it lays images onto one padded tensor, writing each byte once."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
-from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.arrays.backend import Fill, Number
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.graph import payloads, resample
 from tfds_seqfeat.codecs.graph.headers import members, read_headers
@@ -35,6 +35,11 @@ class _Job(NamedTuple):
     tops: tf.Tensor
     rows: Number
     row_values: Number
+    fill: Fill
+
+    @property
+    def padding(self) -> tf.Tensor:
+        return tf_ops.padding_value(self.fill, self.spec.dtype)
 
 
 def hold(values: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, Number]:
@@ -56,12 +61,13 @@ def paint(
     canvas_size: tuple[Number, Number],
     views: tf.Tensor | None,
     interpolation: Interpolation,
+    fill: Fill,
 ) -> tf.Tensor:
     rows, width = canvas_size
-    job = _Job(images, headers, spec, tops, rows, width * (spec.channels or 0))
+    job = _Job(images, headers, spec, tops, rows, width * (spec.channels or 0), fill)
     if views is not None:
         flat = _by_views(job, views, interpolation)
-    elif spec.methods == (fmt.RAW,):
+    elif spec.methods == (fmt.RAW,) and fill is None:
         flat = _raw_rows(job)
     else:
         flat = _as_stored(job)
@@ -122,8 +128,11 @@ def _by_nearest(job: _Job, views: tf.Tensor, first: tf.Tensor, heights: tf.Tenso
         header = members(tf.gather(job.headers, start))
         run = payloads.decode_run(job.images[start : bounds[i + 1]], header, job.spec)
         distinct, numbers = resample.nearest(run, View.of(tf.gather(views, start)))
+        if job.fill is not None:  # A row of padding cannot then stand for a row of zeros.
+            distinct, numbers = tf.pad(distinct, [[1, 0], [0, 0]]), numbers + 1
         count, values = tf.unstack(tf.shape(distinct))
-        distinct = tf.reshape(tf.pad(distinct, [[0, 0], [0, job.row_values - values]]), [-1])
+        widths = [[0, 0], [0, job.row_values - values]]
+        distinct = tf.reshape(tf.pad(distinct, widths, constant_values=job.padding), [-1])
         numbers = tf.where(numbers > 0, numbers + total, 0)
         return i + 1, total + count, rows.write(i + 1, distinct), sources.write(i + 1, numbers)
 
@@ -135,7 +144,7 @@ def _by_nearest(job: _Job, views: tf.Tensor, first: tf.Tensor, heights: tf.Tenso
     start = (
         0,
         0,
-        starting_with(tf.zeros([job.row_values], job.spec.dtype)),
+        starting_with(tf.fill([job.row_values], job.padding)),
         starting_with(tf.zeros([0], tf.int32)),
     )
     _, total, rows, sources = tf.while_loop(
@@ -177,20 +186,21 @@ def _raw_rows(job: _Job) -> tf.Tensor:
 
 def _by_rows(job: _Job) -> tf.Tensor:
     """Paints small zstd images with no loop: rows are cut as strings, and padded when read."""
-    height, _, _, method, _, pitch = members(job.headers)
+    height, width, _, method, _, pitch = members(job.headers)
     row_bytes = job.row_values * job.spec.dtype.itemsize
     is_summed = tf_ops.int32(tf.equal(method, fmt.ROW_DIFFERENCES))
     start = tf.cumsum(height * pitch, exclusive=True)
-    facts = tf.stack([(height + (BLOCK - 1)) // BLOCK, is_summed, start, pitch, height, job.tops])
+    blocks = (height + (BLOCK - 1)) // BLOCK
+    facts = tf.stack([blocks, is_summed, start, pitch, height, width, job.tops])
     # Each image fills whole blocks of rows. First comes a blank one, the source of all padding,
     # and then the images whose rows are differences.
     facts = tf.gather(facts, tf.math.top_k(is_summed, tf.size(method)).indices, axis=1)
-    facts = tf.concat([[[1], [1], [0], [0], [0], [0]], facts], 1)
+    facts = tf.concat([[[1], [1], [0], [0], [0], [0], [0]], facts], 1)
     blocks, is_summed = facts[0], facts[1]
     ends, block = tf.cumsum(blocks), tf.range(tf.reduce_sum(blocks))
     owner = tf.raw_ops.UpperBound(sorted_inputs=[ends], values=[block])[0]
     first_block = tf.gather(ends - blocks, owner)
-    _, _, start, pitch, height, top = tf.unstack(tf.gather(facts, owner, axis=1))
+    _, _, start, pitch, height, width, top = tf.unstack(tf.gather(facts, owner, axis=1))
 
     # From here on, plane k holds row k of every block.
     row = (block - first_block) * BLOCK + np.arange(BLOCK, dtype=np.int32)[:, None]
@@ -203,10 +213,24 @@ def _by_rows(job: _Job) -> tf.Tensor:
     differences, plain = zip(*(tf.split(plane, [summed, -1]) for plane in planes), strict=True)
     sums = payloads.sum_rows(differences, first_block[:summed])
     words = tf.concat([part for pair in zip(sums, plain, strict=True) for part in pair], 0)
+    if job.fill is not None:
+        words = tf.reshape(words, [BLOCK, *tf_ops.shape(planes[0])]) + _padding_words(
+            job, width, padded_bytes
+        )
     decoded = tf.reshape(tf.bitcast(words, tf.uint8), [-1, padded_bytes])[:, :row_bytes]
     numbers = tf.reshape(tf.range(tf.size(row)), tf.shape(row))
     sources = tf.math.unsorted_segment_sum(numbers, (top + row + 1) * real - 1, job.rows)
     return payloads.as_dtype(tf.gather(decoded, sources), [-1], job.spec.dtype)
+
+
+def _padding_words(job: _Job, widths: tf.Tensor, row_bytes: Number) -> tf.Tensor:
+    """Gives rows of int64 that are zero for this many pixels, and hold the padding after them."""
+    pattern = np.frombuffer(np.array(job.fill, job.spec.dtype).tobytes(), np.uint8)
+    row = tf.tile(pattern, [row_bytes // len(pattern)])
+    distinct, numbers = tf.unique(widths * (len(pattern) * (job.spec.channels or 0)))
+    rows = tf.cast(tf.range(row_bytes) >= distinct[:, None], tf.uint8) * row
+    words = tf.bitcast(tf.reshape(rows, [-1, row_bytes // fmt.WORD, fmt.WORD]), tf.int64)
+    return tf.gather(words, numbers)
 
 
 def _by_runs(
@@ -231,11 +255,11 @@ def _by_runs(
     gaps = tf.cast(gaps, tf.int64) * tf.cast(job.row_values, tf.int64)
     # A slice shares its source's memory only if its size is aligned, so a gap is two slices.
     gaps = tf.stack([gaps - gaps % _ALIGNMENT, gaps % _ALIGNMENT], 1)
-    zeros = tf.zeros([tf.reduce_max(gaps)], spec.dtype)
+    padding = tf.fill([tf.reduce_max(gaps)], job.padding)
 
     def write_gap(i: tf.Tensor, pieces: tf.TensorArray) -> tf.TensorArray:
         for part, size in enumerate(tf.split(tf.gather(gaps, i), 2)):
-            pieces = pieces.write(3 * i + part, tf.slice(zeros, np.zeros(1, np.int64), size))
+            pieces = pieces.write(3 * i + part, tf.slice(padding, np.zeros(1, np.int64), size))
         return pieces
 
     def step(i: tf.Tensor, pieces: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
@@ -243,7 +267,8 @@ def _by_runs(
         run = decode_run(tf.slice(job.images, [start], [count]), start)
         values = width * channels
         run = tf.reshape(run, [count, height, values])
-        run = tf.pad(run, [[0, 0], [0, stride - height], [0, job.row_values - values]])
+        around = [[0, 0], [0, stride - height], [0, job.row_values - values]]
+        run = tf.pad(run, around, constant_values=job.padding)
         return i + 1, write_gap(i, pieces).write(3 * i + 2, tf.reshape(run, [-1]))
 
     runs = tf.size(first)

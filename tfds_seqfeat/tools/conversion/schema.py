@@ -14,6 +14,7 @@ from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.scaling import Scaling
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.role import DATA, Role
+from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.image import Image, Mask, file_holds
 from tfds_seqfeat.features.leaves import Leaf, walk
@@ -103,11 +104,8 @@ class SchemaChange:
         field = self.fields[path]
         role, shape, dtype = field.role, field.shape, field.dtype
         moves, has_new_role = bool(self.scaling) and role != DATA, self._has_new_role(path)
-        if (moves or has_new_role) and (needed := role.needs(shape, dtype)):
-            raise ValueError(
-                f"{path} is {dtype}{list(shape)}, and holds no {needed}, as its role {role!r} "
-                f"says. Give it another role."
-            )
+        if moves or has_new_role:
+            _check_fits(field)
         if type(old) not in tensors.PLAIN:
             if moves:
                 raise _cannot_resize(old, path)
@@ -183,6 +181,8 @@ class SchemaChange:
         role, is_ours = field.role, isinstance(old, Image)
         if role != DATA and not isinstance(role, Raster):
             raise ValueError(f"{path} is an image, so its role cannot be {role!r}. Give another.")
+        if role != self._stored[path].role:
+            _check_fits(field)
         if role == DATA and (type(old) not in _PLAIN_IMAGES or (self._to_stock and not is_ours)):
             return old
         if spec is None:
@@ -248,6 +248,14 @@ class SchemaChange:
         if _has_images(feature):
             self.notes.append(f"{path} is a {type(feature).__name__}, and stays as it is")
         return feature
+
+
+def _check_fits(field: FieldSpec) -> None:
+    if needed := field.role.needs(field.shape, field.dtype):
+        raise ValueError(
+            f"{field.path} is {field.dtype}{list(field.shape)}, and holds no {needed}, as its role "
+            f"{field.role!r} says. Give it another role."
+        )
 
 
 def _cannot_resize(feature: Feature, path: str) -> ValueError:

@@ -29,6 +29,7 @@ class Marks:
         self._pen, self._frame = PIL.ImageDraw.Draw(shown), size.astype(float)
         self._shown_size = np.array(shown.size)
         self._has_names, self._width = side >= _LEAST_SIDE_FOR_NAMES, side // 200 + 1
+        self._dots: list[tuple[list[float], Colour]] = []
 
     def box(self, role: Box, numbers: np.ndarray, colour: Colour) -> np.ndarray | None:
         """Gives the x and y of its top left corner, unless it has no size."""
@@ -39,7 +40,7 @@ class Marks:
         return low
 
     def points(self, role: Points, numbers: np.ndarray, colour: Colour) -> np.ndarray | None:
-        """Draws those that are visible. Gives the x and y of the top left corner around them."""
+        """Notes those that are visible. Gives the x and y of the top left corner around them."""
         places = self._shown(role.places(numbers.astype(float), self._frame))
         is_visible = np.isfinite(places).all(-1) & (numbers[:, 2:] > 0).all(-1)
         sides = {
@@ -48,7 +49,7 @@ class Marks:
         radius = self._width + 1
         for n in np.flatnonzero(is_visible).tolist():
             around = [*(places[n] - radius), *(places[n] + radius)]
-            self._pen.ellipse(around, fill=sides.get(n, colour), outline=_BLACK)
+            self._dots.append((around, sides.get(n, colour)))
         return places[is_visible].min(0) - radius if is_visible.any() else None
 
     def polygon(self, role: Points, numbers: np.ndarray, colour: Colour) -> np.ndarray | None:
@@ -69,6 +70,11 @@ class Marks:
         at = np.maximum(np.minimum(corner - (0, size[1]), self._shown_size - size), 0).round()
         self._pen.rectangle([*at, *(at + size)], fill=colour)
         self._pen.text((at[0] + 2, at[1]), text, _BLACK, font)
+
+    def finish(self) -> None:
+        """Draws the points, which come last so that nothing hides them."""
+        for around, colour in self._dots:
+            self._pen.ellipse(around, fill=colour, outline=_BLACK)
 
     def _shown(self, places: np.ndarray) -> np.ndarray:
         """Turns y and x in the photo into x and y in the picture."""

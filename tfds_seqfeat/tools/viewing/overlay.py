@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.data import picture
+from tfds_seqfeat.data import paths, picture
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.boxes import Box
@@ -61,16 +60,17 @@ def _photos_under(field: FieldSpec, photos: Sequence[FieldSpec]) -> list[FieldSp
         for photo in photos
         if len(field.levels) >= len(photo.levels) and photo.path in (field.lies_in or [photo.path])
     ]
-    groups = [
-        len(os.path.commonprefix([photo.path.split("/")[:-1], field.path.split("/")[:-1]]))
-        for photo in possible
-    ]
-    return [photo for photo, shared in zip(possible, groups, strict=True) if shared == max(groups)]
+    group = field.path
+    while group:
+        group = group.rpartition("/")[0]
+        if nearest := [photo for photo in possible if paths.is_within(photo.path, group)]:
+            return nearest
+    return []
 
 
 @dataclasses.dataclass
 class _Painter:
-    """Paints the `layers` on one field of photos, and notes in `used` which had anything to show."""
+    """Paints the `layers` on one field of photos, and notes in `used` those that showed."""
 
     photo: FieldSpec
     layers: Sequence[FieldSpec]
@@ -136,6 +136,7 @@ class _Painter:
         for (path, place), (corner, colour) in named.items():
             number = int(self.batch[path].values[place])
             marks.name(name_of(number, self.names[path]), corner, colour)
+        marks.finish()
 
     def _marked(
         self, marks: Marks, layer: FieldSpec, index: Index
