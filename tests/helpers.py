@@ -3,8 +3,10 @@
 import dataclasses
 import fractions
 import io
+import itertools
 import os
 import pathlib
+import struct
 import subprocess
 import sys
 import tempfile
@@ -232,3 +234,31 @@ def write_tree(root, files):
             path.write_bytes(content)
         elif content is not None:
             PIL.Image.fromarray(content).save(path)
+
+
+def blocky_jpeg(height, width, across, down):
+    """A JPEG of flat blocks whose luma is sampled `across` x `down`, which Pillow cannot write."""
+
+    def segment(marker, content):
+        return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+
+    bits, last = "", [0, 0, 0]
+    for top, left in itertools.product(range(0, height, 8 * down), range(0, width, 8 * across)):
+        lumas = [(0, (top + y) // 16 + left // 32) for y in range(0, 8 * down, 8)]
+        blocks = [luma for luma in lumas for _ in range(across)]
+        for plane, value in [*blocks, (1, left // 16 - 20), (2, 30 - top // 16)]:
+            change, last[plane] = value - last[plane], value
+            size = abs(change).bit_length()
+            digits = f"{change % (2**size - 1 if change < 0 else 2**size):0{size}b}" if size else ""
+            bits += f"{size:04b}{digits}0"
+    bits += "1" * (-len(bits) % 8)
+    scan = int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
+    planes = bytes([1, across << 4 | down, 0, 2, 0x11, 0, 3, 0x11, 0])
+    segments = [
+        segment(0xDB, bytes([0] + [8] * 64)),
+        segment(0xC0, struct.pack(">BHHB", 8, height, width, 3) + planes),
+        segment(0xC4, bytes([0x00, 0, 0, 0, 12, *[0] * 12, *range(12)])),
+        segment(0xC4, bytes([0x10, 1, *[0] * 15, 0])),
+        segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
+    ]
+    return b"\xff\xd8" + b"".join(segments) + scan + b"\xff\xd9"

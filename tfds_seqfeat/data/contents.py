@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape
-from tfds_seqfeat.data.column import Column, Elements, Part, Parts
+from tfds_seqfeat.data.column import Column, Content, Elements, Part, Parts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,3 +79,8 @@ class Finished:
         return dataclasses.replace(
             elements, dense=lambda dims: self.finish(xp, elements.dense(dims))
         )
+
+
+def unfinished(content: Content) -> Content:
+    """Gives the content that opens to the values as they pass between steps."""
+    return content.held if isinstance(content, Finished) else content

@@ -19,7 +19,7 @@ from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import Runner
+from tfds_seqfeat.pipeline.reader import NumpyRunner, Runner
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
@@ -54,6 +54,15 @@ class Binder:
     @property
     def is_random(self) -> bool:
         return any(one.random for one in self.inputs)
+
+    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        unfiltered = [
+            dataclasses.replace(source, stages=tuple(x for x in source.stages if not x.drops))
+            for source in self.inputs
+        ]
+        if any(source.calls_function for source in unfiltered):
+            return []
+        return NumpyRunner().trial(unfiltered, self.schema, call)
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         results = self.runner.trial(self.inputs, self.schema, call)

@@ -30,11 +30,7 @@ def compile_pipeline(options: Options, runner: Runner | None = None) -> Pipeline
     """`runner` runs users' functions. The default runs them in NumPy."""
     runner, shard, config = runner or NumpyRunner(), options.shard or (0, 1), options.read_config
     binder = bind_sources(options, runner)
-    steps = [
-        *step_list.clip_steps(options.clip, binder.schema),
-        *step_list.resize_steps(options.resize, binder.schema),
-        *step_list.transform_steps(options.transform),
-    ]
+    steps = step_list.shared_steps(options.clip, options.resize, options.transform, binder.schema)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)

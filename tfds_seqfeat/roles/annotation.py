@@ -11,8 +11,8 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
 from tfds_seqfeat.data.affine import Affine
-from tfds_seqfeat.data.column import Column, Content, most_in_each_row
-from tfds_seqfeat.data.contents import Arrays, Finished, Plain
+from tfds_seqfeat.data.column import Column, most_in_each_row
+from tfds_seqfeat.data.contents import Arrays, Finished, Plain, unfinished
 from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import FieldSpec
@@ -60,7 +60,10 @@ class Items(NamedTuple):
 
     def column(self, xp: Backend, field: FieldSpec, numbers: Array) -> Column:
         """Gives the column of `field`, as `Annotation.rewritten` made it, with other numbers."""
-        values, content = xp.reshape(xp.cast(numbers, field.dtype), self.dims), _unfinished(field)
+        values, content = (
+            xp.reshape(xp.cast(numbers, field.dtype), self.dims),
+            unfinished(field.content),
+        )
         if isinstance(content, Arrays):
             values = content.hold(xp, values, self.shapes)
         return Column(values, self.splits)
@@ -101,7 +104,7 @@ class Annotation(Role):
         return dataclasses.replace(field, role=self, dtype=dtype, content=content)
 
     def items(self, xp: Backend, field: FieldSpec, column: Column) -> Items:
-        content = _unfinished(field)
+        content = unfinished(field.content)
         if isinstance(content, Plain):
             values, shapes = xp.view(column.values, field.dtype), None
         else:
@@ -142,7 +145,3 @@ def checked_units(
 
 def none_of(xp: Backend, flags: Array) -> Array:
     return xp.every(~xp.reshape(flags, [-1]))
-
-
-def _unfinished(field: FieldSpec) -> Content:
-    return field.content.held if isinstance(field.content, Finished) else field.content

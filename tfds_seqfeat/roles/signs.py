@@ -37,6 +37,8 @@ _NOT_IN_AN_IMAGE = frozenset(
     ["action", "state", "attention", "pad", "padding", "pos", "qpos", "quat", "vel"]
 )
 _STRONG_WORDS = frozenset(["bbox", "roi", "keypoint", "kpt", "landmark", "polygon", "intrinsic"])
+# Numbers whose path ends in one of these words measure nothing.
+_NO_MEASURE = frozenset(["id", "index", "count", "score"])
 # A mask that is stored as text has one of these words too.
 _RUN_LENGTH_WORDS = frozenset(["rle", "count"])
 _RELATIVE_WORDS = frozenset(["normalized", "normalised", "relative", "rel"])
@@ -116,6 +118,8 @@ def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
     if field.dtype.kind == "O" and not field.opaque:
         is_mask = MASK in named.values() and own_words & _RUN_LENGTH_WORDS
         return Suspect(field.path, "seems to be a mask as text", DATA) if is_mask else None
+    if _NO_MEASURE.intersection(words(field.path)[-1:]):
+        return None
     is_grid = MASK.needs(field.shape, field.dtype) is None
     named = {
         word: role

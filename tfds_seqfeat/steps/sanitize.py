@@ -7,14 +7,14 @@ import math
 import numbers
 from collections.abc import Sequence
 
-from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.data import paths
+from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.data import own_axis, paths
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.column import Column, take_items
+from tfds_seqfeat.data.column import Column, same_splits, take_items
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.boxes import Box
-from tfds_seqfeat.steps import targets
+from tfds_seqfeat.steps import parallel, targets
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
 # Boxes are float32, so one of exactly `min_size` pixels may come out this much smaller.
@@ -35,7 +35,8 @@ class SanitizeBoxes(Step):
     Args:
         min_size: The least height and width of a box that stays, in pixels.
         fields: The path of the boxes, and those of any parallel sequences, which have an element
-            for each box. It may be left out if there is one box leaf and no other sequence.
+            for each box. It may be left out if there is one box leaf, and every other sequence is
+            seen to differ from it in length.
     """
 
     min_size: float = 1
@@ -52,18 +53,18 @@ class SanitizeBoxes(Step):
         index = self._box_index(schema)
         box = schema.fields[index]
         assert isinstance(box.role, Box)
-        depth = len(box.levels) - 1
-        names = self._sequences(schema, box)
-        members = tuple(
-            i for i, field in enumerate(schema.fields) if any(n.name in names for n in field.levels)
-        )
-        fields = list(schema.fields)
+        depth, fields = parallel.depth_of(box), list(schema.fields)
+        members = parallel.members(context, index, self.fields, "SanitizeBoxes")
         for i in members:
-            levels = list(fields[i].levels)
-            levels[depth] = levels[depth]._replace(length=None)
-            fields[i] = fields[i].with_levels(levels)
+            if depth == len(fields[i].levels):
+                fields[i] = own_axis.of_any_length(fields[i])
+            else:
+                levels = list(fields[i].levels)
+                levels[depth] = levels[depth]._replace(length=None)
+                fields[i] = fields[i].with_levels(levels)
         return _Sanitized(
             float(self.min_size),
+            schema.fields,
             index,
             () if box.role.in_pixels else targets.images_around(schema, box, "SanitizeBoxes"),
             members,
@@ -86,72 +87,65 @@ class SanitizeBoxes(Step):
             )
         box = schema.fields[found[0]]
         targets.check_usable(box, "SanitizeBoxes")
-        if not box.sequences or box.shape != (4,):
+        if not (len(box.shape) == 2 or (box.sequences and len(box.shape) == 1)):
             raise ValueError(
                 f"SanitizeBoxes removes elements of a sequence of single boxes, and {box.path} is "
                 f"none. To drop whole examples, use sf.Filter."
             )
         return found[0]
 
-    def _sequences(self, schema: Schema, box: FieldSpec) -> set[tuple[str, int]]:
-        """Gives the names of the boxes' level and of the parallel ones."""
-        own = box.levels[-1]
-        if self.fields is None:
-            around = {level.name for level in box.levels}
-            for field in schema.fields:
-                names = [level.name for level in field.sequences]
-                if own.name not in names and not around.issuperset(names):
-                    raise ValueError(
-                        f"SanitizeBoxes cannot tell whether {field.path} has an element for each "
-                        f"box of {box.path}. Give fields=[{box.path!r}], with the paths of any "
-                        f"parallel sequences added."
-                    )
-        found = {own.name}
-        for path in self.fields or ():
-            inside = [schema.fields[i] for i in paths.select(schema.paths, path, "SanitizeBoxes")]
-            levels = {f.levels[own.depth].name for f in inside if len(f.levels) > own.depth}
-            if not levels:
-                raise ValueError(
-                    f"SanitizeBoxes: {path!r} holds no sequence parallel to {box.path}. Leave it "
-                    f"out of fields=."
-                )
-            found |= levels
-        return found
-
 
 @dataclasses.dataclass(frozen=True)
 class _Sanitized(Stage):
     min_size: float
+    before: tuple[FieldSpec, ...]
     box: int
     images: tuple[int, ...]
     members: tuple[int, ...]
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        fields, columns = self.schema.fields, list(block.columns)
-        column, box = columns[self.box], fields[self.box]
-        assert isinstance(box.role, Box)
-        frames = targets.frames_of_elements(xp, fields, block, self.images, self.box)
-        low, high = box.role.checked_corners(xp, box.role.items(xp, box, column), frames)
-        stays = xp.every((high - low)[:, 0] >= self.min_size * (1 - _ROUNDING))
-        splits = xp.take(xp.splits_from(xp.int32(stays)), column.splits[-1])
-        items = xp.flatnonzero(stays)
-        for i in self.members:
-            parallel = box.levels[-1].aligned and box.levels[-1] in fields[i].levels
-            checked = items if parallel else self._check_lengths(xp, items, i, block.columns)
-            columns[i] = take_items(xp, columns[i], len(box.levels) - 1, splits, checked)
-        return block.with_columns(columns)
+        return self._keeping(xp, block, self.min_size * (1 - _ROUNDING))
 
     def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        return block if self.random_sizes else self.apply(xp, block, draws)
+        if not self.random_sizes:
+            return self.apply(xp, block, draws)
+        return self._keeping(xp, block, None)
 
-    def _check_lengths(
-        self, xp: Backend, items: Array, index: int, columns: Sequence[Column]
-    ) -> Array:
-        problem = (
-            f"SanitizeBoxes: {self.schema.paths[index]} does not have one element for each box of "
-            f"{self.schema.paths[self.box]} in every example. Leave it out of fields=.",
-        )
-        for ours, theirs in zip(columns[self.box].splits, columns[index].splits, strict=False):
-            shared = xp.minimum(xp.count(ours), xp.count(theirs))
-            items = xp.checked(items, xp.every(ours[:shared] == theirs[:shared]), problem)
-        return items
+    def _keeping(self, xp: Backend, block: Block, least: float | None) -> Block:
+        """Keeps the objects whose boxes have sides of at least this size, or all of them."""
+        depth = parallel.depth_of(self.before[self.box])
+        fields, columns, unfolded = list(self.before), list(block.columns), {}
+        for i in self.members:
+            if depth == len(fields[i].levels):
+                unfolded[i] = own_axis.unfold(xp, fields[i], columns[i])
+                fields[i], columns[i], _ = unfolded[i]
+        if least is not None:
+            columns = self._large_enough(xp, fields, block.with_columns(columns), least)
+        for i in unfolded:
+            columns[i] = own_axis.fold(xp, unfolded[i], columns[i])
+        return block.with_columns(columns)
+
+    def _large_enough(
+        self, xp: Backend, fields: Sequence[FieldSpec], block: Block, least: float
+    ) -> list[Column]:
+        columns, box = list(block.columns), fields[self.box]
+        assert isinstance(box.role, Box)
+        boxes = box.role.items(xp, box, columns[self.box])
+        frames = targets.frames_of_elements(xp, fields, block, self.images, self.box)
+        low, high = box.role.checked_corners(xp, boxes, frames)
+        stays = xp.every((high - low)[:, 0] >= least)
+        splits = xp.take(xp.splits_from(xp.int32(stays)), boxes.splits[-1])
+        items = xp.flatnonzero(stays)
+        for i in self.members:
+            checked = items
+            if i != self.box and not (
+                box.levels[-1].aligned and box.levels[-1] in fields[i].levels
+            ):
+                problem = (
+                    f"SanitizeBoxes: {fields[i].path} does not have one element for each box of "
+                    f"{box.path} in every example. Leave it out of fields=.",
+                )
+                agree = same_splits(xp, boxes.splits, columns[i].splits)
+                checked = xp.checked(items, agree, problem)
+            columns[i] = take_items(xp, columns[i], len(box.levels) - 1, splits, checked)
+        return columns

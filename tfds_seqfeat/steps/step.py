@@ -33,6 +33,9 @@ class Context(Protocol):
     def padded_shapes(self) -> Tree:
         """That option of `Batching`, if this step is the last function before it."""
 
+    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        """Runs `call` on some real samples in NumPy, or on none if a function has to make them."""
+
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""
 

@@ -193,6 +193,9 @@ def _jpeg_region(
     data = tf.strings.substr(images[0], skipped, -1)
     start = tf.maximum(region.start - margin, 0)
     stop = tf.minimum(region.start + region.extent + margin, region.whole)
+    # At a reduced size, libjpeg leaves out the colours of some samplings if it also cuts columns.
+    is_uncut = (region.reduction > 1) & [False, True]
+    start, stop = tf.where(is_uncut, 0, start), tf.where(is_uncut, region.whole, stop)
     decode = functools.partial(
         tf.io.decode_and_crop_jpeg,
         data,
