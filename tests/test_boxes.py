@@ -1,5 +1,7 @@
 """Boxes follow their image in every format, and sf.SanitizeBoxes removes those that left it."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -202,3 +204,52 @@ def test_what_sanitize_cannot_tell_fails_at_the_call(build, parallel, clips, rea
 def test_a_bad_min_size(min_size):
     with pytest.raises(ValueError, match="min_size must be 0 or more"):
         sf.SanitizeBoxes(min_size)
+
+
+@pytest.mark.parametrize(
+    "boxes", [sf.Sequence(box()), sf.Tensor(shape=(None, 4), dtype=np.float32)]
+)
+def test_a_tensor_beside_the_boxes_is_never_left_whole(build, reader, boxes):
+    features = {
+        "image": sf.Mask(),
+        "boxes": boxes,
+        "labels": sf.Tensor(shape=(None,), dtype=np.int64),
+    }
+    builder = build(
+        features, [{"image": blank(), "boxes": OBJECTS[x], "labels": np.int64(x)} for x in PHOTOS]
+    )
+    arguments = {"batch_size": 4, "roles": {"boxes": "XYXY"}}
+    with pytest.raises(ValueError, match=r"whether labels has.*fields=\['boxes', 'labels'\]"):
+        reader.load(builder, transform=[CROP, sf.SanitizeBoxes()], **arguments)
+    steps = [CROP, sf.SanitizeBoxes(fields=["boxes", "labels"])]
+    (batch,) = reader(builder, transform=steps, **arguments)
+    assert [list(labels) for labels in batch["labels"].unpad()] == [[0, 3], [], [], [3, 0]]
+    np.testing.assert_allclose(batch["boxes"].unpad()[3], [[49, 19, 50, 20], [5, 2, 25, 10]], 1e-6)
+
+
+def test_a_sequence_that_is_seen_not_to_be_parallel_needs_no_fields(build, reader):
+    """As in VOC, `classes` lists each class of a photo once."""
+    objects = sf.Sequence({"box": box(), "number": np.int32})
+    features = {"image": sf.Mask(), "objects": objects, "classes": sf.Sequence(np.int32)}
+    written = [
+        {"image": blank(), "objects": {"box": OBJECTS[x], "number": x}, "classes": x[:2]}
+        for x in PHOTOS
+    ]
+    steps = [sf.Filter(lambda example: True), CROP, sf.SanitizeBoxes()]
+    (batch,) = reader(build(features, written), batch_size=4, transform=steps)
+    assert batch["objects"]["number"].unpad() == [[0, 3], [], [], [3, 0]]
+    assert batch["classes"].unpad() == [x[:2] for x in PHOTOS]
+
+
+def test_the_advice_keeps_the_frames_of_a_track_with_its_boxes(build, reader):
+    """As in TAO, each track lists its boxes, and the frames that they are in."""
+    track = {"boxes": sf.Sequence(box()), "frames": sf.Sequence(np.int32), "id": np.int32}
+    features = {"video": sf.Sequence(sf.Mask()), "tracks": sf.Sequence(track)}
+    tracks = [{"boxes": OBJECTS[x], "frames": x, "id": n} for n, x in enumerate(PHOTOS)]
+    builder = build(features, [{"video": [blank()] * 5, "tracks": tracks}])
+    with pytest.raises(ValueError, match="cannot tell whether tracks/frames") as refusal:
+        reader.load(builder, transform=[sf.SanitizeBoxes()])
+    fields = eval(re.search(r"fields=(\[.*?\])", str(refusal.value))[1])
+    (found,) = reader(builder, transform=[CROP, sf.SanitizeBoxes(fields=fields)])
+    assert found["tracks"]["frames"].unpad() == [[0, 3], [], [], [3, 0]]
+    assert found["tracks"]["boxes"].lengths[1].tolist() == [2, 0, 0, 2]

@@ -199,14 +199,16 @@ def random_steps(rng, turn):
     """
     size = (rng.randint(4, 30), rng.randint(4, 30))
     start, short = (
-        rng.choice([0, 1, -2, "center", "random"]),
+        rng.choice([0, 1, -2, 0.25, "center", "random"]),
         rng.choice(["keep", "repeat", "loop"]),
     )
-    resize = rng.choice([{"size": size}, {"size": (None, 9)}, {"max_side": 20}, {"min_side": size}])
+    resize = rng.choice(
+        [{"size": size}, {"size": (None, 9)}, {"max_side": 20}, {"min_side": [*size]}]
+    )
     every = [
         sf.ScaleJitter(size, (0.3, 2.0)),
         sf.RandomResizedCrop(size),
-        sf.Resize(**resize, interpolation=rng.choice(["bilinear", "linear", "nearest"])),
+        sf.Resize(**resize, interpolation=rng.choice(["bilinear", "bicubic", "linear", "nearest"])),
         sf.CenterCrop(size[::-1]),
         sf.RandomCrop(size),
         sf.Clip(2, rng.randint(1, 2), start, short=short, fields="objects"),
@@ -217,6 +219,15 @@ def random_steps(rng, turn):
         sf.Map(lambda example: example),
         sf.Map(seeded_random, decode=False, random=True),
         GLOBALLY_RANDOM,
+        sf.RandomAffine(30, (0.1, 0.2), (0.5, 1.5), 10, size=rng.choice([None, size]), fill=9),
+        sf.RandomRotation(180, mask_fill=3),
+        sf.RandomVerticalFlip(),
+        sf.Pad(size, at=rng.choice([0.5, "random"]), fill=(1, 2, 3)),
+        sf.RandomZoomOut(side_range=(1, 2)),
+        sf.RandomIoUCrop(),
+        sf.RandomSizeCrop(*sorted(size)),
+        sf.FixedCrop(size, at=(0.25, 1)),
+        sf.ConvertBoxes(rng.choice(["REL_CXCYWH", "XYWH"])),
     ]
     steps = every[turn::2] if turn < 2 else rng.choices(every, k=rng.randint(2, 6))
     rng.shuffle(steps)

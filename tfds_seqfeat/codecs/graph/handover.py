@@ -25,6 +25,8 @@ def in_numpy(
     def call(
         data: np.ndarray, headers: np.ndarray, views: np.ndarray, tops: np.ndarray, size: np.ndarray
     ) -> np.ndarray:
+        data, headers = data.copy(), headers.copy()
+        headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
         for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
             if header.method == RAW:
                 data[i] = _as_array(data[i], header, spec.dtype)
