@@ -35,7 +35,8 @@ class Batching:
         pad_to_multiple: One number for every unknown axis. By field path, it may also be one
             number for each axis.
         padded_shapes: One example's shape, with None for "as needed", or those by field path. For
-            a group of fields it gives the first axes. A shape that is too small is an error.
+            a group of fields it gives the first axes. A shape that is too small is an error. A
+            field that is named by itself may also be padded on an axis of a fixed size.
         padding_values: One value, or those by field path. The default is 0 or `b""`.
         static_shapes: Gives each batch its bucket's shape, rows included, so that XLA compiles at
             most `buckets` times.

@@ -93,20 +93,22 @@ class Leaf:
             np.dtype(object),
             self,
             padded=self.always_padded,
-            role=declared or (IMAGE if is_image else DATA),
+            role=IMAGE if is_image else DATA,
             role_is_declared=declared is not None,
             is_stock_image=is_image and not isinstance(self.feature, tfds_private.ImageBase),
         ).with_levels(self.levels)
         info = self.stored if self.decoder else self.feature.get_tensor_info()
         if not isinstance(info, features.TensorInfo) or (self.decoder and not self.is_plain):
-            return dataclasses.replace(blank, opaque=True)
+            return dataclasses.replace(blank, opaque=True, role=declared or blank.role)
         shape, dtype = tuple(info.shape)[self.own_axes :], np.dtype(info.np_dtype)
         content: Content = self
         if self.image:
             shape, content = self.image.shape, Images(self.image)
         elif self.is_plain:
             content = Plain(dtype, shape, np.dtype(self.stored.np_dtype))
-        return dataclasses.replace(blank, content=content).with_element(shape, dtype)
+        # The connector decides what `sizes` gives, so that a stored role acts as one in `roles=`.
+        field = dataclasses.replace(blank, content=content).with_element(shape, dtype)
+        return dataclasses.replace(field, role=declared or field.role)
 
     def with_own_levels(self) -> Leaf:
         """A plain tensor with one unknown axis, such as tokens, is a sequence up to that axis."""
