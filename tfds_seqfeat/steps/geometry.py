@@ -162,6 +162,14 @@ class GeometricStep(Step):
             if hasattr(self, option):
                 settle(self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))})
 
+    def identity(self) -> str:
+        """Lists the step's own options first, as its signature does."""
+        names = sorted(
+            (option.name for option in dataclasses.fields(self)), key=lambda name: name == "fields"
+        )
+        options = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({options})"
+
     def bind(self, context: Context) -> Stage:
         return bind_geometry(self, context.schema)
 
