@@ -44,6 +44,12 @@ def reader(request):
     return helpers.Reader(request.param)
 
 
+@pytest.fixture(params=[pytest.param("tf", marks=pytest.mark.slow), "numpy"])
+def read(request):
+    """As `reader`, for tests that spend nearly all their time on tracing a graph."""
+    return helpers.Reader(request.param)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not helpers.REAL_DATA.is_dir():

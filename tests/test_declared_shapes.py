@@ -34,7 +34,9 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("fill", [0, 9])
-@pytest.mark.parametrize("way", ["tf", "numpy", "padded_batch"])
+@pytest.mark.parametrize(
+    "way", ["numpy", *(pytest.param(x, marks=pytest.mark.slow) for x in ("tf", "padded_batch"))]
+)
 def test_a_fixed_axis_is_padded(robots, way, fill):
     batching = sf.Batching(padded_shapes=SHAPES, padding_values=fill, remainder="pad")
     if way == "padded_batch":
@@ -54,35 +56,35 @@ def test_a_fixed_axis_is_padded(robots, way, fill):
         assert (padded.values[~padded.pixel_mask()] == fill).all()
 
 
-def test_specs_and_filler_batches_have_the_padded_axis(robots, reader):
+def test_specs_and_filler_batches_have_the_padded_axis(robots, read):
     batching = sf.Batching(padded_shapes=SHAPES, static_shapes=True, batch_count_multiple=2)
-    dataset = reader.load(robots, batch_size=4, batching=batching)
-    is_tf = reader.name == "tf"
+    dataset = read.load(robots, batch_size=4, batching=batching)
+    is_tf = read.name == "tf"
     spec = dataset.element_spec if is_tf else grain.experimental.get_element_spec(dataset)
     real, filler = ([tuple(x.shape) for x in tree.flatten(batch)] for batch in dataset)
     assert real == filler == [tuple(x.shape) for x in tree.flatten(spec)]
     assert (4, 2, 32) in real
 
 
-def test_a_budget_counts_the_padded_axis(build, reader):
+def test_a_budget_counts_the_padded_axis(build, read):
     builder = build({"icon": sf.Image(shape=(2, 3, 3))}, [{"icon": ICON}] * 4)
     batching = sf.Batching(max_pixels=32, padded_shapes={"icon": (4, 4, 3)})
-    assert [x["icon"].shape for x in reader(builder, batching=batching)] == [(2, 4, 4, 3)] * 2
+    assert [x["icon"].shape for x in read(builder, batching=batching)] == [(2, 4, 4, 3)] * 2
 
 
 @pytest.mark.parametrize(
     ("shapes", "words"),
     [({"state": (6,)}, "state: .*Nothing is cut"), ({"steps": (4, 32)}, "steps/action: .*itself")],
 )
-def test_shapes_that_are_refused(robots, reader, shapes, words):
+def test_shapes_that_are_refused(robots, read, shapes, words):
     with pytest.raises(ValueError, match=words):
-        reader.load(robots, batch_size=2, batching=sf.Batching(padded_shapes=shapes))
+        read.load(robots, batch_size=2, batching=sf.Batching(padded_shapes=shapes))
 
 
-def test_functions_keep_their_arrays_until_the_batch_is_padded(robots, reader):
+def test_functions_keep_their_arrays_until_the_batch_is_padded(robots, read):
     steps = [lambda x: {"joints": x["state"]}, lambda x: {"joints": x["joints"] * 2}]
     batching = sf.Batching(padded_shapes={"joints": (9,)})
-    (batch,) = reader(robots, batch_size=3, transform=steps, batching=batching)
+    (batch,) = read(robots, batch_size=3, transform=steps, batching=batching)
     assert batch["joints"].tolist() == [[2, 4, 6, 8, 10, 12, 14, 0, 0]] * 3
 
 
@@ -110,7 +112,7 @@ def test_a_function_is_tried_on_samples_from_all_over_the_data(build, file_forma
     for _ in range(2):
         dataset = sf.load_numpy(builder, split="train", batch_size=100, transform=steps)
     assert len(set(tried)) == 64
-    assert tried[:64] == tried[64:]
+    assert tried[: len(tried) // 2] == tried[len(tried) // 2 :]
     assert [x["tokens"].unpad()[0] for x in dataset] == [[4, 2], [3, 2], [4, 3, 6]]
 
 
@@ -146,9 +148,9 @@ def test_an_axis_that_no_trial_sees_vary_can_be_declared(build):
     assert tokens.lengths[0].tolist() == [2, 3]
 
 
-def test_both_readers_take_a_declared_axis_alike(robots, reader):
+def test_both_readers_take_a_declared_axis_alike(robots, read):
     batching = sf.Batching(padded_shapes={"tokens": (9,)})
-    (batch,) = reader(
+    (batch,) = read(
         robots, batch_size=3, transform=lambda x: {"tokens": x["state"]}, batching=batching
     )
     assert batch["tokens"].values.shape == (3, 9)
