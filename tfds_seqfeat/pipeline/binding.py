@@ -87,6 +87,16 @@ class Binder:
             else dataclasses.replace(one, stages=(*one.stages, stage))
             for one in self.inputs
         ]
+        if self.options.wants_pure_graph:
+            self._refuse_numpy_painter()
+
+    def _refuse_numpy_painter(self) -> None:
+        asked = "pure_graph=True" if self.options.pure_graph else "assert_cardinality=False"
+        for path, step in self.inputs[0].needs_numpy_painter.items():
+            raise ValueError(
+                f"{asked} asks for a graph with no Python in it, but {step} has {path} painted in "
+                f"NumPy. Leave that step out, or give pure_graph=False."
+            )
 
     def check_roles(self, roles: Mapping[str, Role]) -> None:
         """Refuses a path that no schema on the way has had."""

@@ -89,7 +89,7 @@ def _refuse_what_stays_behind(schema: Schema, resized: Collection[str]) -> None:
     outermost = min((len(photo.levels) for photo in photos), default=0)
     if not photos or any(len(x.levels) == outermost and x.path not in resized for x in photos):
         return
-    refuse_suspects("resize=", schema.fields)
+    refuse_suspects("resize=", schema.fields, resized)
     for field in schema.fields:
         if isinstance(field.role, Annotation) and field.role.in_pixels:
             kind = "boxes" if isinstance(field.role, Box) else "numbers"

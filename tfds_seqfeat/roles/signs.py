@@ -6,7 +6,7 @@ They only ever lead to a refusal. Geometric steps, `convert` and the folder buil
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -79,9 +79,9 @@ def suspects(fields: Sequence[FieldSpec]) -> list[Suspect]:
     return [suspect for suspect in each if suspect]
 
 
-def refuse_suspects(step: str, fields: Sequence[FieldSpec]) -> None:
-    """Raises an error with a `roles=` to paste, if there is any suspect."""
-    found = suspects(fields)
+def refuse_suspects(step: str, fields: Sequence[FieldSpec], named: Collection[str] = ()) -> None:
+    """Raises an error with a `roles=` to paste, if there is any suspect that is not `named`."""
+    found = [suspect for suspect in suspects(fields) if suspect.path not in named]
     if not found:
         return
     lines = [f"{step} cannot tell what to do with these fields, which have no role:"]

@@ -31,14 +31,6 @@ def plan_for_graph(options: Options) -> Plan:
                 f"pure_graph=True, but {split.name} is stored as parquet, which only Python can "
                 f"read. Convert it to tfrecord, or leave pure_graph out."
             )
-    painted = [pair for source in made.inputs for pair in source.needs_numpy_painter.items()]
-    if painted and options.wants_pure_graph:
-        path, step = painted[0]
-        asked = "pure_graph=True" if options.pure_graph else "assert_cardinality=False"
-        raise ValueError(
-            f"{asked} asks for a graph with no Python in it, but {step} has {path} painted in "
-            f"NumPy. Leave that step out, or give pure_graph=False."
-        )
     is_pure = options.wants_pure_graph and all(
         x.split.file_format != "parquet" for x in made.inputs
     )
