@@ -41,7 +41,7 @@ def paint_views(
         for outline in outlines if place.size else ():
             own = Outline(*(member[i] for member in outline))
             is_blank_outside = is_blank_outside and not (own.is_turned or own.fill.any())
-            if not is_blank_outside:
+            if not (is_blank_outside or own.is_implied):
                 windows.fill_outside(place, own)
 
 

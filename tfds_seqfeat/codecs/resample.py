@@ -139,8 +139,14 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndar
     return pixels, factors
 
 
-def warp_into(out: np.ndarray, pixels: np.ndarray, back: Affine, kernel: int) -> np.ndarray:
-    """Fills `out`, whose points `back` takes to `pixels`. Beyond those, their edge is repeated."""
+def warp_into(
+    out: np.ndarray,
+    pixels: np.ndarray,
+    back: Affine,
+    kernel: int,
+    border: int = cv2.BORDER_REPLICATE,
+) -> np.ndarray:
+    """Fills `out`, whose points `back` takes to `pixels`. `kernel` and `border` are OpenCV's."""
     (down, across), (top, left) = back.scale, back.shift
     by_column, by_row = (0.0, 0.0) if back.cross is None else back.cross
     # OpenCV puts a pixel's centre at its index, and we put it half a pixel further.
@@ -151,7 +157,7 @@ def warp_into(out: np.ndarray, pixels: np.ndarray, back: Affine, kernel: int) ->
         ]
     )
     flags = kernel | cv2.WARP_INVERSE_MAP
-    cv2.warpAffine(pixels, matrix, out.shape[1::-1], out, flags, cv2.BORDER_REPLICATE)
+    cv2.warpAffine(pixels, matrix, out.shape[1::-1], out, flags, border)
     return out
 
 

@@ -12,6 +12,9 @@ from tfds_seqfeat.data.affine import Affine
 
 # As `views.TIE`, but for OpenCV, which works out places in 32 bits.
 _TIE = 2e-3
+# OpenCV is three times as slow where it repeats an edge itself. So the edge is repeated for it, as
+# far as a kernel reaches. What lies further out is filled afterwards.
+_RIM = 3
 
 
 def nearest(place: np.ndarray, image: np.ndarray, back: Affine) -> None:
@@ -38,7 +41,9 @@ def smooth(
 
     def warped(part: np.ndarray, out: np.ndarray) -> np.ndarray:
         filtered, factors = resample.antialiased(part, region)
-        return resample.warp_into(out, filtered, Affine(1 / factors, 0 * factors).after(back), flag)
+        rimmed = cv2.copyMakeBorder(filtered, *[_RIM] * 4, cv2.BORDER_REPLICATE)
+        to_rimmed = Affine(1 / factors, np.full(2, _RIM)).after(back)
+        return resample.warp_into(out, rimmed, to_rimmed, flag, cv2.BORDER_CONSTANT)
 
     if resample.suits_opencv(pixels):
         warped(pixels, place)

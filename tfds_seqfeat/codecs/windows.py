@@ -13,6 +13,7 @@ from tfds_seqfeat.data.affine import Affine
 
 # Turns that undo each other leave no more than this of their cross terms.
 _NO_TURN = 1e-12
+_UNIT_SQUARE = (np.zeros(2), np.ones(2))
 
 
 class Outline(NamedTuple):
@@ -24,6 +25,7 @@ class Outline(NamedTuple):
         is_turned: Whether it is no upright rectangle, and so covers only a part of those.
         to_unit: The six numbers of the `Affine` that takes it to the square from 0 to 1.
         fill: The value of each channel outside it.
+        is_implied: Whether the window before it lies inside it and has the same fill.
     """
 
     start: np.ndarray
@@ -31,18 +33,24 @@ class Outline(NamedTuple):
     is_turned: np.ndarray
     to_unit: np.ndarray
     fill: np.ndarray
+    is_implied: np.ndarray
 
 
 def outlines(view: View) -> list[Outline]:
-    found, forward = [], view.back.inverse(numpy_ops)
+    found: list[Outline] = []
+    forward, earlier = view.back.inverse(numpy_ops), None
     for frame, fill in view.windows:
         from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
+        to_unit, is_implied = from_unit.inverse(numpy_ops), np.zeros(len(fill), bool)
         start, stop = (
             np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
-            for edge in from_unit.of_box(numpy_ops, frame.size * 0, frame.size * 0 + 1)
+            for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
         )
-        to_unit = numpy_ops.concatenate([*from_unit.inverse(numpy_ops)], 1)
-        found.append(Outline(start, stop, is_turned(from_unit), to_unit, fill))
+        if earlier:
+            low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
+            is_implied = np.hstack([low > -TIE, high < 1 + TIE, fill == found[-1].fill]).all(1)
+        numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
+        found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, is_implied))
     return found
 
 
