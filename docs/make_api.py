@@ -9,15 +9,17 @@ import tfds_seqfeat as sf
 
 PAGE = pathlib.Path(__file__).with_name("api.md")
 GROUPS = {
-    "Connectors": "Image Mask Sequence Video Tensor",
+    "Connectors": "Image Mask Sequence Video Tensor Points",
     "Readers": "load load_numpy Source explain largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
-    "RandomCrop CenterCrop RandomFlip SanitizeBoxes",
+    "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
+    "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep",
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {
     "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
+    "GeometricStep": ["matrix", "new_size"],
     "Patches": ["unpack", "to"],
 }
 # Users meet these but never make them.

@@ -1,6 +1,5 @@
 import ipaddress
 import os
-import pathlib
 import socket
 
 import pytest
@@ -45,13 +44,17 @@ def reader(request):
     return helpers.Reader(request.param)
 
 
+@pytest.fixture(params=[pytest.param("tf", marks=pytest.mark.slow), "numpy"])
+def read(request):
+    """As `reader`, for tests that spend nearly all their time on tracing a graph."""
+    return helpers.Reader(request.param)
+
+
 @pytest.fixture(scope="session")
 def real_data():
-    default = pathlib.Path(__file__).parents[2] / "shared" / "data"
-    folder = pathlib.Path(os.environ.get("TFDS_SEQFEAT_REAL_DATA", default))
-    if not folder.is_dir():
+    if not helpers.REAL_DATA.is_dir():
         pytest.skip("no real data: set TFDS_SEQFEAT_REAL_DATA to its folder")
-    return folder
+    return helpers.REAL_DATA
 
 
 @pytest.fixture

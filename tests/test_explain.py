@@ -97,3 +97,41 @@ def test_pure_graph_is_refused_where_there_can_be_none(build, clips):
         sf.load(parquet, split="train", pure_graph=True)
     with pytest.raises(ValueError, match="load_numpy makes no graph"):
         sf.load_numpy(clips, split="train", pure_graph=True)
+
+
+@pytest.mark.parametrize(
+    ("steps", "name"),
+    [
+        ([sf.RandomRotation(9), sf.RandomFlip()], "RandomRotation"),
+        ([sf.Pad(30), lambda example: example], "Pad"),
+        ([sf.RandomVerticalFlip()], "RandomVerticalFlip"),
+        ([sf.Resize((4, 4), interpolation="bicubic")], "Resize with interpolation='bicubic'"),
+    ],
+)
+def test_steps_for_the_numpy_painter_are_told_and_no_pure_graph_takes_them(clips, steps, name):
+    arguments = {"split": "train", "batch_size": 4, "transform": steps}
+    text = str(sf.explain(clips, **arguments))
+    assert f"frames/image, for {name}" in text
+    assert ("image, decoded into the batch by the NumPy painter" in text) == (name != "Pad")
+    assert "painter" not in str(sf.explain(clips, numpy=True, **arguments))
+    config = tfds.ReadConfig(assert_cardinality=False)
+    for asking in ({"pure_graph": True}, {"read_config": config}):
+        with pytest.raises(ValueError, match=f"but {name} has frames/image.*pure_graph=False"):
+            sf.load(clips, **arguments, **asking)
+
+
+def test_the_new_crops_run_in_a_pure_graph_and_roles_are_told(build):
+    box = sf.Tensor(shape=(4,), dtype=np.float32, role="CXCYWH")
+    features = {"image": sf.Mask(), "box": box, "at": sf.Tensor(shape=(2,), dtype=np.float32)}
+    written = {"image": np.ones((20, 20), bool), "box": [9, 9, 8, 8], "at": [4, 5]}
+    builder = build(features, [written])
+    steps = [
+        sf.RandomIoUCrop(),
+        sf.RandomSizeCrop(5, 9),
+        sf.FixedCrop(4, 0),
+        sf.ConvertBoxes("XYXY"),
+    ]
+    arguments = {"split": "train", "transform": steps, "roles": {"at": sf.Points("YX")}}
+    text = str(sf.explain(builder, pure_graph=True, **arguments))
+    assert "XYXY, moved with its images" in text and "sf.Points('YX'), moved" in text
+    assert not calls_python(sf.load(builder, pure_graph=True, **arguments))

@@ -1,4 +1,4 @@
-"""Gives large arrays of zeros from memory that earlier batches no longer use.
+"""Gives large arrays of one value from memory that earlier batches no longer use.
 
 Fresh memory costs a page fault for each page, which on a virtual machine takes longer than decoding
 the pixels that fill it. Clearing a block that is mapped already is several times faster.
@@ -12,6 +12,8 @@ import weakref
 from collections.abc import Sequence
 
 import numpy as np
+
+from tfds_seqfeat.arrays.backend import Fill
 
 # Batches vary in size, so a block has room to spare, and serves any that fill this share of it.
 _SPARE, _LEAST_SHARE = 1.5, 1 / 8
@@ -78,9 +80,12 @@ def use(recycler: Recycler) -> None:
     _recycler = recycler
 
 
-def zeros(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+def full(shape: Sequence[int], dtype: np.dtype, fill: Fill = None) -> np.ndarray:
     """The memory is reused only once the array and every view of it are gone."""
     size = math.prod(map(int, shape)) * dtype.itemsize
     if not _recycler.LEAST_BYTES <= size <= _recycler.MOST_IDLE_BYTES // 2:
-        return np.zeros(shape, dtype)
-    return _recycler.array(shape, dtype, clear=True)
+        return np.zeros(shape, dtype) if fill is None else np.full(shape, fill, dtype)
+    array = _recycler.array(shape, dtype, clear=fill is None)
+    if fill is not None:
+        array[...] = fill  # Unlike `ndarray.fill`, this frees the GIL.
+    return array

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.codec import Canvas
 from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
+from tfds_seqfeat.data.known_size import KnownSize
 
 
 def canvas_of(xp: Backend) -> Canvas:
@@ -32,15 +36,21 @@ class Images:
         spec: What is declared of the images before their views.
         viewed: Whether each image has a view pending.
         interpolation: How the views are resampled, or None if they only crop and flip.
-        shortest: The least that a side can be after the views, in an image that has pixels.
+        known: What steps have made certain of the sizes after the views, if there are any.
         flat: Whether the images are `[height, width]`, with no axis for their one channel.
+        windows: How many windows each view has.
+        adjust: What the images' role does to their values once they are resampled, if anything.
+        numpy_for: The first step that only the NumPy painter can paint, if there is one.
     """
 
     spec: fmt.ImageSpec
     viewed: bool = False
     interpolation: Interpolation | None = None
-    shortest: int = 1
+    known: KnownSize | None = None
     flat: bool = False
+    windows: int = 0
+    adjust: Callable[[np.ndarray, Affine], None] | None = None
+    numpy_for: str = ""
 
     @classmethod
     def raw(cls, path: str, shape: Shape, dtype: np.dtype) -> Images:
@@ -50,12 +60,25 @@ class Images:
         )
         return cls(spec, flat=len(shape) == 2)
 
+    @property
+    def channels(self) -> int:
+        return self.spec.channels or 0
+
+    @property
+    def known_size(self) -> KnownSize:
+        return self.known or KnownSize.of(self.spec.shape)
+
+    @property
+    def view_width(self) -> int:
+        return View.width(self.windows, self.channels)
+
     def layout(self) -> Parts:
         data = Part(np.dtype(object))
         if not (self.viewed or self.spec.raw):
             return data
         layout = {"data": data, "headers": Part(np.dtype(np.int32), (len(fmt.Header._fields),))}
-        return {**layout, "views": Part(np.dtype(np.float64), (6,))} if self.viewed else layout
+        views = Part(np.dtype(np.float64), (self.view_width,))
+        return {**layout, "views": views} if self.viewed else layout
 
     def hold(self, xp: Backend, values: Array, shapes: Array) -> Parts:
         """Gives a column's values from decoded images that are padded to one shape."""
@@ -73,29 +96,48 @@ class Images:
         return {"data": values, "headers": canvas_of(xp).read_headers(values, self.spec)}
 
     def view(self, xp: Backend, probed: dict[str, Array]) -> View:
-        return View.of(probed["views"]) if self.viewed else View.whole(xp, self.sizes(xp, probed))
+        if self.viewed:
+            return View.of(probed["views"], self.channels)
+        return View.whole(xp, self.sizes(xp, probed))
 
     def sizes(self, xp: Backend, probed: dict[str, Array]) -> Array:
         """Gives each image's height and width after its view."""
-        return View.of(probed["views"]).sizes(xp) if self.viewed else probed["headers"][:, :2]
+        return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
 
     def paint(
-        self, xp: Backend, probed: dict[str, Array], tops: Array, size: tuple[Number, Number]
+        self,
+        xp: Backend,
+        probed: dict[str, Array],
+        tops: Array,
+        size: tuple[Number, Number],
+        fill: Fill = None,
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
+        if self.numpy_for and xp.NAME != "numpy":
+            from tfds_seqfeat.codecs.graph.handover import in_numpy
+
+            return in_numpy(
+                functools.partial(self.paint, numpy_ops, fill=fill), self.spec, probed, tops, size
+            )
         data, headers, views = probed["data"], probed["headers"], probed.get("views")
-        return canvas_of(xp).paint(
-            data, headers, self.spec, tops, size, views, self.interpolation or "linear"
+        painted = canvas_of(xp).paint(
+            data, headers, self.spec, tops, size, views, self.interpolation or "linear", fill
         )
+        if self.adjust:
+            for top, numbers in zip(tops, probed["views"], strict=True):
+                view = View.of(numbers, self.channels)
+                height, width = view.sizes(xp)
+                self.adjust(painted[top : top + height, :width], view.back.inverse(xp))
+        return painted
 
     def open(self, xp: Backend, column: Column) -> Elements:
         probed = self.probed(xp, column.values)
 
-        def dense(dims: Sequence[Number]) -> Array:
+        def dense(dims: Sequence[Number], fill: Fill) -> Array:
             *outer, height, width = dims if self.flat else dims[:-1]
             tops = slots(xp, column.rows(xp), column.splits, outer[1:]) * height
             return xp.reshape(
-                self.paint(xp, probed, tops, (math.prod(outer) * height, width)), dims
+                self.paint(xp, probed, tops, (math.prod(outer) * height, width), fill), dims
             )
 
         return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.spec.dtype)

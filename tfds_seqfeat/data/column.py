@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape, Tree
 
 # An array with a row for each element, or a dict of those for an element that has several parts.
 Parts: TypeAlias = Tree
@@ -48,13 +48,13 @@ class Elements:
     Attributes:
         sizes: Each element's extent on its first axes, up to the last unknown one or further, as
             int32 `[n, k]`. It is None if all elements have one shape.
-        dense: Decodes the elements into one zero-padded array of the given shape.
+        dense: Decodes the elements into one array of the given shape, padded with a value.
         shape: What is known of an element's shape.
         dtype: The type of the decoded values.
     """
 
     sizes: Array | None
-    dense: Callable[[Sequence[Number]], Array]
+    dense: Callable[[Sequence[Number], Fill], Array]
     shape: Shape
     dtype: np.dtype
 
@@ -88,6 +88,15 @@ def map_parts(function: Callable[..., Tree], first: Parts, *others: Parts) -> Pa
 
 def lengths_of(splits: Array) -> Array:
     return splits[1:] - splits[:-1]
+
+
+def same_splits(xp: Backend, ours: Sequence[Array], theirs: Sequence[Array]) -> Array:
+    """Says whether two columns have equal lengths on the levels that both have."""
+    agree = xp.cast(True, bool)
+    for own, other in zip(ours, theirs, strict=False):
+        shared = xp.minimum(xp.count(own), xp.count(other))
+        agree = agree & xp.every(own[:shared] == other[:shared])
+    return agree
 
 
 def locate(xp: Backend, splits: Array) -> tuple[Array, Array]:

@@ -1,13 +1,14 @@
-"""The two ways in which a column holds values that need no decoding."""
+"""The ways in which a column holds values that need no decoding."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape
-from tfds_seqfeat.data.column import Column, Elements, Part, Parts
+from tfds_seqfeat.data.column import Column, Content, Elements, Part, Parts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Plain:
     def open(self, xp: Backend, column: Column) -> Elements:
         return Elements(
             None,
-            lambda dims: xp.densify(xp.view(column.values, self.dtype), column.splits, dims),
+            lambda dims, fill: xp.densify(
+                xp.view(column.values, self.dtype), column.splits, dims, fill
+            ),
             self.shape,
             self.dtype,
         )
@@ -57,7 +60,29 @@ class Arrays:
         items = column.values["items"]
         return Elements(
             column.values["shapes"],
-            lambda dims: xp.densify_separate(items, column.splits, dims, self.dtype),
+            lambda dims, fill: xp.densify_separate(items, column.splits, dims, self.dtype, fill),
             self.shape,
             self.dtype,
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Finished:
+    """Values that pass between steps in one form, and reach users as `finish` makes them."""
+
+    held: Plain | Arrays
+    finish: Callable[[Backend, Array], Array]
+
+    def layout(self) -> Parts:
+        return self.held.layout()
+
+    def open(self, xp: Backend, column: Column) -> Elements:
+        elements = self.held.open(xp, column)
+        return dataclasses.replace(
+            elements, dense=lambda dims, fill: self.finish(xp, elements.dense(dims, fill))
+        )
+
+
+def unfinished(content: Content) -> Content:
+    """Gives the content that opens to the values as they pass between steps."""
+    return content.held if isinstance(content, Finished) else content

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import colorsys
+import functools
 import io
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -17,6 +18,9 @@ import tree
 
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
+
+if TYPE_CHECKING:
+    from tfds_seqfeat.data.padded import Padded
 
 Picture = PIL.Image.Image
 
@@ -36,8 +40,46 @@ _PALETTE = np.array(
 )
 
 
+class Tones(NamedTuple):
+    """The values that are drawn as black and as white."""
+
+    black: float
+    white: float
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, is_colour: bool) -> Tones:
+        """Photos keep their brightness if they seem to run from 0 to 1, or to 255.
+
+        Anything else, such as depths or normalised photos, is stretched over the values it has.
+        """
+        if pixels.dtype == np.uint8:
+            return cls(0, 255)
+        finite = pixels[np.isfinite(pixels)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+        # Noise or a brightening may take a photo somewhat out of its range.
+        if pixels.dtype.kind not in "iu" and low >= -high / 4 and high <= 1.5:
+            return cls(0, 1)
+        if is_colour and low >= -high / 4 and high <= 1.5 * 255:
+            return cls(0, 255)
+        return cls(low, high)
+
+    @classmethod
+    def of_batch(cls, images: Padded) -> Tones:
+        """All images of a field get the same tones, so that they can be compared."""
+        pixels = images.values[images.pixel_mask()]
+        return cls.of(pixels, is_colour=pixels.ndim > 1 and pixels.shape[-1] > 2)
+
+    def rgb(self, image: np.ndarray) -> np.ndarray:
+        """Gives three channels of uint8."""
+        rgb = image[..., :3] if image.shape[2] > 2 else image[..., [0, 0, 0]]
+        levels = (rgb.astype(np.float64) - self.black) * (255 / (self.white - self.black or 1))
+        return np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8)
+
+
 class _Style(NamedTuple):
-    labels: bool
+    """`tones` is None for labels, which each get a colour."""
+
+    tones: Tones | None
     large: bool
 
 
@@ -53,28 +95,29 @@ def draw(
         fields: Batched `Padded` by name.
         masks: The names of those whose values are labels.
         captions: A line of text for each row.
-        large: The names of those to draw large.
+        large: The names of those to draw large, which are pictures of others and no fields.
     """
     fields = {
         name: _with_all_lengths(tree.map_structure(frameworks.to_numpy, padded))
         for name, padded in fields.items()
     }
     count = len(next(iter(fields.values())).values)
-    blocks = [
-        _text(
-            "   ".join(
-                f"{name}: {frameworks.describe(p.values)}"
-                for name, p in list(fields.items())[i : i + 3]
-            )
-        )
-        for i in range(0, len(fields), 3)
+    shapes = [
+        f"{name}: {frameworks.describe(p.values)}"
+        for name, p in fields.items()
+        if name not in large
     ]
+    blocks = [_text("   ".join(shapes[i : i + 3])) for i in range(0, len(shapes), 3)]
+    titles, styles = {name: name for name in fields}, {}
+    for name, padded in fields.items():
+        has_tones = _is_pictures(padded) and (name not in masks or padded.values.dtype.kind == "f")
+        tones = Tones.of_batch(padded) if has_tones else None
+        styles[name] = _Style(tones, name in large)
+        if tones and padded.values.dtype != np.uint8:
+            titles[name] += f" (black is {tones.black:.3g}, white {tones.white:.3g})"
     for row in range(min(count, _MOST_ROWS)):
         strips = [
-            _line(
-                [_text(name), _node(padded, (row,), _Style(name in masks, name in large))],
-                down=True,
-            )
+            _line([_text(titles[name]), _node(padded, (row,), styles[name])], down=True)
             for name, padded in fields.items()
         ]
         caption = f"example {row}" + (f":  {captions[row]}" if captions and captions[row] else "")
@@ -84,6 +127,11 @@ def draw(
     if count > _MOST_ROWS:
         blocks.append(_text(f"and {count - _MOST_ROWS} more examples"))
     return _framed(_line(blocks, down=True), _PAPER)
+
+
+def _is_pictures(padded: Padded) -> bool:
+    rank = padded.values.ndim - padded.sizes.ndim + 1
+    return padded.sizes.shape[-1] >= 2 and rank <= 3 and padded.values.dtype.kind != "O"
 
 
 def _with_all_lengths(padded: Tree) -> Tree:
@@ -116,7 +164,9 @@ def thumbnails_html(images: Tree, labels: bool) -> str:
         if not array.size:
             return f"[{array.shape[0]}x{array.shape[1]}]"
         scale = min(_THUMBNAIL / max(array.shape[:2]), 1)
-        data = base64.b64encode(_png(_scaled(array, scale, labels))).decode()
+        has_labels = labels and array.dtype.kind != "f"
+        tones = None if has_labels else Tones.of(array, is_colour=array.shape[2] > 2)
+        data = base64.b64encode(_png(_tile(array, scale, tones))).decode()
         return f'<img src="data:image/png;base64,{data}" alt="Img" style="margin:1px" />'
     count = len(images)
     shown = [thumbnails_html(images[i], labels) for i in range(min(count, _MOST_THUMBNAILS))]
@@ -143,19 +193,38 @@ def _node(padded: Tree, index: tuple[int, ...], style: _Style, real: bool = True
 
 def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) -> Picture:
     value, size = padded.values[index], padded.sizes[index]
-    if len(size) < 2 or np.ndim(value) > 3 or value.dtype.kind == "O":
+    if not _is_pictures(padded):
         if not real:
             return _hatched(64, 18)
         cell = PIL.Image.new("RGB", (64, 18), (235, 240, 250))
         cell.paste(_text(short(value[tuple(map(slice, size))] if len(size) else value, 9)), (2, 1))
         return cell
-    sides = _LARGE_SIDES if style.large else _SIDES
-    side = sides[min(len(padded.lengths), len(sides) - 1)]
-    scale = side / max(*value.shape[:2], 1)
-    tile = _hatched(*(max(round(dim * scale), 1) for dim in value.shape[1::-1]))
+    scale = side_of(len(padded.lengths), style.large) / max(*value.shape[:2], 1)
+    tile = _hatched(*scaled_size(value.shape[:2], scale)[::-1])
     if real and size[:2].all():
-        tile.paste(_scaled(np.atleast_3d(value[: size[0], : size[1]]), scale, style.labels))
+        tile.paste(_tile(np.atleast_3d(value[: size[0], : size[1]]), scale, style.tones))
     return tile
+
+
+def side_of(depth: int, large: bool) -> int:
+    """Gives the side of the space for an image that lies in this many sequences."""
+    sides = _LARGE_SIDES if large else _SIDES
+    return sides[min(depth, len(sides) - 1)]
+
+
+def scaled_size(size: Sequence[int], scale: float) -> list[int]:
+    return [max(round(dim * scale), 1) for dim in size]
+
+
+def scaled(rgb: np.ndarray, scale: float) -> Picture:
+    method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
+    size = scaled_size(rgb.shape[1::-1], scale)
+    return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)
+
+
+@functools.cache
+def font() -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
+    return PIL.ImageFont.load_default(12)
 
 
 def short(value: Tree, width: int) -> str:
@@ -165,26 +234,20 @@ def short(value: Tree, width: int) -> str:
     return text if len(text) <= width else text[: width - 2] + ".."
 
 
+def mask_colours(mask: np.ndarray) -> np.ndarray:
+    """Gives each label of `[height, width, channels]` a colour. Its channels make one label."""
+    labels = mask.astype(np.int64)
+    mixed = labels @ (np.arange(mask.shape[2]) * 46 + 1)
+    return label_colours(np.where(labels.any(-1), (mixed - 1) % 255 + 1, 0))
+
+
 def label_colours(labels: np.ndarray) -> np.ndarray:
     ids = labels.astype(np.int64)
     return _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
 
 
-def as_rgb(array: np.ndarray) -> np.ndarray:
-    """Gives three channels of uint8. Other dtypes are stretched to that range."""
-    rgb = array[..., :3] if array.shape[2] > 2 else array[..., [0, 0, 0]]
-    if rgb.dtype == np.uint8:
-        return rgb
-    finite = rgb[np.isfinite(rgb)].astype(np.float64)
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    return np.nan_to_num((rgb - low) / (high - low or 1) * 255).clip(0, 255).astype(np.uint8)
-
-
-def _scaled(array: np.ndarray, scale: float, labels: bool) -> Picture:
-    rgb = label_colours(array[..., 0]) if labels and array.dtype.kind != "f" else as_rgb(array)
-    size = [max(round(dim * scale), 1) for dim in array.shape[1::-1]]
-    method = PIL.Image.Resampling.NEAREST if scale >= 1 else PIL.Image.Resampling.BOX
-    return PIL.Image.fromarray(np.ascontiguousarray(rgb)).resize(size, method)
+def _tile(array: np.ndarray, scale: float, tones: Tones | None) -> Picture:
+    return scaled(tones.rgb(array) if tones else mask_colours(array), scale)
 
 
 def _hatched(width: int, height: int) -> Picture:
@@ -193,9 +256,8 @@ def _hatched(width: int, height: int) -> Picture:
 
 
 def _text(text: str) -> Picture:
-    font = PIL.ImageFont.load_default(12)
-    picture = PIL.Image.new("RGB", (int(font.getlength(text)) + 2, 16), _PAPER)
-    PIL.ImageDraw.Draw(picture).text((0, 0), text, _INK, font)
+    picture = PIL.Image.new("RGB", (int(font().getlength(text)) + 2, 16), _PAPER)
+    PIL.ImageDraw.Draw(picture).text((0, 0), text, _INK, font())
     return picture
 
 

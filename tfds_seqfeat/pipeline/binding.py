@@ -9,16 +9,17 @@ from typing import TypeVar
 import tensorflow_datasets as tfds
 import tree
 
-from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.arrays.backend import Backend, Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.paths import select
+from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import NeedsPythonError, Runner
+from tfds_seqfeat.pipeline.reader import NeedsPythonError, NumpyRunner, Runner
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
@@ -36,13 +37,15 @@ class Binder:
 
     Attributes:
         steps: Describes all that has been bound, alike in every process.
+        padded_shapes: That option, for the one step whose results it can declare.
     """
 
     inputs: list[Input]
     options: Options
     runner: Runner
-    roles: Mapping[str, str]
+    roles: Mapping[str, Role]
     steps: str
+    padded_shapes: Tree = None
 
     @property
     def schema(self) -> Schema:
@@ -52,21 +55,30 @@ class Binder:
     def is_random(self) -> bool:
         return any(one.random for one in self.inputs)
 
+    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        unfiltered = [
+            dataclasses.replace(source, stages=tuple(x for x in source.stages if not x.drops))
+            for source in self.inputs
+        ]
+        if any(source.calls_function for source in unfiltered):
+            return []
+        return NumpyRunner().trial(unfiltered, self.schema, call)
+
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
         results = self.runner.trial(self.inputs, self.schema, call)
         if not results and self.inputs[0].why_uncounted:
             raise nothing_stays(self.inputs, self.runner)
         return results
 
-    def add(self, placed: Placed) -> None:
+    def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
         try:
-            stage = placed.step.bind(self)
+            stage = placed.step.bind(dataclasses.replace(self, padded_shapes=padded_shapes))
         except NeedsPythonError:
             raise ValueError(
                 f"pure_graph=True, but {placed.step.identity()} runs Python, which no other "
                 f"process can. Write it with TensorFlow's ops, or leave pure_graph out."
             ) from None
-        schema, name = with_roles(stage.schema, self.roles), placed.step.identity()
+        schema, name = with_roles(stage.schema, self.roles, self.schema), placed.step.identity()
         stage = dataclasses.replace(stage, name=name, place=placed.place, schema=schema)
         self.steps += repr((name, placed.place))
         self.inputs = [
@@ -75,8 +87,18 @@ class Binder:
             else dataclasses.replace(one, stages=(*one.stages, stage))
             for one in self.inputs
         ]
+        if self.options.wants_pure_graph:
+            self._refuse_numpy_painter()
 
-    def check_roles(self, roles: Mapping[str, str]) -> None:
+    def _refuse_numpy_painter(self) -> None:
+        asked = "pure_graph=True" if self.options.pure_graph else "assert_cardinality=False"
+        for path, step in self.inputs[0].needs_numpy_painter.items():
+            raise ValueError(
+                f"{asked} asks for a graph with no Python in it, but {step} has {path} painted in "
+                f"NumPy. Leave that step out, or give pure_graph=False."
+            )
+
+    def check_roles(self, roles: Mapping[str, Role]) -> None:
         """Refuses a path that no schema on the way has had."""
         schemas = [
             x for one in self.inputs for x in (one.stored, *(s.schema for s in one.all_stages))
@@ -99,7 +121,8 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
             leaves.append(Leaf(TFDS_ID, tfds.features.Text()))
         own_roles = checked_roles(source.roles)
         both = {**roles, **own_roles}
-        stored = with_roles(stored_schema.schema_of(leaves), both)
+        empty_dicts = stored_schema.empty_dicts_of(split, options.decoders)
+        stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
         binders.append(Binder([one], options, runner, both, repr(both)))
         for placed in step_list.transform_steps(source.transform, "source"):
@@ -172,7 +195,7 @@ def _supervised(
     if missing := needed - known:
         raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
     named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
-    needed |= {path.partition("/")[0] for path in named if path}
+    needed |= {path.partition("/")[0] for path in named if path} | known.intersection(named)
     return (
         leaves if needs_all or not needed <= known else [x for x in leaves if x.keys[0] in needed]
     )

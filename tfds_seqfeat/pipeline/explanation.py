@@ -51,11 +51,13 @@ def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
     samples = f"unknown: {one.why_uncounted}" if one.why_uncounted else f"{len(route.samples):,}"
     steps = [stage.name for stage in one.all_stages if stage.name]
     steps += [plan.last_function[0].identity()] if plan.last_function else []
+    handed_over = {} if plan.engine is Engine.NUMPY else one.needs_numpy_painter
     rows = [
         ("stored", f"{split.size:,} examples in {len(split.files):,} {split.file_format} files"),
         ("fetched", route.fetching.value),
         ("shuffled", shuffling),
         *(("step", name) for name in steps),
+        *(("NumPy painter", f"{path}, for {step}") for path, step in handed_over.items()),
         ("samples an epoch", samples),
     ]
     return [*rows, ("weight", f"{one.weight:.3g}")] if len(plan.inputs) > 1 else rows
@@ -76,5 +78,5 @@ def _of_batches(plan: Plan) -> list[tuple[str, str]]:
 
 
 def _of_field(field: FieldSpec, decoding: Decoding) -> str:
-    role = field.box_format or field.role.value
+    role = repr(field.role).strip("'")
     return f"{field.dtype}{list(field.dims)}, {role}, {decoding.value}"

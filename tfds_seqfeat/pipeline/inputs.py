@@ -10,6 +10,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.batching.survey import Sizes
+from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.shards import balanced_cuts
@@ -101,6 +102,12 @@ class Input:
     def schema(self) -> Schema:
         """The schema after all stages."""
         return self.all_stages[-1].schema if self.all_stages else self.stored
+
+    @property
+    def needs_numpy_painter(self) -> dict[str, str]:
+        """The fields that a graph cannot paint at some stage, each with the step that is why."""
+        contents = [(f.path, f.content) for stage in self.all_stages for f in stage.schema.fields]
+        return {path: x.numpy_for for path, x in contents if isinstance(x, Images) and x.numpy_for}
 
     @property
     def calls_function(self) -> bool:

@@ -14,7 +14,8 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Column, lengths_of, take_rows
 from tfds_seqfeat.data.contents import Plain
-from tfds_seqfeat.data.spec import FieldSpec, Role
+from tfds_seqfeat.data.role import DATA
+from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Reader, progress
 from tfds_seqfeat.storage.cache import cached_arrays
@@ -38,7 +39,7 @@ def outline_reader(source: Input, examples: range) -> Reader | None:
 
 def _has_values(field: FieldSpec) -> bool:
     """Of the numbers, only those that geometry moves can have a say in sizes."""
-    return isinstance(field.content, Images) or field.role is not Role.DATA
+    return isinstance(field.content, Images) or field.role != DATA
 
 
 def _read(source: Input, examples: range) -> list[np.ndarray]:

@@ -79,7 +79,9 @@ class Decoding(enum.Enum):
     """Where a field becomes the array that users get."""
 
     NONE = "stored as it is given"
+    MOVED = "moved with its images"
     IN_BATCH = "decoded into the batch"
+    BY_PAINTER = "decoded into the batch by the NumPy painter, which the graph calls"
     BY_CONNECTOR = "decoded one by one, by its connector or decoder"
     FOR_FUNCTION = "decoded for a function, or made by one"
 

@@ -55,16 +55,15 @@ def make_plan(options: Options) -> Plan:
 def draft(options: Options, runner: Runner) -> Draft:
     """`runner` runs users' functions."""
     binder = bind_sources(options, runner)
-    steps = [
-        *step_list.clip_steps(options.clip, binder.schema),
-        *step_list.resize_steps(options.resize, binder.schema),
-        *step_list.transform_steps(options.transform),
-    ]
+    steps = step_list.shared_steps(options.clip, options.resize, options.transform, binder.schema)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
+    # An earlier function's arrays must reach the next function as they were returned.
+    last_map = next((x for x in reversed(steps) if isinstance(x.step, Map)), None)
+    padded_shapes = getattr(options.batching, "padded_shapes", None)
     for placed in steps:
-        binder.add(placed)
+        binder.add(placed, padded_shapes if placed is last_map else None)
     if options.batching is not None and any(field.opaque for field in binder.schema.fields):
         # Only running a custom decoder shows what it gives.
         binder.add(Placed(Map(_unchanged, decode=False, concurrent=True), "decoders"))
@@ -134,7 +133,7 @@ class Draft:
             inputs=inputs,
             routes=tuple(routes),
             schema=self.schema,
-            decoding=tuple(map(_decoding, self.schema.fields)),
+            decoding=tuple(_decoding(engine, field) for field in self.schema.fields),
             last_function=self.last_function,
             batch_size=options.batch_size,
             batching=self.batching,
@@ -279,12 +278,16 @@ def pack_plan(
     return packing
 
 
-def _decoding(field: FieldSpec) -> Decoding:
+def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
     content = field.content
     if isinstance(content, Leaf):
         return Decoding.BY_CONNECTOR
+    if isinstance(content, Images) and content.numpy_for and engine is not Engine.NUMPY:
+        return Decoding.BY_PAINTER
     if isinstance(content, Images) and (content.spec.headers or content.spec.files):
         return Decoding.IN_BATCH
+    if field.lies_in:
+        return Decoding.MOVED
     return Decoding.NONE if isinstance(content, Plain) else Decoding.FOR_FUNCTION
 
 

@@ -82,7 +82,7 @@ class Map(Step):
             self.call(xp, before, block, draws, note)
             return seen[-1]
 
-        after = schema_of(before, context.trial(observe))
+        after = schema_of(before, context.trial(observe), context.padded_shapes)
         return _Mapped(
             self,
             before,

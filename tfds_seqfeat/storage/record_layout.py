@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tree
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.column import Column, lengths_of
 from tfds_seqfeat.data.paths import join
@@ -40,6 +41,11 @@ class Wanted(NamedTuple):
         kind = self.dtype.kind
         return np.dtype(object if kind == "O" else np.int64 if kind in "biu" else np.float32)
 
+    @property
+    def list_kind(self) -> str:
+        """The member of a record's `Feature` that holds it."""
+        return {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[self.wire_dtype.kind]
+
 
 def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
     lists = []
@@ -55,6 +61,16 @@ def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
                 lists.append(Wanted(f"{key}/ragged_flat_values", dtype, element))
         lists.extend(Wanted(key, np.dtype(np.int32)) for key in _length_keys(leaf))
     return lists
+
+
+def keys_by_part(leaf: Leaf) -> list[list[str]]:
+    """For each stored part, gives the key of its values and those of its sequences' lengths."""
+    if not _is_ragged(leaf):
+        return [[key] for key, _ in _parts(leaf)]
+    lengths = [f"ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1)]
+    return [
+        [f"{key}/{name}" for name in ("ragged_flat_values", *lengths)] for key, _ in _parts(leaf)
+    ]
 
 
 def to_column(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> Column:
@@ -81,6 +97,34 @@ def splits_of(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> tuple[Arra
     return _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
 
 
+def check_omissions(
+    leaves: Sequence[Leaf], columns: Sequence[Column], omitted: Collection[str]
+) -> None:
+    """Some writers omit a list that is empty. Refuses one that was omitted and cannot be empty.
+
+    `omitted` has the keys of the lists that some record lacks, which `columns` take to be empty.
+    """
+    if not omitted:
+        return
+    most: dict[tuple[str, int], int] = {}
+    for leaf, column in zip(leaves, columns, strict=True):
+        for level, splits in zip(leaf.levels, column.splits, strict=True):
+            declared = (level.length or 0) * (len(splits) - 1)
+            most[level.name] = max(most.get(level.name, 0), int(splits[-1]), declared)
+    for leaf, column in zip(leaves, columns, strict=True):
+        lacking = [one.key for one in wanted([leaf]) if one.key in omitted]
+        items = [*(len(splits) - 1 for splits in column.splits[1:]), column.elements(numpy_ops)]
+        if lacking and items != [most[level.name] for level in leaf.levels]:
+            raise missing_list(lacking[0])
+
+
+def missing_list(key: str) -> ValueError:
+    return ValueError(
+        f"{key}: a record lacks this field. If the builder has changed, raise its version and "
+        f"build it again."
+    )
+
+
 def check_readable(leaf: Leaf) -> None:
     inner = [tuple(info.shape)[leaf.own_axes :] for _, info in _parts(leaf)]
     unclear = leaf.own_axes and (_is_ragged(leaf) or None in [n.length for n in leaf.levels[:-1]])
@@ -102,10 +146,7 @@ def _is_ragged(leaf: Leaf) -> bool:
 
 
 def _length_keys(leaf: Leaf) -> list[str]:
-    if not _is_ragged(leaf):
-        return []
-    key, _ = next(_parts(leaf))
-    return [f"{key}/ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1)]
+    return keys_by_part(leaf)[0][1:]
 
 
 def _dense_splits(xp: Backend, leaf: Leaf, starts: Array) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs import regions
+from tfds_seqfeat.codecs import regions, wide_integers
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.graph import payloads
 from tfds_seqfeat.codecs.regions import Region
@@ -36,7 +36,7 @@ def nearest(run: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor]:
     count, height, width, channels = tf_ops.shape(run)
     size = view.sizes(tf_ops)
     rows, columns = (
-        pixels_under(tf_ops, view.origin[axis], view.step[axis], size[axis], stored)
+        pixels_under(tf_ops, view.back.shift[axis], view.back.scale[axis], size[axis], stored)
         for axis, stored in enumerate((height, width))
     )
     lines = tf.reshape(run, [count * height, width * channels])
@@ -113,14 +113,24 @@ def smooth(
     pixels = payloads.switch(header.method, decoders, images, header, spec, region)
     pixels = tf.ensure_shape(pixels, [None, None, None, spec.channels])
 
+    is_wide = wide_integers.is_wide(spec.dtype)
+    lowest = tf.reduce_min(pixels, [1, 2, 3], keepdims=True) if is_wide else None
+
     def floats() -> tf.Tensor:
+        if is_wide:
+            return wide_integers.to_floats(tf_ops, pixels, lowest)
         return tf.cast(pixels, tf.float32)  # The resizing ops are twice as fast on floats.
+
+    def rounded(values: tf.Tensor) -> tf.Tensor:
+        if is_wide:
+            return wide_integers.from_floats(tf_ops, values, lowest, spec.dtype)
+        return _rounded(values, spec.dtype)
 
     def interpolated(values: tf.Tensor) -> tf.Tensor:
         resized = tf.raw_ops.ResizeBilinear(
             images=values, size=before + region.size + after, half_pixel_centers=True
         )
-        return _cut(_rounded(resized, spec.dtype), before, region.size, spec)
+        return _cut(rounded(resized), before, region.size, spec)
 
     def general() -> tf.Tensor:
         resized = tf.raw_ops.ScaleAndTranslate(
@@ -131,7 +141,7 @@ def smooth(
             kernel_type="triangle",
             antialias=antialias,
         )
-        return _rounded(resized, spec.dtype)
+        return rounded(resized)
 
     branches = {
         _COPY: lambda: tf.slice(pixels, [0] * 4, tf.concat([[-1], region.size, [-1]], 0)),
@@ -183,6 +193,9 @@ def _jpeg_region(
     data = tf.strings.substr(images[0], skipped, -1)
     start = tf.maximum(region.start - margin, 0)
     stop = tf.minimum(region.start + region.extent + margin, region.whole)
+    # At a reduced size, libjpeg leaves out the colours of some samplings if it also cuts columns.
+    is_uncut = (region.reduction > 1) & [False, True]
+    start, stop = tf.where(is_uncut, 0, start), tf.where(is_uncut, region.whole, stop)
     decode = functools.partial(
         tf.io.decode_and_crop_jpeg,
         data,

@@ -21,6 +21,7 @@ from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.pipeline.roles import checked_roles
+from tfds_seqfeat.roles.spelling import GivenRole
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import open_builder, open_split
@@ -46,7 +47,7 @@ def convert(
     quality: int | None = None,
     min_side: int | None = None,
     max_side: int | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: Mapping[str, GivenRole] | None = None,
     file_format: str | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -68,10 +69,11 @@ def convert(
             nothing. `"png"` and `"jpeg"` store plain files under stock connectors, which need
             nothing of this package. Masks stay exact under any.
         quality: The JPEG quality, from 1 to 100. The default is 95. It implies `"jpeg"`.
-        min_side: Stores each image with this shorter side, as `sf.Resize` would. Boxes follow.
+        min_side: Stores each image with this shorter side, as `sf.Resize` would. Every field that
+            has a role follows.
         max_side: Shrinks each image whose longer side would pass this.
-        roles: By path, `"mask"`, `"image"` or a box format, where the connector does not say. An
-            image whose role is `"data"` stays as it is.
+        roles: What fields are, as in `sf.load`. The new dataset stores them. An image whose role is
+            `"data"` keeps its pixels.
         file_format: `"tfrecord"`, `"array_record"` or `"parquet"`. The default is the source's.
         overwrite: Replaces an earlier conversion of this name that had other options.
         workers: How many cores to use. The default is all, and the records are the same.
@@ -103,19 +105,19 @@ class Conversion:
         data_dir: options.Path | None,
         name: str | None,
         storing: Storing,
-        roles: Mapping[str, str] | None,
+        roles: Mapping[str, GivenRole] | None,
         file_format: str | None,
         overwrite: bool,
         workers: int | None,
     ) -> None:
         self.data_dir, self._workers = options.output_folder(data_dir), worker_count(workers)
         self.source = _open_source(source, data_dir)
-        info, roles = self.source.info, checked_roles(roles)
-        for path in roles:
+        info, given = self.source.info, checked_roles(roles)
+        for path in given:
             paths.select([leaf.path for leaf in walk(info.features)], path, "roles")
-        schema = SchemaChange(info.features, storing, roles)
+        schema = SchemaChange(info.features, storing, given)
         self.features, self.notes = schema.features, schema.notes
-        self._change = RecordChange(info.features, schema, resizes=bool(storing.scaling))
+        self._change = RecordChange(info.features, schema)
         self._splits = {
             str(split): open_split(self.source, split, None, None) for split in info.splits
         }
@@ -123,7 +125,7 @@ class Conversion:
         self.name = options.checked_name(name) if name else f"{info.name}_converted"
         self.folder = self.data_dir / self.name / (info.config_name or "") / str(info.version)
         files = [split.fingerprint() for split in self._splits.values()]
-        recipe = {"from": info.full_name, "how": repr((storing, roles, self.file_format.value))}
+        recipe = {"from": info.full_name, "how": repr((storing, given, self.file_format.value))}
         self._recipe = json.dumps({**recipe, "files": options.digest(files)}, indent=2)
         self.is_done = self._check_target(overwrite)
 
@@ -241,10 +243,9 @@ class Conversion:
 
 
 def _open_source(source: Tree, data_dir: options.Path | None) -> tfds.core.DatasetBuilder:
-    """A directory needs no `data_dir` to be found, so then that only says where the result goes."""
-    is_path = isinstance(source, os.PathLike) or (isinstance(source, str) and "/" in source)
+    """`data_dir` may only say where the result goes, so a name is sought in TFDS's own too."""
     if isinstance(source, str | os.PathLike) and data_dir is not None:
-        for place in (None, data_dir) if is_path else (data_dir, None):
+        for place in (data_dir, None):
             with contextlib.suppress(FileNotFoundError):
                 return open_builder(source, place)
     return open_builder(source, data_dir)

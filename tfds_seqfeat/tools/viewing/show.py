@@ -12,13 +12,16 @@ from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.paths import flatten, select
-from tfds_seqfeat.data.spec import FieldSpec, Role
+from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planning import make_plan
-from tfds_seqfeat.tools.viewing.overlay import overlaid
+from tfds_seqfeat.roles.rasters import MASK
+from tfds_seqfeat.steps.step import checked_fields
+from tfds_seqfeat.tools.viewing.class_names import ClassNames, class_names, name_of
+from tfds_seqfeat.tools.viewing.overlay import is_picture, overlaid
 
 
 def show(
@@ -26,12 +29,13 @@ def show(
     *,
     split: str = "train",
     batch_size: int | None = 4,
-    fields: Sequence[str] = (),
+    fields: str | Sequence[str] = (),
     **arguments: Tree,
 ) -> PIL.Image.Image:
     """Draws a dataset's first batch: a row for each example, with its padding hatched.
 
-    Masks and boxes are also painted over their photo. Give `transform=` to see what steps do.
+    Masks, boxes, points, polygons and class names are also painted over their photo. Give
+    `transform=` to see what steps do.
 
     >>> sf.show(clips, batch_size=2).mode
     'RGB'
@@ -40,7 +44,7 @@ def show(
         source: As in `sf.load`.
         split: As in `sf.load`.
         batch_size: As in `sf.load`.
-        fields: The paths to draw. By default all images or, if there is none, all sequences.
+        fields: One path or several. By default all images or, if there is none, all sequences.
         **arguments: The others of `sf.load`, such as `data_dir`, `transform` or `seed`.
     """
     plan = make_plan(Options(source, split=split, batch_size=batch_size, **arguments))
@@ -53,20 +57,27 @@ def show(
     if first is None:
         raise ValueError(f"The split {split!r} gives no batch to show.")
     batch, known = flatten(first[0]), list(plan.schema.fields)
+    fields = checked_fields("show fields", fields or None) or ()
     chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
-    chosen = chosen or [f for f in known if f.pixel_axes] or [f for f in known if f.levels] or known
-    notes = [field.path for field in known if not field.dims and field not in chosen][:4]
-    captions = [
-        "   ".join(
-            f"{path.rpartition('/')[2]} = {picture.short(batch[path][row], 40)}" for path in notes
-        )
-        for row in range(len(_as_padded(chosen[0], batch[chosen[0].path]).values))
-    ]
-    masks = [field.path for field in known if field.role is Role.MASK]
+    chosen = chosen or list(filter(is_picture, known)) or [f for f in known if f.levels] or known
+    names = class_names(plan.inputs)
+    scalars = [field.path for field in known if not field.dims and field not in chosen]
+    notes = sorted(scalars, key=lambda path: path not in names)[:4]
+    masks = [field.path for field in known if field.role == MASK]
     leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}
-    photos = overlaid(chosen if fields else known, leaves)
+    captions = [
+        "   ".join(_note(path, leaves[path].values[row], names) for path in notes)
+        for row in range(len(leaves[chosen[0].path].values))
+    ]
+    photos = overlaid(chosen if fields else known, leaves, names)
     drawn = {**photos, **{field.path: leaves[field.path] for field in chosen}}
     return picture.draw(drawn, masks, captions, large=photos)
+
+
+def _note(path: str, value: np.generic | bytes, names: ClassNames) -> str:
+    is_class = path in names and isinstance(value, np.integer)
+    shown = name_of(int(value), names[path]) if is_class else value
+    return f"{path.rpartition('/')[2]} = {picture.short(shown, 40)}"
 
 
 def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
@@ -74,7 +85,7 @@ def _as_padded(field: FieldSpec, leaf: Tree) -> Padded:
         return leaf
     depth = len(field.levels)
     lengths = tuple(np.full(leaf.shape[: i + 1], leaf.shape[i + 1]) for i in range(depth))
-    size = leaf.shape[depth + 1 :][: 2 * bool(field.pixel_axes)]
+    size = leaf.shape[depth + 1 :][: 2 * is_picture(field)]
     return Padded(
         leaf, lengths, np.broadcast_to(np.array(size, int), (*leaf.shape[: depth + 1], len(size)))
     )
