@@ -6,6 +6,7 @@ import re
 import textwrap
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.engines.grain.resumable import ResumableDataset
 
 PAGE = pathlib.Path(__file__).with_name("api.md")
 GROUPS = {
@@ -41,6 +42,12 @@ def page():
         for name in names.split():
             member = getattr(sf, name)
             lines += ["", f"### {name}", *entry(f"sf.{name}", member, name not in RESULTS)]
+            if name == "load_numpy":
+                lines += [
+                    "",
+                    "### to_torch",
+                    *entry("dataset.to_torch", ResumableDataset.to_torch, True),
+                ]
             for method in METHODS.get(name, []):
                 lines += entry(f"{name}.{method}", getattr(member, method), True)
     return "\n".join(lines) + "\n"

@@ -126,10 +126,18 @@ def recipe_data(build, tmp_path_factory):
     return data_dir
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "pytorch.md"))
+        for page in filter(blocks, PAGES)
+    ],
+)
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
-    optional = r"^(?:import|from) (torchdata|torch|jax|apache_beam)"
+    optional = (
+        r"^(?:import|from) (torchdata|torch|jax|apache_beam|accelerate|lightning|transformers)"
+    )
     for package in re.findall(optional, page.read_text(), re.MULTILINE):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
