@@ -15,12 +15,15 @@ GROUPS = {
     "Batches": "Batching Packing Padded Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
     "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
-    "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep",
+    "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep "
+    "ColorJitter RandomPhotometricDistort RandomGrayscale RandomChannelPermutation Normalize "
+    "ColorStep Pixels RandomApply RandomChoice",
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {
     "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
     "GeometricStep": ["matrix", "new_size"],
+    "ColorStep": ["matrix"],
     "Patches": ["unpack", "to"],
 }
 # Users meet these but never make them.

@@ -15,7 +15,9 @@ from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.steps.affine import RandomAffine, RandomRotation
+from tfds_seqfeat.steps.choices import RandomApply, RandomChoice
 from tfds_seqfeat.steps.clip import Clip
+from tfds_seqfeat.steps.colour import ColorStep
 from tfds_seqfeat.steps.convert_boxes import ConvertBoxes
 from tfds_seqfeat.steps.crops import (
     CenterCrop,
@@ -28,7 +30,15 @@ from tfds_seqfeat.steps.flip import RandomFlip, RandomVerticalFlip
 from tfds_seqfeat.steps.functions import Filter, Map
 from tfds_seqfeat.steps.geometry import GeometricStep
 from tfds_seqfeat.steps.iou_crop import RandomIoUCrop
+from tfds_seqfeat.steps.jitter import (
+    ColorJitter,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RandomPhotometricDistort,
+)
+from tfds_seqfeat.steps.normalize import Normalize
 from tfds_seqfeat.steps.pad import Pad, RandomZoomOut
+from tfds_seqfeat.steps.pixels import Pixels
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
@@ -45,6 +55,8 @@ __all__ = [
     "Batching",
     "CenterCrop",
     "Clip",
+    "ColorJitter",
+    "ColorStep",
     "ConvertBoxes",
     "Encoded",
     "Filter",
@@ -53,15 +65,22 @@ __all__ = [
     "Image",
     "Map",
     "Mask",
+    "Normalize",
     "Packing",
     "Pad",
     "Padded",
     "Patches",
+    "Pixels",
     "Points",
     "RandomAffine",
+    "RandomApply",
+    "RandomChannelPermutation",
+    "RandomChoice",
     "RandomCrop",
     "RandomFlip",
+    "RandomGrayscale",
     "RandomIoUCrop",
+    "RandomPhotometricDistort",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomSizeCrop",

@@ -15,6 +15,7 @@ from tfds_seqfeat.codecs import jpeg, png, zstd
 from tfds_seqfeat.codecs.codec import Codec
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.tones import NO_TONES, Tones
 from tfds_seqfeat.codecs.views import Interpolation, View
 
 _CODECS: dict[int, Codec] = {
@@ -61,8 +62,10 @@ def paint(
     views: np.ndarray | None,
     interpolation: Interpolation,
     fill: Fill = None,
+    tones: Tones = NO_TONES,
 ) -> np.ndarray:
-    canvas = recycling.full((*canvas_size, spec.channels or 0), spec.dtype, fill)
+    dtype = tones.normalization.dtype if tones.normalization else spec.dtype
+    canvas = recycling.full((*canvas_size, spec.channels or 0), dtype, fill)
     if views is None and _are_small_and_plain(headers):
         try:
             _paint_small(canvas, images, headers, tops)
@@ -88,7 +91,7 @@ def paint(
         # These leave out the pixels that are zero.
         for top, (height, width) in zip(tops.tolist(), view.sizes(numpy_ops).tolist(), strict=True):
             canvas[top : top + height, :width] = 0
-    paint_views(canvas, tops, decode_region, headers, view, interpolation)
+    paint_views(canvas, tops, decode_region, headers, view, interpolation, spec, tones)
     return canvas
 
 

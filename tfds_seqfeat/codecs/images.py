@@ -13,9 +13,12 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
+from tfds_seqfeat.codecs.barriers import Barrier, crossed
 from tfds_seqfeat.codecs.codec import Canvas
+from tfds_seqfeat.codecs.tones import Normalization, Tones
 from tfds_seqfeat.codecs.views import Interpolation, View
 from tfds_seqfeat.data.affine import Affine
+from tfds_seqfeat.data.colour_maps import IDENTITY, SIDE
 from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
 from tfds_seqfeat.data.known_size import KnownSize
 
@@ -41,6 +44,9 @@ class Images:
         windows: How many windows each view has.
         adjust: What the images' role does to their values once they are resampled, if anything.
         numpy_for: The first step that only the NumPy painter can paint, if there is one.
+        colour_slots: How many colour maps each image has. Slot n holds the steps after n windows.
+        normalization: What follows the colours, if anything.
+        barriers: Those that come before the views, colours and normalization.
     """
 
     spec: fmt.ImageSpec
@@ -51,6 +57,9 @@ class Images:
     windows: int = 0
     adjust: Callable[[np.ndarray, Affine], None] | None = None
     numpy_for: str = ""
+    colour_slots: int = 0
+    normalization: Normalization | None = None
+    barriers: tuple[Barrier, ...] = ()
 
     @classmethod
     def raw(cls, path: str, shape: Shape, dtype: np.dtype) -> Images:
@@ -69,16 +78,37 @@ class Images:
         return self.known or KnownSize.of(self.spec.shape)
 
     @property
-    def view_width(self) -> int:
-        return View.width(self.windows, self.channels)
+    def resampled_dtype(self) -> np.dtype:
+        return self.barriers[-1].before.dtype if self.barriers else self.spec.dtype
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the painted values."""
+        return self.normalization.dtype if self.normalization else self.resampled_dtype
+
+    @property
+    def since_barrier(self) -> Images:
+        """The content of the images that the last barrier gives, with what is pending on those."""
+        spec = dataclasses.replace(self.spec, dtype=self.resampled_dtype)
+        return dataclasses.replace(self, spec=spec, barriers=())
+
+    @functools.cached_property
+    def pending_widths(self) -> dict[str, int]:
+        """The parts of a column that say what is pending, each with its numbers for an image."""
+        widths = {
+            "views": View.width(self.windows, self.channels) * self.viewed,
+            "colours": self.colour_slots * IDENTITY.size,
+            "barriers": sum(barrier.width for barrier in self.barriers),
+        }
+        return {part: width for part, width in widths.items() if width}
 
     def layout(self) -> Parts:
         data = Part(np.dtype(object))
         if not (self.viewed or self.spec.raw):
             return data
         layout = {"data": data, "headers": Part(np.dtype(np.int32), (len(fmt.Header._fields),))}
-        views = Part(np.dtype(np.float64), (self.view_width,))
-        return {**layout, "views": views} if self.viewed else layout
+        pending = self.pending_widths.items()
+        return layout | {part: Part(np.dtype(np.float64), (width,)) for part, width in pending}
 
     def hold(self, xp: Backend, values: Array, shapes: Array) -> Parts:
         """Gives a column's values from decoded images that are padded to one shape."""
@@ -100,6 +130,14 @@ class Images:
             return View.of(probed["views"], self.channels)
         return View.whole(xp, self.sizes(xp, probed))
 
+    def colours(self, xp: Backend, probed: dict[str, Array], slots: int) -> Array:
+        """Gives each image's colour maps in one row, with identities up to this many slots."""
+        if slots == self.colour_slots:
+            return probed["colours"]
+        identities = np.tile(IDENTITY.ravel(), slots - self.colour_slots)
+        added = xp.zeros([xp.count(probed["headers"]), 1], "float64") + identities
+        return xp.concatenate([probed["colours"], added], 1) if self.colour_slots else added
+
     def sizes(self, xp: Backend, probed: dict[str, Array]) -> Array:
         """Gives each image's height and width after its view."""
         return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
@@ -116,13 +154,17 @@ class Images:
         if self.numpy_for and xp.NAME != "numpy":
             from tfds_seqfeat.codecs.graph.handover import in_numpy
 
-            return in_numpy(
-                functools.partial(self.paint, numpy_ops, fill=fill), self.spec, probed, tops, size
-            )
+            paint = functools.partial(self.paint, numpy_ops, fill=fill)
+            return in_numpy(paint, self.spec, self.dtype, probed, tops, size)
+        if self.barriers:
+            return self.since_barrier.paint(xp, crossed(self.barriers, probed), tops, size, fill)
         data, headers, views = probed["data"], probed["headers"], probed.get("views")
-        painted = canvas_of(xp).paint(
-            data, headers, self.spec, tops, size, views, self.interpolation or "linear", fill
-        )
+        arguments = (data, headers, self.spec, tops, size, views, self.interpolation or "linear")
+        if self.colour_slots or self.normalization:
+            shape = (-1, self.colour_slots, SIDE, SIDE)
+            maps = probed["colours"].reshape(shape) if self.colour_slots else None
+            return canvas.paint(*arguments, fill, Tones(maps, self.normalization))
+        painted = canvas_of(xp).paint(*arguments, fill)
         if self.adjust:
             for top, numbers in zip(tops, probed["views"], strict=True):
                 view = View.of(numbers, self.channels)
@@ -140,4 +182,4 @@ class Images:
                 self.paint(xp, probed, tops, (math.prod(outer) * height, width), fill), dims
             )
 
-        return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.spec.dtype)
+        return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.dtype)

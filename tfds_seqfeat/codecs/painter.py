@@ -8,8 +8,10 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs import regions, resample, warp, windows
-from tfds_seqfeat.codecs.format import Header
+from tfds_seqfeat.codecs.colours import Colours
+from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.tones import Tones
 from tfds_seqfeat.codecs.views import Interpolation, View
 from tfds_seqfeat.codecs.windows import Outline
 from tfds_seqfeat.data.affine import Affine
@@ -25,6 +27,8 @@ def paint_views(
     headers: np.ndarray,
     view: View,
     interpolation: Interpolation,
+    spec: ImageSpec,
+    tones: Tones,
 ) -> None:
     """Paints each result from its top row down, onto a part of the canvas that holds zeros."""
     outlines = windows.outlines(view)
@@ -32,17 +36,26 @@ def paint_views(
     paint = (_Nearest if interpolation == "nearest" else _Blended)(
         decode, headers, shown, interpolation
     )
+    colours = None if tones.maps is None else Colours(tones.maps, outlines, view.size, spec)
+    normalization = tones.normalization
     each = np.hstack([tops[:, None], view.size, corners, shown.size]).astype(int).tolist()
     for i, (first, height, width, top, left, rows, columns) in enumerate(each):
         place = canvas[first : first + height, :width]
+        if not place.size:
+            continue
+        pixels = np.zeros(place.shape, spec.dtype) if normalization else place
+        part = (slice(top, top + rows), slice(left, left + columns))
         if rows and columns:
-            paint(i, place[top : top + rows, left : left + columns])
-        is_blank_outside = True
-        for outline in outlines if place.size else ():
-            own = Outline(*(member[i] for member in outline))
-            is_blank_outside = is_blank_outside and not (own.is_turned or own.fill.any())
-            if not (is_blank_outside or own.is_implied):
-                windows.fill_outside(place, own)
+            paint(i, pixels[part])
+        around = [Outline(*(member[i] for member in outline)) for outline in outlines]
+        if colours:
+            around = colours.apply(i, pixels, part, around)
+        if normalization:
+            windows.fill(pixels, around[: normalization.windows], is_blank=True)
+            normalization.write(place, pixels)
+            windows.fill(place, around[normalization.windows :], is_blank=False)
+        elif around:
+            windows.fill(place, around, is_blank=True)
 
 
 class _Nearest:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Outline(NamedTuple):
         is_turned: Whether it is no upright rectangle, and so covers only a part of those.
         to_unit: The six numbers of the `Affine` that takes it to the square from 0 to 1.
         fill: The value of each channel outside it.
-        is_implied: Whether the window before it lies inside it and has the same fill.
+        holds_earlier: Whether the window before it lies inside it.
     """
 
     start: np.ndarray
@@ -33,7 +34,7 @@ class Outline(NamedTuple):
     is_turned: np.ndarray
     to_unit: np.ndarray
     fill: np.ndarray
-    is_implied: np.ndarray
+    holds_earlier: np.ndarray
 
 
 def outlines(view: View) -> list[Outline]:
@@ -41,16 +42,16 @@ def outlines(view: View) -> list[Outline]:
     forward, earlier = view.back.inverse(numpy_ops), None
     for frame, fill in view.windows:
         from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
-        to_unit, is_implied = from_unit.inverse(numpy_ops), np.zeros(len(fill), bool)
+        to_unit, holds_earlier = from_unit.inverse(numpy_ops), np.zeros(len(fill), bool)
         start, stop = (
             np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
             for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
         )
         if earlier:
             low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
-            is_implied = np.hstack([low > -TIE, high < 1 + TIE, fill == found[-1].fill]).all(1)
+            holds_earlier = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
-        found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, is_implied))
+        found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, holds_earlier))
     return found
 
 
@@ -67,7 +68,41 @@ def is_turned(matrix: Affine) -> np.ndarray:
     return np.abs(matrix.cross).max(1) > _NO_TURN * np.abs(matrix.scale).max(1)
 
 
-def fill_outside(place: np.ndarray, outline: Outline) -> None:
+def areas(around: Sequence[Outline], sizes: np.ndarray) -> np.ndarray:
+    """Counts the pixels of each result that show its image, and then those that get each fill."""
+    heights, widths = sizes.astype(int).T[..., None]
+    rows = np.arange(heights.max(initial=0))
+    start, stop = rows * 0, np.where(rows < heights, widths, 0)
+    within = [stop.sum(1)]
+    for outline in reversed(around):
+        first, last = _runs(outline.to_unit, len(rows), widths)
+        start, stop = np.maximum(start, first), np.minimum(stop, last)
+        within.append(np.maximum(stop - start, 0).sum(1))
+    return np.diff(np.stack(within[::-1], 1), prepend=0).astype(float)
+
+
+def inside(
+    around: Sequence[Outline], shape: tuple[int, ...], shown: tuple[slice, slice]
+) -> np.ndarray | None:
+    """In the rectangle that all windows reach, marks the pixels inside them, unless all are."""
+    masks = [
+        _outside(tuple(outline.to_unit.tolist()), *shape[:2])[shown]
+        for outline in around
+        if outline.is_turned and not outline.holds_earlier
+    ]
+    return ~functools.reduce(np.logical_or, masks) if masks else None
+
+
+def fill(place: np.ndarray, around: Sequence[Outline], is_blank: bool) -> None:
+    """Fills outside each window in turn. `is_blank` says that only the shown part is not zeros."""
+    for n, outline in enumerate(around):
+        is_blank = is_blank and not (outline.is_turned or outline.fill.any())
+        is_implied = n and outline.holds_earlier and (outline.fill == around[n - 1].fill).all()
+        if not (is_blank or is_implied):
+            _fill_outside(place, outline)
+
+
+def _fill_outside(place: np.ndarray, outline: Outline) -> None:
     """Gives one window's fill to the pixels of one result whose centres lie outside it."""
     height, width, channels = place.shape
     # NumPy copies from a whole row many times as fast as from one pixel.
@@ -85,16 +120,19 @@ def fill_outside(place: np.ndarray, outline: Outline) -> None:
 
 @functools.lru_cache(4)
 def _outside(to_unit: tuple[float, ...], height: int, width: int) -> np.ndarray:
-    """A window covers one run of each row. A clip's frames, or a photo's masks, share these."""
-    scale, shift, cross = np.reshape(to_unit, (3, 2))
-    per_row, per_column = np.array([[scale[0], cross[1]], [cross[0], scale[1]]])
-    per_column[per_column == 0] = _NO_TURN**2
-    at_edge = per_row[:, None] * (np.arange(height) + 0.5) + shift[:, None]
-    ends = (np.array([0, 1])[:, None, None] - at_edge) / per_column[:, None]
+    """A clip's frames, or a photo's masks, share these."""
     index = np.min_scalar_type(width)
-    start, stop = (
-        np.clip(np.ceil(edge - 0.5 - TIE), 0, width).astype(index)[:, None]
-        for edge in (ends.min(0).max(0), ends.max(0).min(0))
-    )
+    start, stop = (edge.astype(index).T for edge in _runs(np.array([to_unit]), height, width))
     # Columns before the start wrap round, so one comparison checks both ends.
     return np.arange(width, dtype=index) - start >= np.maximum(stop, start) - start
+
+
+def _runs(to_unit: np.ndarray, height: int, widths: np.ndarray | int) -> list[np.ndarray]:
+    """A window covers one run of each row. Gives their starts and stops, as `[results, rows]`."""
+    numbers = to_unit.T[..., None]
+    per_row, per_column, shift = numbers[[0, 5]], numbers[[4, 1]], numbers[2:4]
+    per_column[per_column == 0] = _NO_TURN**2
+    at_edge = per_row * (np.arange(height) + 0.5) + shift
+    one, other = -at_edge / per_column, (1 - at_edge) / per_column
+    edges = np.minimum(one, other).max(0), np.maximum(one, other).min(0)
+    return [np.ceil(edge - 0.5 - TIE).clip(0, widths) for edge in edges]

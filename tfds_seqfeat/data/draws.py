@@ -73,7 +73,7 @@ def below(xp: Backend, uniform: Array, limits: ArrayLike) -> Array:
     return xp.int32(uniform * xp.float64(limits))
 
 
-def between(uniform: Array, ends: Sequence[float]) -> Array:
+def between(uniform: Array, ends: Sequence[float] | np.ndarray) -> Array:
     """Spreads uniform numbers over the range `(low, high)`."""
     return uniform * (ends[1] - ends[0]) + ends[0]
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
+from tfds_seqfeat.codecs.covering import widened
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, Parts
@@ -73,13 +74,7 @@ def _converted(xp: Backend, old: FieldSpec, new: FieldSpec, values: Parts) -> Pa
         ours = Images.raw(old.path, old.shape, old.dtype)
     if not isinstance(theirs, Images) or not isinstance(theirs.layout(), dict):
         return values
-    probed = ours.probed(xp, values)
-    if not theirs.viewed:
-        return probed
-    view = ours.view(xp, probed)
-    for _ in range(theirs.windows - ours.windows):  # No pixel lies outside these windows.
-        view = view.framed(xp, [0] * theirs.channels)
-    return {**probed, "views": view.numbers(xp)}
+    return widened(xp, ours, theirs, ours.probed(xp, values))
 
 
 def _held(xp: Backend, field: FieldSpec, values: Array, shapes: Array) -> Parts:
@@ -94,7 +89,8 @@ def _zeros(xp: Backend, field: FieldSpec, count: Number) -> Parts:
     sized = 2 if isinstance(content, Images) else 0
     shape = [0 if axis < sized else dim or 0 for axis, dim in enumerate(field.shape)]
     shapes = xp.zeros([count, len(shape)], "int32") + xp.int32(shape)
-    values = _held(xp, field, xp.zeros([count, *shape], field.dtype), shapes)
-    if isinstance(content, Images) and content.viewed:
-        return {**values, "views": xp.zeros([count, content.view_width], "float64")}
-    return values
+    if not isinstance(content, Images):
+        return _held(xp, field, xp.zeros([count, *shape], field.dtype), shapes)
+    values = content.hold(xp, xp.zeros([count, *shape], content.spec.dtype), shapes)
+    pending = content.pending_widths.items()
+    return values | {part: xp.zeros([count, width], "float64") for part, width in pending}

@@ -9,12 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Shape, Tree
+from tfds_seqfeat.codecs.covering import conflict, covering, covering_shape
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Content
 from tfds_seqfeat.data.contents import Arrays, Finished, Plain
 from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
 from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.steps.targets import images_of
 
 FIELD_MASK = "field_mask"
 
@@ -55,7 +57,7 @@ def merged(names: Sequence[str], schemas: Sequence[Schema], fills: bool) -> Sche
 
 def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -> FieldSpec:
     are_images = isinstance(one.content, Images) and isinstance(other.content, Images)
-    shape = _covering(one.shape, other.shape)
+    shape = covering_shape(one.shape, other.shape)
     clash = any(
         None not in pair and pair[0] != pair[1]
         for pair in zip(one.shape, other.shape, strict=False)
@@ -76,14 +78,8 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
             f"{problem}: {one.path!r} is {_described(one)} in one, and {_described(other)} in the "
             f"other. Declare them alike, or make them so in the transform of an sf.Source{padding}."
         )
-    kernels = {
-        kernel for f in (one, other) if (kernel := getattr(f.content, "interpolation", None))
-    }
-    if len(kernels) > 1:  # A batch is resampled in one way, and crops suit any.
-        raise ValueError(
-            f"{problem}: their own steps resize {one.path!r} with the interpolations "
-            f"{sorted(kernels)}. Give them the same one."
-        )
+    if (images := _as_images(one, other)) and (reason := conflict(*images)):
+        raise ValueError(f"{problem}: their own steps {reason}")
     levels = [
         a._replace(
             length=a.length if a.length == b.length else None,
@@ -122,35 +118,17 @@ def _described(field: FieldSpec) -> str:
     return f"{field.dtype}{list(field.dims)}{role}"
 
 
-def _covering(one: Shape, other: Shape) -> Shape:
-    return tuple(a if a == b else None for a, b in zip(one, other, strict=False))
+def _as_images(one: FieldSpec, other: FieldSpec) -> tuple[Images, Images] | None:
+    """If either field holds images, gives the contents of both as images."""
+    if isinstance(one.content, Images) or isinstance(other.content, Images):
+        return images_of(one), images_of(other)
+    return None
 
 
 def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
     ours, theirs = one.content, other.content
-    if isinstance(ours, Images) or isinstance(theirs, Images):
-        ours, theirs = (
-            f.content if isinstance(f.content, Images) else Images.raw(f.path, f.shape, f.dtype)
-            for f in (one, other)
-        )
-        spec = dataclasses.replace(
-            ours.spec,
-            shape=_covering(ours.spec.shape, theirs.spec.shape),
-            headers=ours.spec.headers or theirs.spec.headers,
-            files=ours.spec.files or theirs.spec.files,
-            raw=ours.spec.raw or theirs.spec.raw,
-        )
-        kernel = ours.interpolation or theirs.interpolation
-        return Images(
-            spec,
-            ours.viewed or theirs.viewed,
-            kernel,
-            ours.known_size.covering(theirs.known_size),
-            ours.flat,
-            max(ours.windows, theirs.windows),
-            ours.adjust or theirs.adjust,
-            ours.numpy_for or theirs.numpy_for,
-        )
+    if images := _as_images(one, other):
+        return covering(*images)
     if one.opaque or (ours.decodes_like(theirs) if isinstance(ours, Leaf) else ours == theirs):
         return ours
     return _decoded_content(one.dtype, shape, bool(one.sized or other.sized))

@@ -81,6 +81,10 @@ class RandomAffine(GeometricStep):
 
     draws_ratio = draws_size
 
+    @property
+    def keeps_size(self) -> bool:
+        return self.size is None
+
     def matrix(
         self, xp: Backend, height: Array, width: Array, draws: Array
     ) -> Sequence[Sequence[Entry]]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 import sys
 import threading
@@ -39,6 +40,26 @@ if hasattr(os, "register_at_fork"):
 def in_function() -> bool:
     """Says whether this thread is inside a user's function, which may read data on the side."""
     return _thread.in_function
+
+
+def check_callable(step: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"sf.{step} takes a function, but got {function!r}.")
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def takes(function: Callable[..., object], count: int) -> bool:
+    """Says whether a function may be called with this many arguments, as far as it tells."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # It is compiled, and has no signature.
+        pass
+    return True
 
 
 def guarded(

@@ -29,6 +29,10 @@ class _Flip(GeometricStep):
         settle(self, p=share(f"{type(self).__name__} p", self.p))
 
     @property
+    def keeps_size(self) -> bool:
+        return True
+
+    @property
     def mirrors(self) -> bool:
         return self.p > 0
 

@@ -62,10 +62,10 @@ class Map(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        _check_callable("Map", self.fn)
+        calls.check_callable("Map", self.fn)
 
     def identity(self) -> str:
-        return f"Map({_name(self.fn)}, {self.decode}, {self.random})"
+        return f"Map({calls.name_of(self.fn)}, {self.decode}, {self.random})"
 
     def bind(self, context: Context) -> Stage:
         before, fingerprint = context.schema, Fingerprint(_MAP_TRIALS)
@@ -135,10 +135,10 @@ class Filter(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        _check_callable("Filter", self.fn)
+        calls.check_callable("Filter", self.fn)
 
     def identity(self) -> str:
-        return f"Filter({_name(self.fn)})"
+        return f"Filter({calls.name_of(self.fn)})"
 
     def bind(self, context: Context) -> Stage:
         stage = _Filtered(self, schema=context.schema, calls_function=True, drops="sf.Filter")
@@ -193,12 +193,3 @@ def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
         for field, column in zip(schema.fields, block.columns, strict=True)
     ]
     return schema.nest(leaves)
-
-
-def _check_callable(step: str, function: object) -> None:
-    if not callable(function):
-        raise TypeError(f"sf.{step} takes a function, but got {function!r}.")
-
-
-def _name(function: object) -> str:
-    return getattr(function, "__name__", type(function).__name__)

@@ -13,9 +13,11 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.known_size import KnownSize
+from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.roles.annotation import Items, none_of
 from tfds_seqfeat.steps.geometry_stage import bind_geometry
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.image_step import ImageStep
+from tfds_seqfeat.steps.step import Stage, settle
 
 # One value, or one for each channel.
 Fill: TypeAlias = float | Sequence[float]
@@ -24,7 +26,7 @@ Entry: TypeAlias = "float | Array"
 
 
 @dataclasses.dataclass(frozen=True)
-class GeometricStep(Step):
+class GeometricStep(ImageStep):
     """The base of geometric steps. Yours is a frozen dataclass that writes `matrix`.
 
     Images, masks and every annotation then follow that matrix, in both readers, and it joins the
@@ -46,8 +48,6 @@ class GeometricStep(Step):
         fields: The paths to act on. By default these are all fields that have a role. A subclass
             may also declare `fill`, `mask_fill` and `interpolation`, as `RandomAffine` has them.
     """
-
-    fields: Fields = dataclasses.field(default=None, kw_only=True)
 
     # How many uniform numbers it needs for each sample.
     draw_count: ClassVar[int] = 0
@@ -140,6 +140,10 @@ class GeometricStep(Step):
         return self.is_random and self._has_new_size
 
     @property
+    def keeps_size(self) -> bool:
+        return type(self).change is GeometricStep.change and not self._has_new_size
+
+    @property
     def mirrors(self) -> bool:
         """Whether it is known ahead to flip some images."""
         return False
@@ -150,8 +154,8 @@ class GeometricStep(Step):
         return self.uncovers
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         name = type(self).__name__
-        settle(self, fields=checked_fields(f"{name} fields", self.fields))
         interpolation = getattr(self, "interpolation", "linear")
         if interpolation not in get_args(Interpolation):
             raise ValueError(
@@ -162,16 +166,8 @@ class GeometricStep(Step):
             if hasattr(self, option):
                 settle(self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))})
 
-    def identity(self) -> str:
-        """Lists the step's own options first, as its signature does."""
-        names = sorted(
-            (option.name for option in dataclasses.fields(self)), key=lambda name: name == "fields"
-        )
-        options = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
-        return f"{type(self).__name__}({options})"
-
-    def bind(self, context: Context) -> Stage:
-        return bind_geometry(self, context.schema)
+    def stage(self, schema: Schema) -> Stage:
+        return bind_geometry(self, schema)
 
     @property
     def _has_new_size(self) -> bool:

@@ -53,10 +53,15 @@ def as_images(field: FieldSpec) -> FieldSpec:
     return dataclasses.replace(field, content=Images.raw(field.path, field.shape, field.dtype))
 
 
+def images_of(field: FieldSpec) -> Images:
+    content = as_images(field).content
+    assert isinstance(content, Images)
+    return content
+
+
 def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[dict[str, Array], View]:
     """Gives a column's images with their headers, and their views so far."""
-    content, values = as_images(field).content, column.values
-    assert isinstance(content, Images)
+    content, values = images_of(field), column.values
     if content is not field.content:
         values = content.hold(xp, *decode_elements(xp, field, values))
     probed = content.probed(xp, values)

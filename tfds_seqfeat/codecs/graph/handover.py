@@ -16,25 +16,25 @@ Paint = Callable[[dict[str, np.ndarray], np.ndarray, tuple[int, int]], np.ndarra
 def in_numpy(
     paint: Paint,
     spec: ImageSpec,
+    dtype: np.dtype,
     probed: dict[str, tf.Tensor],
     tops: tf.Tensor,
     size: tuple[Number, Number],
 ) -> tf.Tensor:
     """Gives `paint(probed, tops, size)`. The call has no state, so checkpoints still work."""
 
-    def call(
-        data: np.ndarray, headers: np.ndarray, views: np.ndarray, tops: np.ndarray, size: np.ndarray
-    ) -> np.ndarray:
-        data, headers = data.copy(), headers.copy()
+    def call(tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+        values = dict(zip(probed, parts, strict=True))
+        data, headers = values["data"].copy(), values["headers"].copy()
         headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
         for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
             if header.method == RAW:
                 data[i] = _as_array(data[i], header, spec.dtype)
         height, width = size.tolist()
-        return paint({"data": data, "headers": headers, "views": views}, tops, (height, width))
+        return paint({**values, "data": data, "headers": headers}, tops, (height, width))
 
-    arguments = [probed["data"], probed["headers"], probed["views"], tops, tf.stack(size)]
-    canvas = tf.numpy_function(call, arguments, tf.as_dtype(spec.dtype), stateful=False)
+    arguments = [tops, tf.stack(size), *probed.values()]
+    canvas = tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
     return tf.reshape(canvas, [*size, spec.channels])
 
 

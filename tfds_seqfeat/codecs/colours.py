@@ -1,0 +1,116 @@
+"""Applies the colour steps that are pending on images, once they are resampled, in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from tfds_seqfeat.codecs import resample, windows
+from tfds_seqfeat.codecs.format import ImageSpec
+from tfds_seqfeat.codecs.tones import colour_channels, white
+from tfds_seqfeat.codecs.windows import Outline
+from tfds_seqfeat.data import colour_maps
+
+# Resampling may take a float a little above 1, but not above this.
+_MOST_FLOAT = 2.0
+
+
+class Colours:
+    """One matrix for each image, and the colour that each of its fills ends with.
+
+    Both depend on the mean of the image's own pixels, and linearly. So all but one small product is
+    worked out for the whole batch at once.
+
+    Args:
+        maps: `[images, slots, 7, 7]`. Slot n has the colour steps that come after n windows.
+        outlines: Where the windows lie.
+        sizes: The height and width of each result.
+        spec: What is declared of the images.
+    """
+
+    def __init__(
+        self, maps: np.ndarray, outlines: Sequence[Outline], sizes: np.ndarray, spec: ImageSpec
+    ) -> None:
+        count, slots = maps.shape[:2]
+        channels, self._spec, self._white = spec.channels or 1, spec, white(spec.dtype)
+        self._coloured = coloured = colour_channels(channels)
+        changes = (maps != colour_maps.IDENTITY).any((2, 3))
+        # How many of an image's fills come before its last colour step, or -1 if it has none.
+        self._fills_reached = ((changes * np.arange(1, slots + 1)).max(1) - 1).tolist()
+        needs_mean = maps[:, :, :3, 3:6].any((2, 3))
+        self._needs_mean = needs_mean.any(1).tolist()
+        areas = np.ones((count, slots))
+        if needs_mean[:, 1:].any():
+            areas = windows.areas(outlines, sizes)
+
+        # Each of these is a function of `(own mean, 1)`, as a matrix: what is added to the image's
+        # pixels, and then the colour of each fill.
+        levels = np.zeros((count, slots, coloured, coloured + 1))
+        gain = np.tile(np.eye(coloured), (count, 1, 1))
+        for slot in range(slots):
+            if slot:
+                levels[:, slot, :, -1] = outlines[slot - 1].fill[:, :coloured]
+            of_pixel, of_mean, offset = _parts(maps[:, slot], coloured)
+            present, weights = levels[:, : slot + 1], areas[:, : slot + 1, None, None]
+            total = (present * weights).sum(1)
+            total[..., :-1] += gain * weights[:, 0]
+            added = of_mean @ (total / np.maximum(weights.sum(1), 1))
+            added[..., -1] += offset * self._white
+            present[...] = of_pixel[:, None] @ present + added[:, None]
+            gain = of_pixel @ gain
+        self._levels = levels
+        self._matrices = np.tile(np.eye(channels, channels + 1), (count, 1, 1))
+        self._matrices[:, :coloured, :coloured] = gain
+
+    def apply(
+        self, i: int, place: np.ndarray, shown: tuple[slice, slice], around: Sequence[Outline]
+    ) -> list[Outline]:
+        """Colours the part of a result that shows its image. Gives `around` with the new fills."""
+        reached, pixels, coloured = self._fills_reached[i], place[shown], self._coloured
+        if reached < 0:
+            return list(around)
+        levels = self._levels[i, ..., -1]
+        if pixels.size:
+            self._check_range(pixels)
+            if self._needs_mean[i]:
+                mean = _mean(pixels, windows.inside(around, place.shape, shown))
+                levels = levels + self._levels[i, ..., :-1] @ mean[:coloured]
+            self._matrices[i, :coloured, -1] = levels[0]
+            self._transform(pixels, self._matrices[i])
+        filled = list(around)
+        for n in range(reached):
+            colour = levels[n + 1].clip(0, self._white)
+            colour = colour if pixels.dtype.kind == "f" else colour.round()
+            filled[n] = around[n]._replace(fill=np.append(colour, around[n].fill[coloured:]))
+        return filled
+
+    def _transform(self, pixels: np.ndarray, matrix: np.ndarray) -> None:
+        coloured = self._coloured
+        if resample.suits_opencv(pixels):
+            cv2.transform(pixels, matrix, pixels)
+        else:
+            pixels[...] = pixels @ matrix[:, :-1].T + matrix[:, -1]
+        if pixels.dtype.kind == "f":
+            pixels[..., :coloured].clip(0, 1, pixels[..., :coloured])
+
+    def _check_range(self, pixels: np.ndarray) -> None:
+        if pixels.dtype.kind == "f" and (most := pixels[..., : self._coloured].max()) > _MOST_FLOAT:
+            name = self._spec.name
+            raise ValueError(
+                f"{name}: colour steps take floats from 0 to 1, but an image reaches {most:.4g}. "
+                f"Divide it in an earlier sf.Map, or leave {name} out of their fields=."
+            )
+
+
+def _parts(maps: np.ndarray, coloured: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Gives the factors of the pixel and of the mean, and the offset. Grey stays grey."""
+    rows = maps[:, :3] if coloured == 3 else colour_maps.LUMA[None] @ maps[:, :3]
+    factors = rows[..., :6].reshape(len(maps), coloured, 2, coloured, 3 // coloured).sum(-1)
+    return factors[:, :, 0], factors[:, :, 1], rows[..., 6]
+
+
+def _mean(pixels: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
+    known = pixels if resample.suits_opencv(pixels) else pixels.astype(np.float32)
+    return np.array(cv2.mean(known, None if inside is None else inside.view(np.uint8)))

@@ -1,0 +1,78 @@
+"""Lets one column hold images that have been through different steps, as in a mixture or a choice.
+
+Each image gets numbers that do nothing for the windows, colours and barriers of the others.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from tfds_seqfeat.arrays.backend import Array, Backend, Shape
+from tfds_seqfeat.codecs import barriers
+from tfds_seqfeat.codecs.images import Images
+
+
+def conflict(ours: Images, theirs: Images) -> str | None:
+    """If no content can hold both, says what their steps do to the field, and the remedy."""
+    name = repr(ours.spec.name)
+    kernels = {content.interpolation for content in (ours, theirs) if content.interpolation}
+    if len(kernels) > 1:  # A batch is resampled in one way, and crops suit any.
+        return f"resize {name} with the interpolations {sorted(kernels)}. Give them the same one."
+    if _normalized_alike(ours, theirs):
+        return None
+    return f"normalize {name} differently. Give one sf.Normalize, after they have come together."
+
+
+def covering(ours: Images, theirs: Images) -> Images:
+    """Gives the content that holds the images of both, which have no `conflict`."""
+    spec = dataclasses.replace(
+        ours.spec,
+        shape=covering_shape(ours.spec.shape, theirs.spec.shape),
+        headers=ours.spec.headers or theirs.spec.headers,
+        files=ours.spec.files or theirs.spec.files,
+        raw=ours.spec.raw or theirs.spec.raw,
+    )
+    normalizations = [x.normalization for x in (ours, theirs) if x.normalization]
+    return dataclasses.replace(
+        ours,
+        spec=spec,
+        viewed=ours.viewed or theirs.viewed,
+        interpolation=ours.interpolation or theirs.interpolation,
+        known=ours.known_size.covering(theirs.known_size),
+        windows=max(ours.windows, theirs.windows),
+        adjust=ours.adjust or theirs.adjust,
+        numpy_for=ours.numpy_for or theirs.numpy_for,
+        colour_slots=max(ours.colour_slots, theirs.colour_slots),
+        normalization=max(normalizations, key=lambda x: x.windows, default=None),
+        barriers=barriers.joined(ours.barriers, theirs.barriers),
+    )
+
+
+def covering_shape(one: Shape, other: Shape) -> Shape:
+    return tuple(a if a == b else None for a, b in zip(one, other, strict=False))
+
+
+def widened(xp: Backend, own: Images, wide: Images, probed: dict[str, Array]) -> dict[str, Array]:
+    """Gives a column's images as `wide`, a content that covers their own, holds them."""
+    if not wide.viewed:
+        return probed
+    view = own.view(xp, probed)
+    for _ in range(wide.windows - own.windows):  # No pixel lies outside these windows.
+        view = view.framed(xp, [0] * wide.channels)
+    values = {**probed, "views": view.numbers(xp)}
+    if wide.colour_slots:
+        values["colours"] = own.colours(xp, probed, wide.colour_slots)
+    if wide.barriers:
+        values["barriers"] = barriers.numbers_among(xp, own.barriers, wide.barriers, probed)
+    return values
+
+
+def _normalized_alike(ours: Images, theirs: Images) -> bool:
+    one, other = ours.normalization, theirs.normalization
+    if (ours.spec.dtype, ours.resampled_dtype) != (theirs.spec.dtype, theirs.resampled_dtype):
+        return False
+    if one is None or other is None or one == other:
+        return one == other
+    # Windows are added last, so the side with fewer before its normalization must have none after.
+    fewer, own = (ours, one) if one.windows < other.windows else (theirs, other)
+    return dataclasses.replace(one, windows=other.windows) == other and fewer.windows == own.windows

@@ -1,0 +1,39 @@
+"""The base of the steps that stay pending on images: geometry, colour, `Pixels` and choices."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageStep(Step):
+    """A step that keeps every sample and element, and needs to know only their schema."""
+
+    fields: Fields = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        settle(self, fields=checked_fields(f"{type(self).__name__} fields", self.fields))
+
+    @abc.abstractmethod
+    def stage(self, schema: Schema) -> Stage:
+        """Does what `bind` does."""
+
+    @property
+    def keeps_size(self) -> bool:
+        """Whether every image is certain to stay as large as it is."""
+        return True
+
+    def bind(self, context: Context) -> Stage:
+        return self.stage(context.schema)
+
+    def identity(self) -> str:
+        """Lists the step's own options first, as its signature does."""
+        names = sorted(
+            (option.name for option in dataclasses.fields(self)), key=lambda name: name == "fields"
+        )
+        options = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{type(self).__name__}({options})"

@@ -1,0 +1,109 @@
+"""`sf.Pixels`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.codecs.barriers import SEED_NUMBERS, Barrier
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.views import View
+from tfds_seqfeat.data.draws import Draws
+from tfds_seqfeat.steps import calls
+from tfds_seqfeat.steps.photos import PhotoStep
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Pixels(PhotoStep):
+    """Runs your function on each photo, once the steps before it have been painted.
+
+    This is how blur, noise and other libraries come in. The function keeps each image's shape and
+    dtype and moves nothing in it. So unlike after a `Map`, sizes and counts are still known ahead.
+
+    >>> def noisy(image, rng):
+    ...     return (image + rng.normal(0, 8, image.shape)).clip(0, 255).astype(np.uint8)
+    >>> steps = [sf.Resize((4, 4)), sf.Pixels(noisy)]
+    >>> len(sf.load_numpy(clips, split="train", batch_size=4, transform=steps))
+    3
+
+    Args:
+        fn: `fn(image, rng)` gives the new image, and may write to the old one. In both readers it
+            gets a NumPy array with no padding, and a NumPy `Generator` that follows from the seed,
+            the epoch and the sample. All images of a sample get equal generators.
+        concurrent: As in `Map`, but in both readers.
+        fields: As in `ColorJitter`.
+    """
+
+    fn: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+    _: dataclasses.KW_ONLY
+    concurrent: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        calls.check_callable("Pixels", self.fn)
+        if not calls.takes(self.fn, 2):
+            raise ValueError(
+                f"sf.Pixels calls fn(image, rng), but {calls.name_of(self.fn)} does not take those "
+                f"two. Wrap it, as in `lambda image, rng: blur(image)`."
+            )
+
+    def identity(self) -> str:
+        return f"Pixels({calls.name_of(self.fn)}, fields={self.fields!r})"
+
+    __repr__ = identity
+
+    def content_after(self, content: Images) -> Images:
+        return dataclasses.replace(
+            content,
+            interpolation=None,
+            windows=0,
+            colour_slots=0,
+            normalization=None,
+            barriers=(*content.barriers, self._barrier(content)),
+        )
+
+    def numbers(self, xp: Backend, draws: Draws) -> Array:
+        return draws.uniform(SEED_NUMBERS)
+
+    def values_after(
+        self, xp: Backend, content: Images, probed: dict[str, Array], numbers: Array
+    ) -> dict[str, Array]:
+        earlier = [probed["barriers"]] if content.barriers else []
+        own = self._barrier(content).numbers(xp, probed, numbers)
+        return {
+            "data": probed["data"],
+            "headers": probed["headers"],
+            "views": View.whole(xp, content.view(xp, probed).size).numbers(xp),
+            "barriers": xp.concatenate([*earlier, own], 1),
+        }
+
+    def _barrier(self, content: Images) -> Barrier:
+        return Barrier(content.since_barrier, _CheckedCall(self, content.spec.name))
+
+
+@dataclasses.dataclass(frozen=True)
+class _CheckedCall:
+    step: Pixels
+    path: str
+
+    def __call__(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        call = calls.guarded(numpy_ops, self.step.fn, [image, rng], self.step.concurrent)
+        result = numpy_ops.call(call, lambda result: result)
+        if not isinstance(result, np.ndarray):
+            found = "None" if result is None else f"a {type(result).__name__}"
+        elif result.dtype == image.dtype and (
+            # OpenCV drops the axis of a single channel.
+            image.shape in (result.shape, (*result.shape, 1))
+        ):
+            return result
+        else:
+            found = f"{result.dtype}{list(result.shape)}"
+        raise ValueError(
+            f"{self.path}: the function {calls.name_of(self.step.fn)} of sf.Pixels got "
+            f"{image.dtype}{list(image.shape)}, but returned {found}. Return a NumPy array of that "
+            f"shape and dtype, or use sf.Map to change them."
+        )
