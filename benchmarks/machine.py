@@ -18,6 +18,7 @@ PACKAGES = (
     "datasets",
     "torch",
     "torchvision",
+    "albumentations",
 )
 
 

@@ -25,6 +25,7 @@ def _amounts(title, unit, best=min):
 
 
 TABLES = {
+    "recipes": Table("Whole recipes", "samples a second", max),
     "training": Table("Training jobs", "samples a second", max),
     "training_start": Table("Training jobs, from the call to the first batch", "seconds"),
     "functions": Table("A function that changes nothing", "examples a second", max),

@@ -7,10 +7,16 @@ import shutil
 from benchmarks.training.clips import Clips
 from benchmarks.training.functions import Functions
 from benchmarks.training.instances.job import Instances
+from benchmarks.training.recipes.policy import Policy
+from benchmarks.training.recipes.pose import Pose
+from benchmarks.training.recipes.rt_detr import RtDetr
 from benchmarks.training.steps import Steps
 from benchmarks.workloads import Workloads
 
 JOBS = {
+    "policy": functools.partial(Policy, episode_length=40),
+    "rt_detr": RtDetr,
+    "pose": Pose,
     "instances": Instances,
     "clips": Clips,
     "steps_40": functools.partial(Steps, episode_length=40),

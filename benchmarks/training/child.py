@@ -24,6 +24,7 @@ IMPORTS = {
     "tf": ["tensorflow", "tensorflow_datasets.core", "tfds_seqfeat"],
     "to_torch": ["torch", "grain", "tensorflow_datasets.core", "tfds_seqfeat"],
     "torch": ["torch", "torchvision.transforms.v2", "cv2"],
+    "albumentations": ["torch", "albumentations"],
     "dali": ["nvidia.dali"],
 }
 SAMPLES_TO_CHECK = 400
@@ -101,6 +102,7 @@ def main(name, folder, key):
     # The replies keep the real standard output, and whatever a library prints goes to the errors.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or it would go online as it is imported.
     job = JOBS[name](name, pathlib.Path(folder))
     runner = Runner(job, job.sides()[key])
     for line in sys.stdin:

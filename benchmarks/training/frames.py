@@ -81,8 +81,8 @@ class FramesJob(Job):
         width = min(full_width, round(height * self.ratio[1]))
         return 0, (full_width - width) // 2, height, width
 
-    def torchvision(self):
-        """Returns batches from torchvision v2 in a `DataLoader`."""
+    def torchvision(self, colour=None):
+        """Returns batches from torchvision v2 in a `DataLoader`. `colour` is a last transform."""
         import torch
         from torchvision import io
         from torchvision.transforms import v2
@@ -97,6 +97,7 @@ class FramesJob(Job):
             images = crop(stacked.permute(0, 3, 1, 2))
             if random.random() < self.flip_chance:
                 images = v2.functional.horizontal_flip(images)
+            images = colour(images) if colour else images
             return images.permute(0, 2, 3, 1), fields
 
         return self._load_in_workers(load_sample)

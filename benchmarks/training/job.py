@@ -16,7 +16,8 @@ class Side:
 
     Attributes:
         label: its name in the tables.
-        framework: "numpy" for `sf.load_numpy`, "to_torch", "tf", "torch" or "dali".
+        framework: "numpy" for `sf.load_numpy`, "to_torch", "tf", "torch", "albumentations" or
+            "dali".
         batches: makes an endless iterable of batches.
     """
 

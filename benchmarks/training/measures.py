@@ -18,6 +18,7 @@ from benchmarks.results import Row
 from benchmarks.training.frames import FramesJob
 from benchmarks.training.functions import Functions
 from benchmarks.training.process import SideProcess
+from benchmarks.training.recipes.recipe import Recipe
 from benchmarks.training.steps import Steps
 
 # The sides draw their own samples and crops, so their means agree only roughly.
@@ -64,7 +65,7 @@ def check_agreement(job, ours, peer, means):
 
 def memory(job):
     """Gives each reader's peak memory over an epoch of steps, and its growth over many passes."""
-    if not isinstance(job, Steps):
+    if not isinstance(job, Steps) or isinstance(job, Recipe):
         return
     split, samples = job.small_split()
     for reader in ("numpy", "tf"):
@@ -84,7 +85,7 @@ def memory(job):
 
 def bytes_read(job):
     """Gives the bytes that `load_numpy` reads, and those of the frames that it uses."""
-    if not isinstance(job, FramesJob):
+    if not isinstance(job, FramesJob) or isinstance(job, Recipe):
         return
     with SideProcess(job, "numpy") as side:
         side.call("start")

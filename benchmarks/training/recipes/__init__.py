@@ -1,0 +1,1 @@
+"""Published recipes, whole: colour, random choices and geometry together."""
