@@ -6,6 +6,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or it would go online as it is imported.
 
 import helpers
 import tensorflow as tf

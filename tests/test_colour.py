@@ -61,6 +61,9 @@ def test_each_adjustment_is_within_a_level_of_torchvisions(photos, name):
         theirs = [getattr(functional, f"adjust_{name}")(x, factor) for x in tensors]
         expected = [x.permute(1, 2, 0).numpy() for x in theirs]
         assert_near(results(photos, [fixed(**{name: factor})]), expected)
+    # On floats, torchvision does not round on the way.
+    exact = [getattr(functional, f"adjust_{name}")(x / 255, 0.1) * 255 for x in tensors]
+    assert_near(results(photos, [fixed(**{name: 0.1})]), [x.permute(1, 2, 0) for x in exact])
 
 
 def test_hue_and_grey_follow_torchvision(photos):

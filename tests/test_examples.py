@@ -107,7 +107,17 @@ def recipe_data(build, tmp_path_factory):
     element = {"mask": sf.Mask(), "box": tfds.features.BBoxFeature(), "label": np.int32}
     photos = [{"photo": image(48, 64), "objects": [one] * (n % 3)} for n in range(8)]
     clips = [{"frames": [image(18, 32)] * (5 + n)} for n in range(4)]
+    points = sf.Points("XY", mirror=[(n, n + 1) for n in range(1, 17, 2)])
+    person = {
+        "box": element["box"],
+        "keypoints": sf.Tensor(shape=(17, 3), dtype=np.float32, role=points),
+    }
+    someone = {"box": one["box"], "keypoints": np.full((17, 3), 2, np.float32)}
+    people = [{"photo": image(48, 40 + 8 * n), "objects": [someone]} for n in range(4)]
+    street = {"photo": image(48, 64), "classes": one["mask"]}
     builders = {
+        "people": build({"photo": sf.Image(), "objects": sf.Sequence(person)}, people),
+        "streets": build({"photo": sf.Image(), "classes": sf.Mask()}, [street] * 4),
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
@@ -136,7 +146,8 @@ def recipe_data(build, tmp_path_factory):
 def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
     optional = (
-        r"^(?:import|from) (torchdata|torch|jax|apache_beam|accelerate|lightning|transformers)"
+        r"^(?:import|from) "
+        r"(torchdata|torch|jax|apache_beam|accelerate|lightning|transformers|albumentations)"
     )
     for package in re.findall(optional, page.read_text(), re.MULTILINE):
         pytest.importorskip(package)

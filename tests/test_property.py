@@ -188,6 +188,10 @@ def seeded_random(example, rng):
     return cut_times(example, rng.integers(840, dtype=np.int32))
 
 
+def noisy(pixels, rng):
+    return pixels + rng.integers(0, 2, pixels.shape, np.uint8)
+
+
 GLOBALLY_RANDOM = sf.Map(globally_random, decode=False)
 FILTER = sf.Filter(lambda example: example["id"] % 3 > 0)
 
@@ -228,6 +232,14 @@ def random_steps(rng, turn):
         sf.RandomSizeCrop(*sorted(size)),
         sf.FixedCrop(size, at=(0.25, 1)),
         sf.ConvertBoxes(rng.choice(["REL_CXCYWH", "XYWH"])),
+        sf.ColorJitter(0.4, 0.4, 0.4, 0.1),
+        sf.RandomPhotometricDistort(),
+        sf.RandomGrayscale(0.5),
+        sf.RandomChannelPermutation(),
+        sf.RandomApply([sf.RandomIoUCrop(), sf.ColorJitter(contrast=0.5), sf.Pixels(noisy)]),
+        sf.Pixels(noisy),
+        sf.RandomApply(sf.RandomVerticalFlip(), p=0.8),
+        sf.RandomChoice([sf.RandomCrop(size), [sf.Pad(size), sf.RandomApply(sf.RandomFlip())], []]),
     ]
     steps = every[turn::2] if turn < 2 else rng.choices(every, k=rng.randint(2, 6))
     rng.shuffle(steps)
@@ -235,6 +247,8 @@ def random_steps(rng, turn):
         offsets, edge = rng.choice([None, [-1, 0], [0, 2]]), rng.choice(["repeat", "drop"])
         windows = sf.Windows("views", offsets, stride=rng.randint(1, 2), edge=edge, limit=2)
         steps.insert(rng.randint(0, len(steps)), windows)
+    if turn % 4 == 1:  # No colour step may follow it.
+        steps.append(sf.Normalize(0.5, 0.25))
     return steps
 
 
@@ -274,8 +288,11 @@ def samples_of(number, steps):
     return count
 
 
-def check_against_a_plain_reading(scenes, batches, arguments):
-    """Functions draw differently in each reader, so the times that they cut are not compared."""
+def check_against_a_plain_reading(scenes, batches, arguments, same_painter=True):
+    """Functions draw differently in each reader, so the times that they cut are not compared.
+
+    A graph resamples a little differently, so its photos are compared only in shape.
+    """
     steps = arguments["transform"]
     assert sorted(ids(batches)) == [
         n for n in range(SCENES) for _ in range(samples_of(n, steps))
@@ -288,6 +305,8 @@ def check_against_a_plain_reading(scenes, batches, arguments):
     for ours, theirs in zip(found, expected, strict=True):
         assert_same(ours["views"], theirs["views"])
         assert ours["photo"].shape == theirs["photo"].shape, steps
+        if same_painter:
+            assert_same(ours["photo"], theirs["photo"])
         assert_same(list(ours["objects"]["mask"]), list(theirs["objects"]["mask"]))
         np.testing.assert_allclose(ours["objects"]["box"], theirs["objects"]["box"], atol=1e-6)
 
@@ -307,7 +326,7 @@ def test_steps_over_shards_and_a_resume(scenes, tmp_path, name, turn):
             batches += map(to_numpy, dataset)  # TensorFlow saves no iterator with a stateful op.
         else:
             batches += interrupted(dataset, rng.randrange(5), tmp_path / "state")
-    check_against_a_plain_reading(scenes, batches, arguments)
+    check_against_a_plain_reading(scenes, batches, arguments, name == "numpy")
 
 
 def test_a_filtered_reading_resumes_after_any_batch(build, reader, tmp_path):

@@ -17,6 +17,8 @@ from tfds_seqfeat.arrays.backend import Fill
 
 # Batches vary in size, so a block has room to spare, and serves any that fill this share of it.
 _SPARE, _LEAST_SHARE = 1.5, 1 / 8
+# TensorFlow takes an array over without copying it only if it starts at a multiple of this.
+_ALIGNMENT = 64
 
 
 class Recycler:
@@ -49,7 +51,8 @@ class Recycler:
 
     def new_block(self, size: int) -> np.ndarray:
         """Gives zeros of uint8."""
-        return np.zeros(size, np.uint8)
+        memory = np.zeros(size + _ALIGNMENT, np.uint8)
+        return memory[-memory.ctypes.data % _ALIGNMENT :][:size]
 
     def is_free(self, block: np.ndarray) -> bool:
         """Says whether a block that this process has let go may be written again."""

@@ -36,11 +36,11 @@ class Colours:
         count, slots = maps.shape[:2]
         channels, self._spec, self._white = spec.channels or 1, spec, white(spec.dtype)
         self._coloured = coloured = colour_channels(channels)
-        changes = (maps != colour_maps.IDENTITY).any((2, 3))
+        changes = np.any(maps != colour_maps.IDENTITY, (2, 3))
         # How many of an image's fills come before its last colour step, or -1 if it has none.
         self._fills_reached = ((changes * np.arange(1, slots + 1)).max(1) - 1).tolist()
-        needs_mean = maps[:, :, :3, 3:6].any((2, 3))
-        self._needs_mean = needs_mean.any(1).tolist()
+        needs_mean: np.ndarray = np.any(maps[:, :, :3, 3:6], (2, 3))
+        self._needs_mean = np.any(needs_mean, 1).tolist()
         areas = np.ones((count, slots))
         if needs_mean[:, 1:].any():
             areas = windows.areas(outlines, sizes)
@@ -75,7 +75,8 @@ class Colours:
         if pixels.size:
             self._check_range(pixels)
             if self._needs_mean[i]:
-                mean = _mean(pixels, windows.inside(around, place.shape, shown))
+                count = windows.clear_corners(place, shown, around)
+                mean = _sum(pixels) / max(count, 1)
                 levels = levels + self._levels[i, ..., :-1] @ mean[:coloured]
             self._matrices[i, :coloured, -1] = levels[0]
             self._transform(pixels, self._matrices[i])
@@ -111,6 +112,7 @@ def _parts(maps: np.ndarray, coloured: int) -> tuple[np.ndarray, np.ndarray, np.
     return factors[:, :, 0], factors[:, :, 1], rows[..., 6]
 
 
-def _mean(pixels: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
+def _sum(pixels: np.ndarray) -> np.ndarray:
+    """OpenCV sums several times as fast as it averages, and ten times as fast as under a mask."""
     known = pixels if resample.suits_opencv(pixels) else pixels.astype(np.float32)
-    return np.array(cv2.mean(known, None if inside is None else inside.view(np.uint8)))
+    return np.array(cv2.sumElems(known))

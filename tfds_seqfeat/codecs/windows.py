@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
@@ -42,14 +43,15 @@ def outlines(view: View) -> list[Outline]:
     forward, earlier = view.back.inverse(numpy_ops), None
     for frame, fill in view.windows:
         from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
-        to_unit, holds_earlier = from_unit.inverse(numpy_ops), np.zeros(len(fill), bool)
+        to_unit = from_unit.inverse(numpy_ops)
+        holds_earlier = np.zeros(len(fill), bool)
         start, stop = (
             np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
             for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
         )
         if earlier:
             low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
-            holds_earlier = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
+            holds_earlier[:] = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
         found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, holds_earlier))
     return found
@@ -81,16 +83,19 @@ def areas(around: Sequence[Outline], sizes: np.ndarray) -> np.ndarray:
     return np.diff(np.stack(within[::-1], 1), prepend=0).astype(float)
 
 
-def inside(
-    around: Sequence[Outline], shape: tuple[int, ...], shown: tuple[slice, slice]
-) -> np.ndarray | None:
-    """In the rectangle that all windows reach, marks the pixels inside them, unless all are."""
+def clear_corners(place: np.ndarray, shown: tuple[slice, slice], around: Sequence[Outline]) -> int:
+    """Zeroes what turned windows leave out of the shown rectangle, and counts its other pixels."""
+    pixels = place[shown]
     masks = [
-        _outside(tuple(outline.to_unit.tolist()), *shape[:2])[shown]
+        _outside(tuple(outline.to_unit.tolist()), *place.shape[:2])[shown]
         for outline in around
         if outline.is_turned and not outline.holds_earlier
     ]
-    return ~functools.reduce(np.logical_or, masks) if masks else None
+    if not masks:
+        return pixels.shape[0] * pixels.shape[1]
+    outside = functools.reduce(np.logical_or, masks)
+    _copy_row(pixels, np.zeros(pixels.shape[1:], pixels.dtype), outside)
+    return outside.size - cv2.countNonZero(outside.view(np.uint8))
 
 
 def fill(place: np.ndarray, around: Sequence[Outline], is_blank: bool) -> None:
@@ -104,18 +109,21 @@ def fill(place: np.ndarray, around: Sequence[Outline], is_blank: bool) -> None:
 
 def _fill_outside(place: np.ndarray, outline: Outline) -> None:
     """Gives one window's fill to the pixels of one result whose centres lie outside it."""
-    height, width, channels = place.shape
+    height, width, _ = place.shape
     # NumPy copies from a whole row many times as fast as from one pixel.
-    row = np.tile(outline.fill.astype(place.dtype), (width, 1))
+    row = outline.fill.astype(place.dtype)[None].repeat(width, 0)
     if outline.is_turned:
-        pixel = np.dtype((np.void, channels * place.itemsize))
-        outside = _outside(tuple(outline.to_unit.tolist()), height, width)
-        np.copyto(place.view(pixel)[..., 0], row.view(pixel)[:, 0], where=outside)
+        _copy_row(place, row, _outside(tuple(outline.to_unit.tolist()), height, width))
         return
     (top, left), (bottom, right) = outline.start, outline.stop
     place[:top] = place[bottom:] = row
     place[top:bottom, :left] = row[:left]
     place[top:bottom, right:] = row[right:]
+
+
+def _copy_row(place: np.ndarray, row: np.ndarray, where: np.ndarray) -> None:
+    pixel = np.dtype((np.void, row[0].nbytes))
+    np.copyto(place.view(pixel)[..., 0], row.view(pixel)[:, 0], where=where)
 
 
 @functools.lru_cache(4)
