@@ -26,7 +26,7 @@ STEPS = [
     sf.Resize((HEIGHT, HEIGHT)),
     sf.SanitizeBoxes(),
 ]
-SEEDS = range(4)
+SEEDS = range(1, 4)
 
 
 class Scene(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -45,8 +45,8 @@ class Scene(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         photo = PIL.Image.new("RGB", (WIDTH, HEIGHT), "skyblue")
         pen = PIL.ImageDraw.Draw(photo)
         pen.rectangle((0, 96, WIDTH, HEIGHT), "yellowgreen")
-        for colour, corners, shape in THINGS.values():
-            getattr(pen, shape)(corners, colour)
+        for colour, (left, top, right, bottom), shape in THINGS.values():
+            getattr(pen, shape)((left, top, right - 1, bottom - 1), colour)
         objects = [{"box": box, "label": name} for name, (_, box, _) in THINGS.items()]
         yield 0, {"photo": np.asarray(photo), "objects": objects}
 

@@ -60,7 +60,7 @@ class Colours:
             added[..., -1] += offset * self._white
             present[...] = of_pixel[:, None] @ present + added[:, None]
             gain = of_pixel @ gain
-        self._levels = levels
+        self._by_mean, self._fixed = levels[..., :-1].copy(), levels[..., -1].copy()
         self._matrices = np.tile(np.eye(channels, channels + 1), (count, 1, 1))
         self._matrices[:, :coloured, :coloured] = gain
 
@@ -71,18 +71,18 @@ class Colours:
         reached, pixels, coloured = self._fills_reached[i], place[shown], self._coloured
         if reached < 0:
             return list(around)
-        levels = self._levels[i, ..., -1]
+        levels = self._fixed[i]
         if pixels.size:
             self._check_range(pixels)
             if self._needs_mean[i]:
                 count = windows.clear_corners(place, shown, around)
-                mean = _sum(pixels) / max(count, 1)
-                levels = levels + self._levels[i, ..., :-1] @ mean[:coloured]
+                mean = [total / max(count, 1) for total in _sums(pixels)[:coloured]]
+                levels = levels + self._by_mean[i].dot(mean)
             self._matrices[i, :coloured, -1] = levels[0]
             self._transform(pixels, self._matrices[i])
         filled = list(around)
         for n in range(reached):
-            colour = levels[n + 1].clip(0, self._white)
+            colour = np.minimum(np.maximum(levels[n + 1], 0), self._white)
             colour = colour if pixels.dtype.kind == "f" else colour.round()
             filled[n] = around[n]._replace(fill=np.append(colour, around[n].fill[coloured:]))
         return filled
@@ -112,7 +112,7 @@ def _parts(maps: np.ndarray, coloured: int) -> tuple[np.ndarray, np.ndarray, np.
     return factors[:, :, 0], factors[:, :, 1], rows[..., 6]
 
 
-def _sum(pixels: np.ndarray) -> np.ndarray:
+def _sums(pixels: np.ndarray) -> Sequence[float]:
     """OpenCV sums several times as fast as it averages, and ten times as fast as under a mask."""
     known = pixels if resample.suits_opencv(pixels) else pixels.astype(np.float32)
-    return np.array(cv2.sumElems(known))
+    return cv2.sumElems(known)

@@ -26,6 +26,7 @@ class Outline(NamedTuple):
         stop: Those after the last.
         is_turned: Whether it is no upright rectangle, and so covers only a part of those.
         to_unit: The six numbers of the `Affine` that takes it to the square from 0 to 1.
+        runs: If it is turned in any result: the start and the stop of what it covers in each row.
         fill: The value of each channel outside it.
         holds_earlier: Whether the window before it lies inside it.
     """
@@ -34,6 +35,7 @@ class Outline(NamedTuple):
     stop: np.ndarray
     is_turned: np.ndarray
     to_unit: np.ndarray
+    runs: np.ndarray
     fill: np.ndarray
     holds_earlier: np.ndarray
 
@@ -53,7 +55,9 @@ def outlines(view: View) -> list[Outline]:
             low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
             holds_earlier[:] = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
-        found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, holds_earlier))
+        turned = is_turned(from_unit)
+        runs = _runs(numbers, view.size) if turned.any() else np.zeros((len(fill), 2, 0), np.int32)
+        found.append(Outline(start, stop, turned, numbers, runs, fill, holds_earlier))
     return found
 
 
@@ -77,8 +81,8 @@ def areas(around: Sequence[Outline], sizes: np.ndarray) -> np.ndarray:
     start, stop = rows * 0, np.where(rows < heights, widths, 0)
     within = [stop.sum(1)]
     for outline in reversed(around):
-        first, last = _runs(outline.to_unit, len(rows), widths)
-        start, stop = np.maximum(start, first), np.minimum(stop, last)
+        runs = outline.runs if outline.runs.size else _runs(outline.to_unit, sizes)
+        start, stop = np.maximum(start, runs[:, 0]), np.minimum(stop, runs[:, 1])
         within.append(np.maximum(stop - start, 0).sum(1))
     return np.diff(np.stack(within[::-1], 1), prepend=0).astype(float)
 
@@ -87,7 +91,7 @@ def clear_corners(place: np.ndarray, shown: tuple[slice, slice], around: Sequenc
     """Zeroes what turned windows leave out of the shown rectangle, and counts its other pixels."""
     pixels = place[shown]
     masks = [
-        _outside(tuple(outline.to_unit.tolist()), *place.shape[:2])[shown]
+        _outside(outline, place)[shown]
         for outline in around
         if outline.is_turned and not outline.holds_earlier
     ]
@@ -109,11 +113,10 @@ def fill(place: np.ndarray, around: Sequence[Outline], is_blank: bool) -> None:
 
 def _fill_outside(place: np.ndarray, outline: Outline) -> None:
     """Gives one window's fill to the pixels of one result whose centres lie outside it."""
-    height, width, _ = place.shape
     # NumPy copies from a whole row many times as fast as from one pixel.
-    row = outline.fill.astype(place.dtype)[None].repeat(width, 0)
+    row = outline.fill.astype(place.dtype)[None].repeat(place.shape[1], 0)
     if outline.is_turned:
-        _copy_row(place, row, _outside(tuple(outline.to_unit.tolist()), height, width))
+        _copy_row(place, row, _outside(outline, place))
         return
     (top, left), (bottom, right) = outline.start, outline.stop
     place[:top] = place[bottom:] = row
@@ -126,21 +129,25 @@ def _copy_row(place: np.ndarray, row: np.ndarray, where: np.ndarray) -> None:
     np.copyto(place.view(pixel)[..., 0], row.view(pixel)[:, 0], where=where)
 
 
+def _outside(outline: Outline, place: np.ndarray) -> np.ndarray:
+    return _outside_runs(outline.runs[:, : len(place)].tobytes(), place.shape[1])
+
+
 @functools.lru_cache(4)
-def _outside(to_unit: tuple[float, ...], height: int, width: int) -> np.ndarray:
+def _outside_runs(runs: bytes, width: int) -> np.ndarray:
     """A clip's frames, or a photo's masks, share these."""
-    index = np.min_scalar_type(width)
-    start, stop = (edge.astype(index).T for edge in _runs(np.array([to_unit]), height, width))
-    # Columns before the start wrap round, so one comparison checks both ends.
-    return np.arange(width, dtype=index) - start >= np.maximum(stop, start) - start
+    # Row n of this table marks all but the last n columns. Copying rows beats comparing columns.
+    table = np.ndarray((width + 1, width), bool, b"\1" * width + bytes(width), strides=(1, 1))
+    before_start, before_stop = table[width - np.frombuffer(runs, np.int32).reshape(2, -1)]
+    return before_start >= before_stop
 
 
-def _runs(to_unit: np.ndarray, height: int, widths: np.ndarray | int) -> list[np.ndarray]:
-    """A window covers one run of each row. Gives their starts and stops, as `[results, rows]`."""
+def _runs(to_unit: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A window covers one run of each row. Gives their starts and stops: `[results, 2, rows]`."""
     numbers = to_unit.T[..., None]
     per_row, per_column, shift = numbers[[0, 5]], numbers[[4, 1]], numbers[2:4]
     per_column[per_column == 0] = _NO_TURN**2
-    at_edge = per_row * (np.arange(height) + 0.5) + shift
+    at_edge = per_row * (np.arange(sizes[:, 0].max(initial=0)) + 0.5) + shift
     one, other = -at_edge / per_column, (1 - at_edge) / per_column
-    edges = np.minimum(one, other).max(0), np.maximum(one, other).min(0)
-    return [np.ceil(edge - 0.5 - TIE).clip(0, widths) for edge in edges]
+    edges = np.stack([np.minimum(one, other).max(0), np.maximum(one, other).min(0)], 1)
+    return np.ceil(edges - 0.5 - TIE).clip(0, sizes[:, 1:, None]).astype(np.int32)
