@@ -29,7 +29,7 @@ def detr():
 def test_detr_finds_the_same_objects(build, real_data, detr):
     torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
     processor, model = detr
-    paths = sorted(real_data.glob("coco/val2017/*.jpg"))[:PHOTOS]
+    paths = sorted(real_data.glob("coco/val2017/*.jpg"))[1 : 1 + PHOTOS]  # All are wide.
     if not paths:
         pytest.skip("the real data has no coco folder")
     photos = [PIL.Image.open(path).convert("RGB") for path in paths]
