@@ -276,6 +276,16 @@ def test_each_source_of_a_mixture_keeps_its_own_steps(photos, read):
     assert sorted(x.tobytes() for x in found) == sorted(expected)
 
 
+def test_a_source_may_lack_the_photos_that_another_normalizes(photos, build, read):
+    steps = [fixed(contrast=0.5), sf.Pixels(lambda x, _: 255 - x), sf.Normalize(0, 1)]
+    without = build({"number": np.float32}, [{"number": 1.0}])
+    found = results(
+        {sf.Source(photos, transform=steps): 1, without: 1}, [], reader=read, missing="empty"
+    )
+    expected = [np.zeros((0, 0, 3), np.float32), *results(photos, steps)]
+    assert_same(sorted(found, key=np.size), sorted(expected, key=np.size))
+
+
 def test_sources_that_normalize_differently_are_refused(photos):
     mixture = {sf.Source(photos, transform=[sf.Normalize(mean, 1)]): 1 for mean in (0, 0.5)}
     with pytest.raises(ValueError, match="normalize 'photo' differently"):

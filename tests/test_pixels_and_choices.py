@@ -85,6 +85,16 @@ def test_pixels_keeps_counts_and_runs_only_when_a_batch_is_painted(scenes):
     assert len(list(dataset)) == plan.batches and len(shapes) == COUNT
 
 
+def test_windows_with_pixels_are_still_fetched_through_the_index(scenes):
+    steps = [sf.Windows("frames"), sf.RandomApply(sf.Pixels(inverted, fields="frames"), p=1)]
+    plan = sf.explain(
+        scenes, split="train", numpy=True, shuffle=True, batch_size=4, transform=steps
+    )
+    assert "through the index" in str(plan) and plan.batches == 2 * COUNT / 4
+    expected = [255 - sample["frames"] for sample in samples(scenes, steps[:1], shuffle=True)]
+    assert_same([sample["frames"] for sample in samples(scenes, steps, shuffle=True)], expected)
+
+
 def test_pixels_runs_one_call_at_a_time_unless_it_is_concurrent(scenes):
     """Two threads read at once, so this holds whatever the number of cores."""
     inside, most, both = [], [], threading.Barrier(2, timeout=20)

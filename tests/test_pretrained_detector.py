@@ -35,7 +35,7 @@ def test_detr_finds_the_same_objects(build, real_data, detr):
     photos = [PIL.Image.open(path).convert("RGB") for path in paths]
     # This is quicker than the usual 800. The processor rounds the other side down and we round it
     # to the nearest, which at this size comes to the same for these photos.
-    shorter, longer = 510, 850
+    shorter, longer = 513, 855
     steps = [
         sf.Resize(min_side=shorter, max_side=longer),
         sf.Normalize(processor.image_mean, processor.image_std),
