@@ -12,7 +12,7 @@ PAGE = pathlib.Path(__file__).with_name("api.md")
 GROUPS = {
     "Connectors": "Image Mask Sequence Video Tensor Points",
     "Readers": "load load_numpy Source explain largest_batch padded_batch rebatch",
-    "Batches": "Batching Packing Padded Patches",
+    "Batches": "Batching Packing Padded Ragged Patches",
     "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
     "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
     "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep",
@@ -21,10 +21,11 @@ GROUPS = {
 METHODS = {
     "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
     "GeometricStep": ["matrix", "new_size"],
+    "Ragged": ["row_ids", "pixel_mask", "unpad", "to"],
     "Patches": ["unpack", "to"],
 }
 # Users meet these but never make them.
-RESULTS = ("Encoded", "Patches")
+RESULTS = ("Encoded", "Ragged", "Patches")
 
 
 def page():

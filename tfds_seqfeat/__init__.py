@@ -8,6 +8,7 @@ from tfds_seqfeat.batching.options import Batching, Packing
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.patches import Patches
+from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.features.image import Image, Mask
 from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.features.tensor import Tensor
@@ -58,6 +59,7 @@ __all__ = [
     "Padded",
     "Patches",
     "Points",
+    "Ragged",
     "RandomAffine",
     "RandomCrop",
     "RandomFlip",

@@ -59,6 +59,7 @@ def load(options: Options) -> tf.data.Dataset:
     from tfds_seqfeat.engines.tfdata import engine, planning
 
     planning.check_job(options)
+    planning.check_batches_stay_whole(options)
     return engine.load(planning.plan_for_graph(options))
 
 

@@ -50,6 +50,17 @@ def trues(array: Tensor) -> Tensor:
     return (array >= 0).all(-1)
 
 
+def repeat_indices(counts: Tensor) -> Tensor:
+    """Gives each index of a vector as often as its count says."""
+    if _library(counts) == "torch":
+        return sys.modules["torch"].repeat_interleave(counts.long())
+    if _library(counts) == "tensorflow":
+        tf = sys.modules["tensorflow"]
+        return tf.repeat(tf.range(tf.size(counts)), counts)
+    library = counts.__array_namespace__()
+    return library.repeat(library.arange(len(counts)), counts)
+
+
 def to_numpy(array: Tensor) -> np.ndarray:
     return np.asarray(array.detach().cpu() if _library(array) == "torch" else array)
 

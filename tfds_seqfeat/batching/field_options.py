@@ -33,7 +33,26 @@ def sizings(fields: Sequence[FieldSpec], options: Batching) -> list[Sizing]:
                     f"{paths[i]}: padded_shapes gives axis {axis} the size {size}, but "
                     f"pad_to_multiple wants a multiple of {multiples[i][axis]}. Change one."
                 )
-    return [Sizing(fixed.get(i, {}), multiples.get(i, {}), fills.get(i)) for i in range(len(paths))]
+    ragged = {i for path in options.ragged or () for i in select(paths, path, "ragged")}
+    for i in ragged:
+        _check_ragged(fields[i], fixed.get(i, {}))
+    return [
+        Sizing(fixed.get(i, {}), multiples.get(i, {}), fills.get(i), ragged=i in ragged)
+        for i in range(len(paths))
+    ]
+
+
+def _check_ragged(field: FieldSpec, fixed: dict[int, int]) -> None:
+    if not (field.padded and field.levels and field.levels[0].is_sequence):
+        raise ValueError(
+            f"ragged: the first axis of {field.path or 'the field'}, {list(field.dims)}, is no "
+            f"sequence that varies. Name only fields that lie in one."
+        )
+    if 0 in fixed:
+        raise ValueError(
+            f"{field.path or 'The field'}: ragged leaves its first axis unpadded, but "
+            f"padded_shapes gives it the size {fixed[0]}. Give None for that axis."
+        )
 
 
 def _per_axis(name: str, field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.checks import checked_fields, whole_number
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +43,8 @@ class Batching:
         max_length: Drops the examples that have a longer outer sequence after all steps. It may
             also be limits by field path.
         remainder: Whether to `"keep"`, `"drop"` or `"pad"` each bucket's last batch of a pass.
+        ragged: One path or several. The outermost sequence of those fields is not padded, and each
+            comes as an `sf.Ragged`. Budgets still count it as if it were.
     """
 
     max_pixels: int | None = None
@@ -57,6 +59,7 @@ class Batching:
     static_shapes: bool = False
     max_length: int | Mapping[str, int] | None = None
     remainder: Literal["keep", "drop", "pad"] = "keep"
+    ragged: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self)[:6]:
@@ -66,6 +69,13 @@ class Batching:
             raise ValueError(
                 f"buckets={self.buckets} and bucket_width={self.bucket_width} are two ways to "
                 f"bucket. Give one."
+            )
+        if self.ragged is not None:
+            object.__setattr__(self, "ragged", checked_fields("ragged", self.ragged))
+        if self.ragged and self.static_shapes:
+            raise ValueError(
+                "ragged leaves an axis as long as each batch needs, so it cannot go with "
+                "static_shapes. Give one of them."
             )
         if self.remainder not in ("keep", "drop", "pad"):
             raise ValueError(f"remainder must be 'keep', 'drop' or 'pad', not {self.remainder!r}.")

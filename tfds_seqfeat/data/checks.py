@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Sequence
 
 from tfds_seqfeat import limits
 
@@ -69,3 +70,13 @@ def frame_rate(name: str, value: object) -> float:
     ):
         raise ValueError(f"{name} must be a number above 0 and up to 1,000, but is {value!r}.")
     return float(value)
+
+
+def checked_fields(option: str, fields: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """Gives the paths of a `fields=` option as a tuple, or None for the default."""
+    if fields is None:
+        return None
+    given = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
+    if not given or not all(isinstance(path, str) for path in given):
+        raise ValueError(f"{option} must be a path such as 'a/b', or a list of paths: {fields!r}.")
+    return tuple(map(str, given))

@@ -1,4 +1,4 @@
-"""Moves the members of a `Padded` or a `Patches` as PyTorch's `Tensor.to` does."""
+"""Moves the members of a `Padded`, `Ragged` or `Patches` as PyTorch's `Tensor.to` does."""
 
 from __future__ import annotations
 

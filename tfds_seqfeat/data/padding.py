@@ -11,6 +11,7 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, Elements, Parts, lengths_of, most_in_each_row
 from tfds_seqfeat.data.decoded import element_shapes
 from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec
 
@@ -56,11 +57,17 @@ def pad(
         sizing: How far to pad, and with what.
 
     Returns:
-        A `Padded`, or a plain array for a field of one shape. A custom decoder may make it a dict
-        of those.
+        A `Padded`, a `Ragged`, or a plain array for a field of one shape. A custom decoder may
+        make it a dict of those.
     """
     samples, chosen = column.rows(xp), sizing or Sizing()
     lengths = tuple(map(lengths_of, column.splits))
+    if chosen.ragged:
+        inside = Column(column.values, column.splits[1:])
+        values, inner, sizes = pad(xp, field.of_elements(), inside, None, chosen.of_elements())
+        return Ragged(
+            values, (xp.fit(lengths[0], [samples if rows is None else rows]), *inner), sizes
+        )
 
     def padded(path: str, elements: Elements) -> Tree:
         spec = field.with_element(elements.shape, elements.dtype) if field.opaque else field

@@ -10,6 +10,7 @@ import numpy as np
 from tfds_seqfeat import limits
 from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Tree
 from tfds_seqfeat.data.padded import Padded
+from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.spec import FieldSpec
 
 
@@ -32,12 +33,22 @@ class Sizing:
         multiples: What the size must be a multiple of, by axis.
         fill: The padding value, if it is not zero.
         option: The option that asked for `fixed`, for error messages.
+        ragged: Whether the outermost sequence is left unpadded.
     """
 
     fixed: Mapping[int, Number] = dataclasses.field(default_factory=dict)
     multiples: Mapping[int, int] = dataclasses.field(default_factory=dict)
     fill: Fill = None
     option: str = "padded_shapes"
+    ragged: bool = False
+
+    def of_elements(self) -> Sizing:
+        """Gives the sizing of a ragged field's elements, which lack its first axis."""
+        fixed, multiples = (
+            {axis - 1: size for axis, size in sizes.items() if axis}
+            for sizes in (self.fixed, self.multiples)
+        )
+        return Sizing(fixed, multiples, self.fill, f"{self.option}, after the ragged axis,")
 
     def dims(
         self, xp: Backend, field: FieldSpec, extents: Mapping[int, Number], rows: Number
@@ -67,7 +78,8 @@ class Sizing:
                 else xp.arange(xp.count(padded.values)) < real_rows
             )
             padded = padded._replace(values=xp.fill_outside(padded.values, real, self.fill))
-        return self.deliver(xp, field, padded)
+        leaf = self.deliver(xp, field, padded)
+        return _without_outer_padding(xp, leaf) if self.ragged else leaf
 
     def deliver(self, xp: Backend, field: FieldSpec, padded: Padded) -> Padded | Array:
         """Gives the leaf that users get, from a batch that is padded with `fill`."""
@@ -98,6 +110,17 @@ class Sizing:
             sizes = xp.concatenate([sizes, more], -1)
         lengths = tuple(xp.fit(level, dims[: len(level.shape)]) for level in padded.lengths)
         return Padded(values, lengths, xp.fit(sizes, [*dims[: len(field.levels) + 1], sized]))
+
+
+def _without_outer_padding(xp: Backend, padded: Padded) -> Ragged:
+    rows, slots, *_ = xp.shape(padded.values)
+    real = xp.flatnonzero(xp.reshape(xp.arange(slots) < padded.lengths[0][:, None], [-1]))
+
+    def elements(member: Array) -> Array:
+        return xp.take(xp.reshape(member, [rows * slots, *xp.shape(member)[2:]]), real)
+
+    inner = map(elements, padded.lengths[1:])
+    return Ragged(elements(padded.values), (padded.lengths[0], *inner), elements(padded.sizes))
 
 
 def within_limit(xp: Backend, field: FieldSpec, shape: list[Number]) -> list[Number]:

@@ -110,6 +110,11 @@ class FieldSpec:
             opaque=False,
         )
 
+    def of_elements(self) -> FieldSpec:
+        """Gives the spec of a field whose samples are the items of this one's outermost level."""
+        inner = tuple(level._replace(depth=level.depth - 1) for level in self.levels[1:])
+        return dataclasses.replace(self, levels=inner, padded=True)
+
     def with_levels(self, levels: Iterable[Level]) -> FieldSpec:
         """Gives the spec of the same elements in other sequences."""
         levels = tuple(levels)

@@ -9,6 +9,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.checks import checked_fields as checked_fields
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema
@@ -150,13 +151,3 @@ def settle(step: Step, **checked: object) -> None:
     """Stores the checked form of a frozen step's options."""
     for name, value in checked.items():
         object.__setattr__(step, name, value)
-
-
-def checked_fields(option: str, fields: Fields) -> tuple[str, ...] | None:
-    """Gives the paths of a `fields=` option as a tuple, or None for the default."""
-    if fields is None:
-        return None
-    given = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
-    if not given or not all(isinstance(path, str) for path in given):
-        raise ValueError(f"{option} must be a path such as 'a/b', or a list of paths: {fields!r}.")
-    return tuple(map(str, given))

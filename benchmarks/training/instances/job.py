@@ -1,11 +1,13 @@
 """The instances job as our readers run it, and the check of every side's batches."""
 
+import functools
+
 import numpy as np
 
 from benchmarks import writing
 from benchmarks.training.instances import peers, photos
 from benchmarks.training.instances.peers import SCALE, SIZE
-from benchmarks.training.job import Job, checked
+from benchmarks.training.job import Job, Side, checked
 
 
 class Instances(Job):
@@ -25,15 +27,29 @@ class Instances(Job):
     def source(self):
         return writing.dataset_directory(self.folder / "ours")
 
-    def options(self, interpolation):
+    def options(self, interpolation, ragged=None):
         import tfds_seqfeat as sf
 
         jitter = sf.ScaleJitter((SIZE, SIZE), scale=SCALE, interpolation=interpolation)
         shapes = {"photo": (SIZE, SIZE, 3), "objects/mask": (None, SIZE, SIZE, 1)}
         return {
             "transform": [jitter, sf.RandomCrop((SIZE, SIZE)), sf.RandomFlip()],
-            "batching": sf.Batching(padded_shapes=shapes),
+            "batching": sf.Batching(padded_shapes=shapes, ragged=ragged),
         }
+
+    def sides(self):
+        sides = super().sides()
+        for reader in ("numpy", "tf"):
+            batches = functools.partial(self._ragged, reader)
+            sides[f"{reader}_ragged"] = Side(f"{sides[reader].label}, ragged", reader, batches)
+        return sides
+
+    def comparisons(self, reader):
+        peers = ["stock"] if reader == "tf" else ["torchvision", "opencv"]
+        return [*super().comparisons(reader), *((f"{reader}_ragged", peer) for peer in peers)]
+
+    def _ragged(self, reader):
+        return self.ours(reader, **self.options("bilinear", ragged="objects"))
 
     def worker_cases(self):
         import tfds_seqfeat as sf
@@ -70,6 +86,8 @@ def real_rows(objects, key):
     leaf = objects[key]
     if isinstance(leaf, list):
         return [np.asarray(row) for row in leaf]
+    if hasattr(leaf, "row_ids"):
+        return np.split(np.asarray(leaf.values), np.cumsum(leaf.lengths[0])[:-1])
     if hasattr(leaf, "sizes"):
         values, counts = leaf.values, leaf.lengths[0]
     else:

@@ -16,6 +16,7 @@ from tfds_seqfeat.batching.packing import PackPlan, in_rows
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.patches import Patches
+from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.samples import Loader
@@ -49,7 +50,12 @@ def _of_batches(plan: Plan, batching: BatchPlan) -> Tree:
             _common(sizing.fixed.get(axis, dim) for sizing in sizings)
             for axis, dim in enumerate(field.dims)
         ]
-        leaves.append(_of_field(sizings[0].delivered(field), (rows, *dims)))
+        delivered = sizings[0].delivered(field)
+        if sizings[0].ragged:
+            values, inner, sizes = _of_field(delivered.of_elements(), (None, *dims[1:]))
+            leaves.append(Ragged(values, (_integers((rows,)), *inner), sizes))
+        else:
+            leaves.append(_of_field(delivered, (rows, *dims)))
     return assembly.of_leaves(plan, leaves, ShapeDtypeStruct((rows,), np.dtype(bool)))
 
 

@@ -29,6 +29,11 @@ def users_dataset(dataset: object) -> Dataset:
         raise TypeError(f"dataset must be a tf.data.Dataset, but is a {type(dataset).__name__}.")
 
     def restored(node: Tree) -> Padded | None:
+        if type(node).__name__ == "Ragged":
+            raise ValueError(
+                "The dataset holds sf.Ragged batches, which cannot be batched again. Give sf.load "
+                "the batch size that you want, or leave ragged out until the last batching."
+            )
         return Padded(*node) if getattr(node, "_fields", None) == Padded._fields else None
 
     spec = dataset.element_spec

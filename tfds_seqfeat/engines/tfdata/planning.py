@@ -44,6 +44,21 @@ def check_job(options: Options) -> None:
         jobs.check_sharded(options.shard, jobs.current())
 
 
+def check_batches_stay_whole(options: Options) -> None:
+    """A strategy cuts each array of a batch into equal parts, which tears an `sf.Ragged` apart."""
+    config = options.read_config
+    if not getattr(options.batching, "ragged", None) or (config and config.input_context):
+        return
+    accelerators = [x for x in tf.config.list_logical_devices() if x.device_type != "CPU"]
+    if tf.distribute.get_strategy().num_replicas_in_sync > 1 or in_cluster() or accelerators[1:]:
+        raise ValueError(
+            "A tf.distribute strategy may split these batches, which would tear each sf.Ragged "
+            "apart. Use strategy.distribute_datasets_from_function, and give its context as "
+            "read_config=tfds.ReadConfig(input_context=context). With no strategy, give "
+            "input_context=tf.distribute.InputContext()."
+        )
+
+
 def in_cluster() -> bool:
     """Says whether this process is one of several workers of a `tf.distribute` strategy."""
     devices = (tf.DeviceSpec.from_string(one.name) for one in tf.config.list_logical_devices())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import PIL.Image
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
+from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.paths import flatten, select
@@ -47,6 +49,8 @@ def show(
         fields: One path or several. By default all images or, if there is none, all sequences.
         **arguments: The others of `sf.load`, such as `data_dir`, `transform` or `seed`.
     """
+    if isinstance(batching := arguments.get("batching"), Batching):
+        arguments["batching"] = dataclasses.replace(batching, ragged=None)  # Rows are drawn padded.
     plan = make_plan(Options(source, split=split, batch_size=batch_size, **arguments))
     if not isinstance(plan.batching, BatchPlan) or plan.supervised_keys:
         raise ValueError(
