@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-import json
+import pickle
 
 import atlas
 import numpy as np
 import pytest
-import tensorflow as tf
 from atlas import SCENES, matrix_of, moved, sources
-from helpers import Reader, assert_same, ids, to_numpy, unbatched
+from helpers import Reader, assert_same, ids, unbatched
+from test_property import interrupted
 
 import tfds_seqfeat as sf
 
@@ -257,17 +257,10 @@ def test_batching_goes_by_the_sizes_after_the_steps(maps, name, kind):
 
 def test_resuming_keeps_the_draws(maps, reader, tmp_path):
     arguments = {"transform": DRAWN_SIZES, "shuffle": True, "seed": 5, "epochs": 2}
-    dataset = reader.load(maps, **arguments, **BATCHINGS["buckets"])
-    first, second = iter(dataset), iter(dataset)
-    head = [to_numpy(next(first)) for _ in range(2)]
-    if reader.name == "tf":
-        path = tf.train.Checkpoint(iterator=first).save(tmp_path / "state")
-        tf.train.Checkpoint(iterator=second).restore(path)
-    else:
-        second.set_state(json.loads(json.dumps(first.get_state())))
-    rest = list(map(to_numpy, second))
-    assert_same(rest, list(map(to_numpy, first)))
-    assert sorted(ids(head + rest)) == sorted(list(range(len(SCENES))) * 2)
+    arguments |= BATCHINGS["buckets"]
+    resumed = interrupted(reader.load(maps, **arguments), 2, tmp_path / "state")
+    assert_same(resumed, reader(maps, **arguments))
+    assert sorted(ids(resumed)) == sorted(list(range(len(SCENES))) * 2)
 
 
 def test_steps_start_anew_after_a_decoding_map(maps, reader):
@@ -306,3 +299,43 @@ def test_shapes_are_static_where_the_size_is_certain(maps, steps, size):
     assert spec["labels"].values.shape.as_list() == [3, *size, 1]
     sizes = np.concatenate([x["labels"].sizes for x in NUMPY(maps, batch_size=3, transform=steps)])
     assert all(set(sizes[:, n]) == {0, side} for n, side in enumerate(size) if side)
+
+
+def test_packing_and_a_padding_value_take_painted_images(maps, reader):
+    steps = [sf.Pad(50, mask_fill=3), sf.RandomRotation(30)]
+    expected = [example["labels"] for example in run(maps, steps)]
+    packing = sf.Packing("labels", patch_size=8, tokens=400)
+    (batch,) = reader(maps, batch_size=9, batching=packing, transform=steps, seed=5)
+    rows = zip(batch["id"].unpad(), batch["labels"].unpack(), strict=True)
+    packed = {number: mask for row in rows for number, mask in zip(*row, strict=True)}
+    assert_same([packed[number] for number in sorted(packed)], expected)
+    padding = sf.Batching(padding_values={"labels": -7})
+    (batch,) = reader(maps, batch_size=9, batching=padding, transform=steps, seed=5)
+    assert_same(batch["labels"].unpad(), expected)
+    assert (batch["labels"].values[~batch["labels"].pixel_mask()] == -7).all()
+
+
+def test_cameras_of_windows_turn_alike(build, reader):
+    """Three fields of one kind share a function in the graph, and an episode may be empty."""
+    cameras = ["front", "side", "wrist"]
+    step = {name: sf.Mask(dtype=np.int32) for name in cameras}
+    step["at"] = sf.Tensor(shape=(3,), dtype=np.float32, role=sf.Points())
+    frame = {**dict.fromkeys(cameras, atlas.labels(12, 12)), "at": np.float32([7.5, 4.5, 1])}
+    builder = build({"steps": sf.Sequence(step)}, [{"steps": [frame] * n} for n in (0, 2)])
+    turn = sf.RandomRotation((90, 90))
+    for steps in ([turn], [turn, sf.Windows("steps", [-1, 0])]):
+        *_, last = batches = reader(builder, batch_size=1, transform=steps)
+        found = unbatched([last])[0]["steps"]
+        assert len(batches) == 2
+        assert_same([list(found[name]) for name in cameras], [[np.rot90(frame["side"])] * 2] * 3)
+        np.testing.assert_allclose(found["at"], [[4.5, 4.5, 1]] * 2)
+
+
+def test_a_step_that_turns_out_to_flip_needs_the_mirror(scenes):
+    with pytest.raises(ValueError, match=r"which points of basis swap.*mirror="):
+        run(scenes, [Slant()], roles={"basis": sf.Points()})
+
+
+def test_a_dataset_with_every_role_can_be_pickled(scenes):
+    dataset = NUMPY.load(scenes, batch_size=4, transform=LONG_CHAIN[:-1], seed=5)
+    assert_same(next(iter(pickle.loads(pickle.dumps(dataset)))), next(iter(dataset)))

@@ -15,27 +15,16 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import tree
+from atlas import ROW, centres, labels
 from helpers import Reader, assert_same, file_bytes, ids, image, photo, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
 SEED = 3
 NUMPY = Reader("numpy")
-ROW = 1000
 SIZES = [(60, 80), (97, 41), (0, 0), (128, 128), (33, 150), (1, 1), (200, 170), (2, 37), (45, 45)]
 SIZES += [(51, 64), (64, 51), (120, 90)]
 JITTER = [sf.ScaleJitter((64, 72), (0.3, 2.0)), sf.RandomCrop((48, 56)), sf.RandomFlip()]
-
-
-def labels(height, width):
-    """A mask whose values name their row and column. None is zero."""
-    rows, columns = np.mgrid[:height, :width]
-    return (rows * ROW + columns + 1).astype(np.int32)[..., None]
-
-
-def centres(height, width):
-    """An image whose two channels are the coordinates of each pixel's centre."""
-    return np.stack(np.mgrid[:height, :width], -1).astype(np.float32) + 0.5
 
 
 def scene(number, height, width):

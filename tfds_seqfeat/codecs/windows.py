@@ -48,7 +48,7 @@ def outlines(view: View) -> list[Outline]:
         )
         if earlier:
             low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
-            is_implied = np.hstack([low > -TIE, high < 1 + TIE, fill == found[-1].fill]).all(1)
+            is_implied |= np.hstack([low > -TIE, high < 1 + TIE, fill == found[-1].fill]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
         found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, is_implied))
     return found

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
-from tfds_seqfeat.data.affine import Affine
+from tfds_seqfeat.data.affine import Affine, swapped
 from tfds_seqfeat.data.column import Column, most_in_each_row
 from tfds_seqfeat.data.contents import Arrays, Finished, Plain, unfinished
 from tfds_seqfeat.data.padding import decode_elements
@@ -114,6 +114,25 @@ class Annotation(Role):
         first = len(dims) - self.item_axes
         three = [dims[0], math.prod(dims[1:first]), math.prod(dims[first:])]
         return Items(field, xp.reshape(xp.float64(values), three), column.splits, dims, shapes)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Coordinates(Annotation):
+    """Places in an image, in a format whose name gives their order and their units."""
+
+    format: str
+
+    @property
+    def name(self) -> str:
+        return self.format
+
+    @property
+    def in_pixels(self) -> bool:
+        return not self.format.startswith("REL_")
+
+    def _ordered(self, pairs: Array) -> Array:
+        """Turns pairs of this format into y and x, or back."""
+        return pairs if self.format.endswith("YX") else swapped(pairs)
 
 
 def checked_units(

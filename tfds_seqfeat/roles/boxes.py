@@ -7,8 +7,7 @@ import dataclasses
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape
-from tfds_seqfeat.data.affine import swapped
-from tfds_seqfeat.roles.annotation import Annotation, Items, Move, checked_units, none_of
+from tfds_seqfeat.roles.annotation import Coordinates, Items, Move, checked_units, none_of
 
 BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH", "CXCYWH", "REL_CXCYWH")
 # Rounding may leave a box this far outside the range from 0 to 1.
@@ -16,7 +15,7 @@ _SLACK = 1e-3
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Box(Annotation):
+class Box(Coordinates):
     """Four numbers. A box that is turned becomes the upright one around its corners.
 
     Attributes:
@@ -24,7 +23,6 @@ class Box(Annotation):
         is_assumed: Whether the dataset names no format, so that the values must bear this one out.
     """
 
-    format: str
     is_assumed: bool = dataclasses.field(default=False, compare=False)
 
     NAMES = BOX_FORMATS
@@ -32,14 +30,6 @@ class Box(Annotation):
     @classmethod
     def named(cls, name: str) -> Box:
         return cls(name)
-
-    @property
-    def name(self) -> str:
-        return self.format
-
-    @property
-    def in_pixels(self) -> bool:
-        return not self.format.startswith("REL_")
 
     def needs(self, shape: Shape, dtype: np.dtype) -> str | None:
         return None if shape[-1:] == (4,) and dtype.kind in "iuf" else "boxes of four numbers"
@@ -89,9 +79,6 @@ class Box(Annotation):
     @property
     def _by_centre(self) -> bool:
         return self.format.endswith("CXCYWH")
-
-    def _ordered(self, pairs: Array) -> Array:
-        return pairs if self.format.endswith("YXYX") else swapped(pairs)
 
 
 def what_is_left(xp: Backend, low: Array, high: Array, move: Move) -> tuple[Array, Array]:

@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape
-from tfds_seqfeat.data.affine import swapped
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.roles.annotation import Annotation, Items, Move, checked_units, none_of
+from tfds_seqfeat.roles.annotation import Coordinates, Items, Move, checked_units, none_of
 
 POINT_FORMATS = ("XY", "YX", "REL_XY", "REL_YX")
 # Between steps, this is the visibility of a point that has left the image. Users get 0, but unlike
@@ -23,7 +22,7 @@ _ROUNDING = 1e-3
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Points(Annotation):
+class Points(Coordinates):
     """The role of points: `[..., 2]`, or `[..., 3]` with a visibility last.
 
     Give it as `role=` of an `sf.Tensor`, or in `roles=`. Pixel i covers the range from i to i + 1.
@@ -53,14 +52,6 @@ class Points(Annotation):
     def __repr__(self) -> str:
         mirror = "" if self.mirror is None else f", mirror={self.mirror}"
         return f"sf.Points({self.format!r}{mirror})"
-
-    @property
-    def name(self) -> str:
-        return self.format
-
-    @property
-    def in_pixels(self) -> bool:
-        return not self.format.startswith("REL_")
 
     def needs(self, shape: Shape, dtype: np.dtype) -> str | None:
         if shape[-1:] not in ((2,), (3,)) or dtype.kind not in "iuf":
@@ -126,9 +117,6 @@ class Points(Annotation):
     @property
     def _least_count(self) -> int:
         return max((max(pair) + 1 for pair in self.mirror or ()), default=0)
-
-    def _ordered(self, pairs: Array) -> Array:
-        return pairs if self.format.endswith("YX") else swapped(pairs)
 
 
 def _with_zero_for_left(xp: Backend, values: Array) -> Array:
