@@ -27,22 +27,23 @@ def paint_views(
     interpolation: Interpolation,
 ) -> None:
     """Paints each result from its top row down, onto a part of the canvas that holds zeros."""
-    outlines = windows.outlines(view)
-    corners, shown = windows.shown(view, outlines) if outlines else (view.size * 0, view)
-    paint = (_Nearest if interpolation == "nearest" else _Blended)(
-        decode, headers, shown, interpolation
+    outlines = windows.outlines(view) if view.windows else []
+    corners, shown = windows.shown(view, outlines) if outlines else (None, view)
+    kind = _Nearest if interpolation == "nearest" else _Blended
+    paint, shown_sizes = (
+        kind(decode, headers, shown, interpolation),
+        shown.sizes(numpy_ops).tolist(),
     )
-    each = np.hstack([tops[:, None], view.size, corners, shown.size]).astype(int).tolist()
-    for i, (first, height, width, top, left, rows, columns) in enumerate(each):
-        place = canvas[first : first + height, :width]
-        if rows and columns:
-            paint(i, place[top : top + rows, left : left + columns])
-        is_blank_outside = True
-        for outline in outlines if place.size else ():
-            own = Outline(*(member[i] for member in outline))
-            is_blank_outside = is_blank_outside and not (own.is_turned or own.fill.any())
-            if not (is_blank_outside or own.is_implied):
-                windows.fill_outside(place, own)
+    each = zip(tops.tolist(), view.sizes(numpy_ops).tolist(), shown_sizes, strict=True)
+    for i, (first, (height, width), (rows, columns)) in enumerate(each):
+        inner = place = canvas[first : first + height, :width]
+        if corners is not None:
+            top, left = corners[i]
+            inner = place[top : top + rows, left : left + columns]
+        if inner.size:
+            paint(i, inner)
+        if outlines and place.size:
+            windows.fill(place, [Outline(*(member[i] for member in x)) for x in outlines])
 
 
 class _Nearest:
@@ -51,15 +52,19 @@ class _Nearest:
     def __init__(
         self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
     ) -> None:
-        start, stop = regions.whole_pixels(numpy_ops, *_allowed(headers, view))
         self._decode, self._is_turned = decode, windows.is_turned(view.back).tolist()
-        self._allowed = np.hstack([start, stop]).astype(int).tolist()
-        self._back = view.back._replace(shift=view.back.shift - start)
+        self._back, self._allowed = view.back, []
+        if view.windows:
+            start, stop = regions.whole_pixels(numpy_ops, *_allowed(view))
+            self._allowed = np.hstack([start, stop]).astype(int).tolist()
+            self._back = view.back._replace(shift=view.back.shift - start)
         self._upright = View(self._back, view.size).numbers(numpy_ops).tolist()
 
     def __call__(self, i: int, place: np.ndarray) -> None:
-        top, left, bottom, right = self._allowed[i]
-        image = self._decode(i, None)[top:bottom, left:right]
+        image = self._decode(i, None)
+        if self._allowed:
+            top, left, bottom, right = self._allowed[i]
+            image = image[top:bottom, left:right]
         if self._is_turned[i]:
             warp.nearest(place, image, _row(self._back, i))
         else:
@@ -76,7 +81,7 @@ class _Blended:
         self._orientations = headers[:, Header._fields.index("orientation")].tolist()
         self._is_upside_down = (view.back.scale[:, 0] < 0).tolist()
         turned = windows.is_turned(view.back)
-        allowed = _allowed(headers, view) if view.windows else None
+        allowed = _allowed(view) if view.windows else None
         planned = regions.regions(
             numpy_ops, headers, _upright_around(view, turned), interpolation, allowed
         )
@@ -96,9 +101,9 @@ class _Blended:
             place[...] = place[::-1]
 
 
-def _allowed(headers: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+def _allowed(view: View) -> tuple[np.ndarray, np.ndarray]:
     """Gives the corners of what crops had left of each image, before any step uncovered more."""
-    frame = view.windows[0].frame if view.windows else View.whole(numpy_ops, headers[:, :2])
+    frame = view.windows[0].frame
     return frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
 
 

@@ -118,15 +118,16 @@ def by_planes(pixels: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) 
     return np.rint(result).clip(least, most)
 
 
-def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndarray]:
+def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[float]]:
     """Averages blocks where the step is large, and blurs for what is left of it.
 
     Returns:
         The pixels, and the height and width of a block.
     """
-    step, blur, factors = region.step, region.blur, np.ones(2)
+    step, blur, block = region.step, region.blur, [1.0, 1.0]
     if max(step) >= 2 * regions.LEAST_STEP_AFTER_REDUCING and max(blur):
         factors = np.maximum(np.floor_divide(step, regions.LEAST_STEP_AFTER_REDUCING), 1)
+        block = factors.tolist()
         rows, columns = (-pixels.shape[axis] % int(factors[axis]) for axis in (0, 1))
         pixels = cv2.copyMakeBorder(pixels, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
         blocks = (np.array(pixels.shape[1::-1]) // factors[::-1]).astype(int).tolist()
@@ -136,7 +137,7 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndar
     if max(blur):
         down, across = map(_kernel, blur)
         pixels = cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE)
-    return pixels, factors
+    return pixels, block
 
 
 def warp_into(
@@ -150,23 +151,21 @@ def warp_into(
     (down, across), (top, left) = back.scale, back.shift
     by_column, by_row = (0.0, 0.0) if back.cross is None else back.cross
     # OpenCV puts a pixel's centre at its index, and we put it half a pixel further.
-    matrix = np.array(
-        [
-            [across, by_row, left + (across + by_row - 1) / 2],
-            [by_column, down, top + (down + by_column - 1) / 2],
-        ]
-    )
+    left, top = left + (across + by_row - 1) / 2, top + (down + by_column - 1) / 2
+    matrix = np.array([[across, by_row, left], [by_column, down, top]])
     flags = kernel | cv2.WARP_INVERSE_MAP
     cv2.warpAffine(pixels, matrix, out.shape[1::-1], out, flags, border)
     return out
 
 
 def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarray) -> np.ndarray:
-    pixels, factors = antialiased(pixels, region)
-    offset, step = region.offset / factors, region.step / factors
+    pixels, (rows, columns) = antialiased(pixels, region)
+    (top, left), (down, across) = region.offset, region.step
     if mirrored:
-        offset[1], step[1] = offset[1] + step[1] * region.size[1], -step[1]
-    return warp_into(out, pixels, Affine(step, offset), cv2.INTER_LINEAR)
+        left, across = left + across * region.size[1], -across
+    # For one image, Python's own numbers are far faster than arrays.
+    back = Affine((down / rows, across / columns), (top / rows, left / columns))
+    return warp_into(out, pixels, back, cv2.INTER_LINEAR)
 
 
 def _kernel(variance: float) -> np.ndarray:

@@ -125,8 +125,8 @@ def pixels_under(
     xp: Backend, origin: Array | float, step: Array | float, size: Number, stored: Number
 ) -> Array:
     """Along one axis, gives the stored pixel under the centre of each of the result's."""
-    centres = origin + (xp.float64(xp.arange(size)) + 0.5) * step
-    return xp.minimum(xp.int32(centres + TIE), stored - 1)
+    centres = xp.float64(xp.arange(size)) * step + (origin + step / 2 + TIE)
+    return xp.minimum(xp.int32(centres), stored - 1)
 
 
 def unless_empty(xp: Backend, old: Array, new: Array) -> Array:

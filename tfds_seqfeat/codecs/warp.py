@@ -40,9 +40,9 @@ def smooth(
     flag = cv2.INTER_CUBIC if kernel == "bicubic" else cv2.INTER_LINEAR
 
     def warped(part: np.ndarray, out: np.ndarray) -> np.ndarray:
-        filtered, factors = resample.antialiased(part, region)
+        filtered, block = resample.antialiased(part, region)
         rimmed = cv2.copyMakeBorder(filtered, *[_RIM] * 4, cv2.BORDER_REPLICATE)
-        to_rimmed = Affine(1 / factors, np.full(2, _RIM)).after(back)
+        to_rimmed = Affine(1 / np.array(block), np.full(2, _RIM)).after(back)
         return resample.warp_into(out, rimmed, to_rimmed, flag, cv2.BORDER_CONSTANT)
 
     if resample.suits_opencv(pixels):

@@ -39,18 +39,18 @@ class Outline(NamedTuple):
 def outlines(view: View) -> list[Outline]:
     found: list[Outline] = []
     forward, earlier = view.back.inverse(numpy_ops), None
-    for frame, fill in view.windows:
+    for frame, values in view.windows:
         from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
-        to_unit, is_implied = from_unit.inverse(numpy_ops), np.zeros(len(fill), bool)
+        to_unit, is_implied = from_unit.inverse(numpy_ops), np.zeros(len(values), bool)
         start, stop = (
             np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
             for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
         )
         if earlier:
             low, high = to_unit.after(earlier).of_box(numpy_ops, *_UNIT_SQUARE)
-            is_implied |= np.hstack([low > -TIE, high < 1 + TIE, fill == found[-1].fill]).all(1)
+            is_implied |= np.hstack([low > -TIE, high < 1 + TIE, values == found[-1].fill]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
-        found.append(Outline(start, stop, is_turned(from_unit), numbers, fill, is_implied))
+        found.append(Outline(start, stop, is_turned(from_unit), numbers, values, is_implied))
     return found
 
 
@@ -67,7 +67,16 @@ def is_turned(matrix: Affine) -> np.ndarray:
     return np.abs(matrix.cross).max(1) > _NO_TURN * np.abs(matrix.scale).max(1)
 
 
-def fill_outside(place: np.ndarray, outline: Outline) -> None:
+def fill(place: np.ndarray, around: list[Outline]) -> None:
+    """Fills outside each window of one result, which so far has zeros outside the `shown` part."""
+    is_blank_outside = True
+    for outline in around:
+        is_blank_outside = is_blank_outside and not (outline.is_turned or outline.fill.any())
+        if not (is_blank_outside or outline.is_implied):
+            _fill_outside(place, outline)
+
+
+def _fill_outside(place: np.ndarray, outline: Outline) -> None:
     """Gives one window's fill to the pixels of one result whose centres lie outside it."""
     height, width, channels = place.shape
     # NumPy copies from a whole row many times as fast as from one pixel.
