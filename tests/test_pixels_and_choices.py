@@ -95,6 +95,15 @@ def test_windows_with_pixels_are_still_fetched_through_the_index(scenes):
     assert_same([sample["frames"] for sample in samples(scenes, steps, shuffle=True)], expected)
 
 
+def test_a_ragged_batch_holds_what_a_padded_one_does(scenes):
+    steps = [sf.ColorJitter(0.5), sf.RandomApply(sf.Pixels(noisy)), sf.Normalize(0.5, 0.5)]
+    batches = NUMPY(
+        scenes, batch_size=16, batching=sf.Batching(ragged="frames"), transform=steps, seed=3
+    )
+    found = [list(frames) for batch in batches for frames in batch["frames"].unpad()]
+    assert_same(found, [list(sample["frames"]) for sample in samples(scenes, steps)])
+
+
 def test_pixels_runs_one_call_at_a_time_unless_it_is_concurrent(scenes):
     """Two threads read at once, so this holds whatever the number of cores."""
     inside, most, both = [], [], threading.Barrier(2, timeout=20)

@@ -43,10 +43,10 @@ class Outline(NamedTuple):
 def outlines(view: View) -> list[Outline]:
     found: list[Outline] = []
     forward, earlier = view.back.inverse(numpy_ops), None
-    for frame, fill in view.windows:
+    for frame, values in view.windows:
         from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
         to_unit = from_unit.inverse(numpy_ops)
-        holds_earlier = np.zeros(len(fill), bool)
+        holds_earlier = np.zeros(len(values), bool)
         start, stop = (
             np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
             for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
@@ -56,8 +56,8 @@ def outlines(view: View) -> list[Outline]:
             holds_earlier[:] = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
         turned = is_turned(from_unit)
-        runs = _runs(numbers, view.size) if turned.any() else np.zeros((len(fill), 2, 0), np.int32)
-        found.append(Outline(start, stop, turned, numbers, runs, fill, holds_earlier))
+        runs = _runs(numbers, view.size) if turned.any() else np.zeros((len(turned), 2, 0))
+        found.append(Outline(start, stop, turned, numbers, runs, values, holds_earlier))
     return found
 
 
