@@ -163,14 +163,14 @@ def branches_taken(scenes, choice, outcomes, reader=NUMPY, before=(), after=()):
 DARK, TURN = sf.ColorJitter((0.5, 0.5), (0.7, 0.7)), sf.RandomRotation((20, 20), fill=200)
 
 
-def test_each_sample_is_exactly_what_its_branch_gives(scenes, reader):
+def test_each_sample_is_exactly_what_its_branch_gives(scenes, read):
     """So it is resampled once, also beside a branch that has a barrier."""
     crop, pad, invert = sf.CenterCrop(9), sf.Pad(30, fill=4, mask_fill=5), sf.Pixels(inverted)
     inner = sf.RandomApply([DARK, pad], p=0.5)
     choice = sf.RandomChoice([[crop, sf.RandomFlip(1)], [TURN, inner], invert, []], p=[1, 2, 1, 1])
     outcomes = [[crop, sf.RandomFlip(1)], [TURN], [TURN, DARK, pad], [invert], []]
     before, after = [sf.Resize((15, 23)), sf.Pad(16)], [sf.Resize((10, 12))]
-    assert set(branches_taken(scenes, choice, outcomes, reader, before, after)) == set(range(5))
+    assert set(branches_taken(scenes, choice, outcomes, read, before, after)) == set(range(5))
 
 
 def test_a_function_by_chance_may_follow_normalize(scenes, read):
