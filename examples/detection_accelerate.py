@@ -26,6 +26,7 @@ def main(folder, work):
 
     step = loader.epoch * len(loader) + loader.state_dict()["batches"]
     for epoch in range(loader.epoch, detection.EPOCHS):
+        loader.set_epoch(epoch)
         for batch in loader:
             loss = detection.detection_loss(model, batch, accelerator.device)
             optimizer.zero_grad()

@@ -149,7 +149,7 @@ def unbatched(batches):
     def unpadded(node):
         if isinstance(node, dict):
             return {key: unpadded(child) for key, child in node.items()}
-        return node.unpad() if isinstance(node, sf.Padded) else node
+        return node.unpad() if isinstance(node, sf.Padded | sf.Ragged) else node
 
     found = []
     for batch in batches:

@@ -386,7 +386,7 @@ def test_a_stock_dataset_takes_roles(build, reader):
 
 BATCHINGS = {
     "buckets": {"batch_size": 3, "batching": sf.Batching(buckets=3)},
-    "budget": {"batching": sf.Batching(max_pixels=30_000)},
+    "budget": {"batching": sf.Batching(max_pixels=30_000, buckets=2)},
     "static": {"batch_size": 3, "batching": sf.Batching(buckets=2, static_shapes=True)},
 }
 
@@ -459,19 +459,12 @@ def test_element_spec_is_static_where_the_size_is_certain(masks, steps, size):
     assert spec["labels"].values.shape.as_list() == [4, *size, 1]
 
 
-def test_equal_counts_are_refused_under_random_sizes(masks, reader):
+def test_shards_have_equal_counts_under_random_sizes(masks, reader):
     batching = sf.Batching(buckets=3, batch_count_multiple=1)
-    arguments = {"batch_size": 2, "batching": batching, "seed": SEED}
-    with pytest.raises(ValueError, match="epochs=None"):
-        reader.load(masks, transform=JITTER, shard=(0, 2), **arguments)
-    if reader.name == "numpy":
-        endless = reader.iterate(masks, transform=JITTER, shard=(0, 2), epochs=None, **arguments)
-        assert len(ids(itertools.islice(endless, 10))) == 20
-        # Where a crop starts is drawn, but its size is not.
-        counts = [
-            len(reader(masks, transform=JITTER[1:], shard=(i, 2), **arguments)) for i in range(2)
-        ]
-        assert counts[0] == counts[1]
+    arguments = {"batch_size": 2, "batching": batching, "seed": SEED, "transform": JITTER}
+    first, second = (reader(masks, shard=(i, 2), **arguments) for i in range(2))
+    assert len(first) == len(second)
+    assert sorted(ids(first + second)) == list(range(len(SIZES)))
 
 
 def test_a_crop_refuses_a_mask_of_another_size(build, reader):

@@ -1,6 +1,7 @@
 """Random schemas, data and options: each example comes out once and unchanged, within bounds."""
 
 import collections
+import dataclasses
 import itertools
 import json
 import random
@@ -118,6 +119,11 @@ def test_batching(build, seed):
         seen = collections.Counter(example["id"] for example in found)
         assert seen <= kept if options.remainder == "drop" else seen == kept
         assert len(set(map(len, parts))) == 1 or not options.batch_count_multiple
+        if not options.static_shapes:
+            ragged = {**arguments, "batching": dataclasses.replace(options, ragged="t")}
+            flat = unbatched(Reader(name)(builder, shard=(0, shards), **ragged))
+            assert_same(flat, [written[example["id"]] for example in flat])
+            assert options.remainder == "drop" or len(flat) == len(unbatched(parts[0]))
         for batches in parts:
             check_bounds(
                 batches, options, arguments["batch_size"], len(builder.info.features["x"].shape) - 3

@@ -135,7 +135,7 @@ def test_skip_needs_a_seed(clips):
     ("make", "expected"),
     [
         (lambda clips: load(clips, transform=IS_EVEN), EVERY[::2]),
-        (lambda clips: load(clips).map(dict).seed(0).random_map(lambda x, _: x), EVERY),
+        (lambda clips: load(clips).filter(bool).seed(0).random_map(lambda x, _: x), EVERY),
         (lambda clips: load(clips, split="train[:20]") + load(clips, split="train[20:]"), EVERY),
         (
             lambda clips: load(clips, batch_size=None, transform=lambda x: {"id": x["id"]}).batch(
@@ -159,6 +159,29 @@ def test_workers_with_states_of_their_own_resume_twice(clips, make, expected):
     assert found == whole
     assert sorted(whole) == sorted(ids(loader)) == expected
     assert ids(make(clips).to_torch(2).skip(3)) == ids(batches[3:])
+
+
+def test_grains_numbers_and_draws_hold_across_workers_and_are_new_in_each_pass(clips):
+    def make(workers):
+        drawn = load(clips).random_map(lambda _, rng: {"draw": rng.integers(2**62)}, seed=1)
+        return drawn.map_with_index(lambda i, batch: (i, batch["draw"])).to_torch(workers)
+
+    def read(batches):
+        return [(int(number), int(draw)) for number, draw in batches]
+
+    loader = make(0)
+    first, second = read(loader), read(loader)
+    assert [number for number, _ in first] == list(range(15))
+    assert len({draw for _, draw in first + second}) == 30
+    assert read(make(2)) == first
+    assert read(make(2).skip(3)) == first[3:]
+
+
+def test_skipping_past_the_end_of_a_pass_is_refused(clips):
+    with pytest.raises(ValueError, match="pass of 15 batches"):
+        load(clips).to_torch().skip(16)
+    with pytest.raises(ValueError, match=r"pass of 8 batches.*epochs=None"):
+        list(load(clips, transform=IS_EVEN).to_torch().skip(9))
 
 
 def test_a_mixture_that_pipe_made_is_shared_out(clips):

@@ -15,6 +15,7 @@ import grain
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.engines.grain.dataset import NumpyDataset, PlannedDataset
 from tfds_seqfeat.engines.grain.iterator import BatchIterator, identity
+from tfds_seqfeat.engines.grain.numbering import Numbering
 from tfds_seqfeat.engines.grain.resumable import Effect, ResumableDataset
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline import jobs
@@ -82,6 +83,7 @@ class Passes:
         self.sources: list[_AssignedDataset] = []
         self.origins: list[Origin] = []
         self._uneven, self._effect = uneven, dataset.effect
+        self._numbering = Numbering()
         self.dataset = self._assignable(dataset)
 
     @property
@@ -99,12 +101,7 @@ class Passes:
     def is_one_sequence(self) -> bool:
         """Whether any number of workers give the same batches, and can start at any of them."""
         takes_turns = self.plans[0].worker_sharing is WorkerSharing.TAKE_TURNS
-        return takes_turns and self._effect <= Effect.ONE_BY_ONE_WITH_STATE
-
-    @property
-    def needs_states(self) -> bool:
-        """Whether a position says more than a count."""
-        return not self.is_one_sequence or self._effect is Effect.ONE_BY_ONE_WITH_STATE
+        return takes_turns and self._effect is Effect.ONE_BY_ONE
 
     @property
     def is_unseeded(self) -> bool:
@@ -152,7 +149,10 @@ class Passes:
         for source, (seed, first), plan in zip(self.sources, self.origins, self.plans, strict=True):
             state = State.first(plan, seed, first + position.number * plan.epochs_an_iteration)
             source.assignment = (state, share, skip)
-        iterator, needs_states = iter(self.dataset), self.needs_states
+        numbering, (turn, workers) = self._numbering, share
+        numbering.first, numbering.stride = skip + (turn - skip) % workers, workers
+        numbering.entropy = (self.origins[0].epoch, position.number, self.plans[0].shard[0])
+        iterator, needs_states = iter(self.dataset), not self.is_one_sequence
         try:
             if position.states and position.states[share[0]] is not None:
                 iterator.set_state(position.states[share[0]])
@@ -173,7 +173,7 @@ class Passes:
             )
         stage = copy.copy(dataset)
         stage._parents = tuple(map(self._assignable, dataset.parents))
-        return stage
+        return self._numbering.applied_to(stage)
 
 
 def _seed(plan: Plan) -> int:

@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 class Effect(enum.IntEnum):
     """The most that some stages do to the sequence of batches."""
 
-    ONE_BY_ONE = enum.auto()  # Each result follows from one batch alone.
-    ONE_BY_ONE_WITH_STATE = enum.auto()
+    ONE_BY_ONE = enum.auto()  # Each result follows from one batch and its number.
     CHAINED = enum.auto()  # Their number is kept, but their order depends on the workers.
     ANYTHING = enum.auto()
 
@@ -55,10 +54,10 @@ class ResumableDataset(grain.IterDataset):
     batch = _resumable(grain.IterDataset.batch, Effect.ANYTHING)
     filter = _resumable(grain.IterDataset.filter, Effect.ANYTHING)
     map = _resumable(grain.IterDataset.map, Effect.ONE_BY_ONE)
-    map_with_index = _resumable(grain.IterDataset.map_with_index, Effect.ONE_BY_ONE_WITH_STATE)
+    map_with_index = _resumable(grain.IterDataset.map_with_index, Effect.ONE_BY_ONE)
     mp_prefetch = _resumable(grain.IterDataset.mp_prefetch, Effect.ANYTHING)
     pipe = _resumable(grain.IterDataset.pipe, Effect.ANYTHING)
-    random_map = _resumable(grain.IterDataset.random_map, Effect.ONE_BY_ONE_WITH_STATE)
+    random_map = _resumable(grain.IterDataset.random_map, Effect.ONE_BY_ONE)
     seed = _resumable(grain.IterDataset.seed, Effect.ONE_BY_ONE)
 
     def to_torch(

@@ -55,6 +55,7 @@ class TorchLoader:
         self._next = Position(0)
         self._recent: collections.deque[Position] = collections.deque(maxlen=(lookahead or 0) + 1)
         self._skipped: int | None = None
+        self._is_skipping = False  # Whether the latest pass began where `skip` said.
         self._running: object = None
 
     @property
@@ -90,6 +91,8 @@ class TorchLoader:
             )
         if batches:
             self._check_can_replay()
+        if (length := self._passes.length) is not None and batches > length:
+            raise _skipped_too_far(batches, length)
         self._skipped = batches
         return self
 
@@ -109,9 +112,9 @@ class TorchLoader:
             "pipeline": passes.identity(),
             "functions": self._fingerprints,
         }
-        if passes.needs_states:
+        if not passes.is_one_sequence:
             own = {"states": list(position.states), "turn": position.turn, "shard": self._shard}
-            state["workers"] = {"count": self._turns, **own}
+            state["workers"] = {"count": self.num_workers, **own}
         return state
 
     def load_state_dict(self, state: Mapping[str, Tree]) -> None:
@@ -178,9 +181,10 @@ class TorchLoader:
             return position
         check_functions(state.get("functions", ()), self._fingerprints)
         saved = state.get("workers")
-        if saved and (saved["count"], saved["shard"]) == (self._turns, self._shard):
+        as_many = saved and max(saved["count"], 1) == self._turns
+        if as_many and saved["shard"] == self._shard:
             return dataclasses.replace(position, states=tuple(saved["states"]), turn=saved["turn"])
-        if not self._passes.is_one_sequence and (not saved or saved["count"] != self._turns):
+        if not self._passes.is_one_sequence and not as_many:
             raise ValueError(
                 f"In this pipeline the batches depend on the number of workers, and this state is "
                 f"of {saved['count'] if saved else 'another loader'}. Resume with as many."
@@ -220,7 +224,8 @@ class TorchLoader:
 
     def _begin(self) -> Position:
         self._passes.settle_origins()
-        position, self._skipped = self._start, None
+        position, self._is_skipping = self._start, bool(self._skipped)
+        self._skipped = None
         self._next = Position(position.number + 1)
         self._recent.clear()
         self._recent.append(position)
@@ -290,4 +295,14 @@ class _Pass(Iterator[Tree]):
         self._deliveries = loader._deliveries(replayed)
         for delivery in itertools.islice(self._deliveries, position.batches):
             replayed = replayed.after(delivery.turn, loader._turns, delivery.state)
+        if replayed.batches < position.batches and loader._is_skipping:
+            raise _skipped_too_far(position.batches, replayed.batches)
         return replayed
+
+
+def _skipped_too_far(batches: int, length: int) -> ValueError:
+    return ValueError(
+        f"skip({batches}) goes past the end of a pass of {length} batches, so the next pass would "
+        f"repeat examples. Where a loader has no len(), the Trainer counts from the start of "
+        f"training: give load_numpy epochs=None."
+    )
