@@ -79,7 +79,9 @@ class Sizing:
             )
             padded = padded._replace(values=xp.fill_outside(padded.values, real, self.fill))
         leaf = self.deliver(xp, field, padded)
-        return _without_outer_padding(xp, leaf) if self.ragged else leaf
+        if self.ragged and isinstance(leaf, Padded):
+            return _without_outer_padding(xp, leaf)
+        return leaf
 
     def deliver(self, xp: Backend, field: FieldSpec, padded: Padded) -> Padded | Array:
         """Gives the leaf that users get, from a batch that is padded with `fill`."""

@@ -182,7 +182,7 @@ class TorchLoader:
         check_functions(state.get("functions", ()), self._fingerprints)
         saved = state.get("workers")
         as_many = saved and max(saved["count"], 1) == self._turns
-        if as_many and saved["shard"] == self._shard:
+        if saved and as_many and saved["shard"] == self._shard:
             return dataclasses.replace(position, states=tuple(saved["states"]), turn=saved["turn"])
         if not self._passes.is_one_sequence and not as_many:
             raise ValueError(
