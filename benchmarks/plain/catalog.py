@@ -41,6 +41,7 @@ MEASURES = {
         Measure(reading.stock_png, ("frames", "crops"), ("masks", "grids", "glyphs")),
         Measure(budgets.budget, ("crops",), ("masks",)),
         Measure(padding.padding_value, TUNED_ARRAYS, ("glyphs", "jpeg")),
+        Measure(padding.ragged, ("masks", "crops"), ("frames", "grids")),
         Measure(start_up.short_epoch, ("grids",), MAIN),
         Measure(start_up.first_batch, ("leaves_200",)),
         Measure(

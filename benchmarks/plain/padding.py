@@ -1,4 +1,4 @@
-"""Padding with a value other than 0, against the same reader padding with 0."""
+"""Padding with a value other than 0, and leaving the outer padding out."""
 
 import numpy as np
 
@@ -22,6 +22,16 @@ def padding_value(case):
         peer = case.stream("padding with 0", case.reader(builder, load, **options))
         _check_only_the_padding_differs(*(next(iter(side.read(1)))["x"] for side in (ours, peer)))
         yield Comparison("padding", ours, peer)
+
+
+def ragged(case):
+    """Compares `sf.load` without the padding of sequences to stock's padded batches."""
+    read = case.reader(case.builder("ours"), batching=sf.Batching(ragged="x"))
+    ours = case.stream("`sf.load`, ragged", read)
+    flat, padded = (next(iter(side.read(1)))["x"] for side in (ours, case.ours))
+    if not np.array_equal(flat.values, np.asarray(padded.values)[np.asarray(padded.mask())]):
+        raise AssertionError("The batch does not hold the padded one's real elements.")
+    yield Comparison(case.table, ours, case.stock)
 
 
 def _check_only_the_padding_differs(filled, plain):
