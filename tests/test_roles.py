@@ -99,8 +99,9 @@ def test_what_looks_as_if_it_needed_a_role_is_refused_with_advice_that_works(bui
     assert roles == {
         **dict.fromkeys(["other", "deep", "panoptic", "range"], "mask"),
         **{name: name for name in ("flow", "area", "intrinsics")},
-        **{"faceLandmarks": sf.Points(mirror=()), "roi": "XYXY", "xcoords": "data"},
+        **{"faceLandmarks": sf.Points(), "roi": "BOX_FORMAT", "xcoords": "data"},
     }
+    roles |= {"faceLandmarks": sf.Points(mirror=()), "roi": "XYXY"}
     with pytest.raises(ValueError, match="resize= cannot tell"):
         reader.load(
             builder, resize=dict.fromkeys(["image", "other", "deep", "panoptic"], sf.Resize((4, 4)))
@@ -109,6 +110,31 @@ def test_what_looks_as_if_it_needed_a_role_is_refused_with_advice_that_works(bui
     assert found["faceLandmarks"].tolist() == [[9, 2], [7, 4]]
     assert found["roi"].tolist() == [7, 2, 9, 4] and found["flow"][0, 0].tolist() == [-1, 1]
     assert_same(after(NUMPY, builder, sf.RandomFlip(1, fields="image"))["other"], GREY[1])
+
+
+def test_pasted_advice_runs_on_no_guess_of_a_box_format_or_of_mirror_pairs(build, reader):
+    person = {"bbox": tensor(4), "area": np.float32, "keypoints": tensor(2, 2)}
+    values = {"bbox": [6, 4, 3, 2], "area": 6, "keypoints": [[6, 4], [8, 5]]}
+    builder = one_of(build, {"image": PHOTO, "objects": (sf.Sequence(person), [values] * 2)})
+    with pytest.raises(ValueError, match="Replace BOX_FORMAT") as refusal:
+        reader.load(builder, transform=[FLIP])
+    roles = eval(re.search(r"roles=(\{.*\})", str(refusal.value))[1])
+    assert roles["objects/area"] == "area"
+    for message, mended in [
+        (r"objects/bbox.*placeholder.*'XYWH'", {"objects/bbox": "XYXY"}),
+        ("which points of objects/keypoints", {"objects/keypoints": sf.Points(mirror=[(0, 1)])}),
+        (r"2 of 2 boxes.*far corner.*'XYWH'", {"objects/bbox": "XYWH"}),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            reader.load(builder, transform=[FLIP], roles=roles)
+        roles |= mended
+    assert after(reader, builder, FLIP, roles=roles)["objects"]["bbox"][0].tolist() == [1, 4, 3, 2]
+
+
+def test_a_few_boxes_that_are_inside_out_pass(build):
+    boxes = np.float32([[6, 4, 3, 2]] * 2 + [[1, 2, 3, 4]] * 6)
+    builder = one_of(build, {"image": PHOTO, "boxes": (tensor(None, 4, role="XYXY"), boxes)})
+    assert len(after(NUMPY, builder, FLIP)["boxes"]) == 8
 
 
 def test_plain_data_is_not_asked_about(build):

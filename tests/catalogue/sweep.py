@@ -20,6 +20,13 @@ def batch_of(reader, source, **arguments):
     return batch
 
 
+def filled_in(role):
+    """Adds what advice leaves to the user: a box format, and that no points swap."""
+    if isinstance(role, sf.Points):
+        return sf.Points(role.format, mirror=())
+    return "XYXY" if role == "BOX_FORMAT" else role
+
+
 def following_advice(schema, reader, source):
     """Runs the recipe, and does what each refusal says. Gives the batch, refusals and roles."""
     steps, roles, refusals = RECIPE, {}, []
@@ -31,7 +38,8 @@ def following_advice(schema, reader, source):
                 raise
             refusals.append(str(error))
         if pasted := re.search(r"^ *roles=(\{.*\})$", refusals[-1], re.MULTILINE):
-            roles.update(eval(pasted[1], {"sf": sf}))
+            advice = eval(pasted[1], {"sf": sf})
+            roles.update({path: filled_in(role) for path, role in advice.items()})
         elif "first bring them to one size with sf.Resize" in refusals[-1]:
             steps = [sf.Resize((SIDE, SIDE)), *RECIPE]
         else:  # Only the values show that points are relative. The error then names the formats.

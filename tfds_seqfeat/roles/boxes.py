@@ -10,6 +10,8 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Shape
 from tfds_seqfeat.roles.annotation import Coordinates, Items, Move, checked_units, none_of
 
 BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH", "CXCYWH", "REL_CXCYWH")
+# Advice has this in place of a format, which no name or shape tells. It is refused as a role.
+FORMAT_TO_FILL_IN = "BOX_FORMAT"
 # Rounding may leave a box this far outside the range from 0 to 1.
 _SLACK = 1e-3
 

@@ -5,6 +5,7 @@ They only ever lead to a refusal. Geometric steps, `convert` and the folder buil
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,12 +16,12 @@ from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.role import DATA, Role
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.area import Area, box_beside
-from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.boxes import BOX_FORMATS, FORMAT_TO_FILL_IN, Box
 from tfds_seqfeat.roles.intrinsics import Intrinsics
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.roles.rasters import IMAGE, MASK, Flow
 
-_POINTS = Points("XY", mirror=())
+_POINTS = Points("XY")
 # For each role, the words that hint at it in a field's path, also in the plural. Those of rasters
 # count on images and on tensors of two axes or more, and the others on any numbers.
 WORDS: Mapping[Role, str] = {
@@ -43,10 +44,6 @@ _NO_MEASURE = frozenset(["id", "index", "count", "score"])
 # A mask that is stored as text has one of these words too.
 _RUN_LENGTH_WORDS = frozenset(["rle", "count"])
 _RELATIVE_WORDS = frozenset(["normalized", "normalised", "relative", "rel"])
-_RELATIVE: Mapping[Role, Role] = {
-    _POINTS: Points("REL_XY", mirror=()),
-    Box("XYXY"): Box("REL_XYXY"),
-}
 
 
 class Suspect(NamedTuple):
@@ -55,12 +52,18 @@ class Suspect(NamedTuple):
     Attributes:
         path: Its path.
         sign: What gives it away, to follow the path in a sentence.
-        role: The likeliest role that fits its shape, or `DATA` if none does.
+        role: The likeliest role that fits its shape, or `DATA` if none does. The format of a box
+            means nothing here.
     """
 
     path: str
     sign: str
     role: Role
+
+    @property
+    def advice(self) -> Role | str:
+        """What to paste for it. A wrong box format would run, so the user must fill that in."""
+        return FORMAT_TO_FILL_IN if isinstance(self.role, Box) else self.role
 
 
 def words(name: str) -> list[str]:
@@ -83,8 +86,23 @@ def names_masks(name: str) -> bool:
 
 def suspects(fields: Sequence[FieldSpec]) -> list[Suspect]:
     """Finds the fields with no declared role that geometry would blend or leave behind."""
-    each = (_suspect(field, fields) for field in fields if not field.role_is_declared)
+    undeclared = [field for field in fields if not field.role_is_declared]
+    # An area needs a box beside it, which may be a suspect too.
+    first = (_suspect(field, fields) for field in undeclared)
+    boxes = {found.path: found.role for found in first if found and isinstance(found.role, Box)}
+    with_boxes = [
+        dataclasses.replace(field, role=boxes[field.path]) if field.path in boxes else field
+        for field in fields
+    ]
+    each = (_suspect(field, with_boxes) for field in undeclared)
     return [suspect for suspect in each if suspect]
+
+
+def notes_on_boxes(found: Iterable[Suspect]) -> list[str]:
+    """Gives the line that explains the placeholder for a box format, if the advice has one."""
+    if not any(isinstance(suspect.role, Box) for suspect in found):
+        return []
+    return [f"Replace {FORMAT_TO_FILL_IN} with one of {list(BOX_FORMATS)}. COCO's are 'XYWH'."]
 
 
 def refuse_suspects(step: str, fields: Sequence[FieldSpec], named: Collection[str] = ()) -> None:
@@ -97,12 +115,16 @@ def refuse_suspects(step: str, fields: Sequence[FieldSpec], named: Collection[st
     lines += [
         "Say what they are, beside any roles that you give already. These are guesses, so check "
         "each one:",
-        f"  roles={ {suspect.path: suspect.role for suspect in found} }",
+        f"  roles={ {suspect.path: suspect.advice for suspect in found} }",
         "'image' is blended, 'mask' is not, and 'data' stays as it is. Or name the fields that "
         "the step acts on with fields=.",
+        *notes_on_boxes(found),
     ]
     if any(isinstance(suspect.role, Points) for suspect in found):
-        lines.append("In mirror, list the pairs of points that a flip swaps, such as the eyes.")
+        lines.append(
+            "For a flip, give sf.Points the pairs that swap, such as the eyes: mirror=[(1, 2)]. "
+            "With mirror=(), left and right are not swapped."
+        )
     if unfit := [suspect.path for suspect in found if suspect.role == DATA]:
         lines.append(
             f"No role fits {', '.join(unfit)}, so 'data' leaves that behind. To have it move, let "
@@ -113,7 +135,7 @@ def refuse_suspects(step: str, fields: Sequence[FieldSpec], named: Collection[st
 
 
 def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
-    photos = [other for other in fields if other.role == IMAGE and other is not field]
+    photos = [other for other in fields if other.role == IMAGE and other.path != field.path]
     own_words, named = _singulars(field.path), hints(_telling_part(field, fields))
     if field.role == IMAGE:
         named = {word: role for word, role in named.items() if role.is_raster}
@@ -174,9 +196,12 @@ def _by_name(field: FieldSpec, named: Mapping[str, Role], fields: Sequence[Field
     # What is shaped like points or boxes is seldom a mask, whatever else its path says.
     fitting = sorted(filter(fits, named.values()), key=lambda role: role.is_raster)
     role = fitting[0] if fitting else DATA
-    if _singulars(field.path) & _RELATIVE_WORDS:
-        role = _RELATIVE.get(role, role)
-    return Suspect(field.path, f"has {' and '.join(map(repr, named))} in its path", role)
+    if role == _POINTS and _singulars(field.path) & _RELATIVE_WORDS:
+        role = Points("REL_XY")
+    sign = f"has {' and '.join(map(repr, named))} in its path"
+    if role == DATA and Area() in named.values():
+        sign += ", but no box beside it, which the role 'area' needs under a crop"
+    return Suspect(field.path, sign, role)
 
 
 def _singulars(name: str) -> set[str]:

@@ -15,6 +15,7 @@ import numpy as np
 from tfds_seqfeat import roles
 from tfds_seqfeat.arrays.backend import Shape
 from tfds_seqfeat.data.role import Role
+from tfds_seqfeat.roles.boxes import BOX_FORMATS, FORMAT_TO_FILL_IN
 
 # A role's name, a role such as `sf.Points`, or a member of TFDS's `BBoxFormat`.
 GivenRole: TypeAlias = str | Role | enum.Enum
@@ -26,6 +27,12 @@ def checked_role(option: str, given: object) -> Role:
     if isinstance(given, Role):
         return given
     name = given.value if isinstance(given, enum.Enum) else given
+    if isinstance(name, str) and name == FORMAT_TO_FILL_IN:
+        raise ValueError(
+            f"{option} still has the placeholder {name!r}. Put the format of the boxes there, one "
+            f"of {list(BOX_FORMATS)}. COCO's are 'XYWH', Pascal VOC's 'XYXY' and YOLO's "
+            f"'REL_CXCYWH'."
+        )
     by_name = {name: kind for kind in _kinds() for name in kind.NAMES}
     if not isinstance(name, str) or name not in by_name:
         raise ValueError(f"{option} has {given!r}. Use one of {[*by_name]}, or an sf.Points(...).")

@@ -171,7 +171,7 @@ class GeometricStep(Step):
         return f"{type(self).__name__}({options})"
 
     def bind(self, context: Context) -> Stage:
-        return bind_geometry(self, context.schema)
+        return bind_geometry(self, context)
 
     @property
     def _has_new_size(self) -> bool:

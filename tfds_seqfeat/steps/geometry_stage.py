@@ -16,12 +16,12 @@ from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item, same_splits
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.annotation import Annotation, Items, Move
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.rasters import IMAGE, Raster
-from tfds_seqfeat.steps import targets
-from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.steps import glances, targets
+from tfds_seqfeat.steps.step import Context, Stage
 
 if TYPE_CHECKING:
     from tfds_seqfeat.steps.geometry import GeometricStep
@@ -32,7 +32,8 @@ _HIGHEST_DRAW = 1 - 2**-52
 _ROUNDING = 1e-6
 
 
-def bind_geometry(step: GeometricStep, schema: Schema) -> Stage:
+def bind_geometry(step: GeometricStep, context: Context) -> Stage:
+    schema = context.schema
     before, name = schema.fields, type(step).__name__
     images, annotations = targets.choose(schema, step.fields, name)
     fields, partners = list(before), {}
@@ -51,6 +52,7 @@ def bind_geometry(step: GeometricStep, schema: Schema) -> Stage:
             f"{name} chooses by the boxes, but acts on none. Add them to fields=, or give their "
             f"format with roles=."
         )
+    glances.refuse_sizes_as_corners(context, annotations, name)
     has_more = bool(annotations) or any(before[i].role != IMAGE for i in images)
     in_pixels = any(_role_of(before[i]).in_pixels for i in annotations)
     return _Changes(

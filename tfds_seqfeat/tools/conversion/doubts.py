@@ -7,11 +7,9 @@ import shlex
 from collections.abc import Sequence
 
 from tfds_seqfeat.codecs.encode import Storing
-from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.roles.rasters import IMAGE, MASK
-from tfds_seqfeat.roles.signs import Suspect, suspects
+from tfds_seqfeat.roles.signs import Suspect, notes_on_boxes, suspects
 
 
 def refuse_doubts(fields: Sequence[FieldSpec], storing: Storing) -> None:
@@ -28,14 +26,15 @@ def refuse_doubts(fields: Sequence[FieldSpec], storing: Storing) -> None:
     doubts = [doubt for path, doubt in found.items() if storing.scaling or path in images]
     if not doubts:
         return
-    flags = [word for x in doubts for word in ("--role", f"{x.path}={x.role.name}")]
+    flags = [word for x in doubts for word in ("--role", f"{x.path}={_flag_value(x)}")]
     lines = [
         f"{'Resizing' if storing.scaling else 'JPEG'} could harm these fields, which have no role:",
         *(f"  {doubt.path} {doubt.sign}" for doubt in doubts),
         "Say what they are, on the command line or in Python. These are guesses, so check each:",
         f"  {shlex.join(flags)}",
-        f"  roles={ {doubt.path: _without_mirror(doubt) for doubt in doubts} }",
+        f"  roles={ {doubt.path: doubt.advice for doubt in doubts} }",
         "'image' is blended, 'mask' is not, and 'data' stays as it is.",
+        *notes_on_boxes(doubts),
     ]
     raise ValueError("\n".join(lines))
 
@@ -46,6 +45,5 @@ def told_by_stock_connector(fields: Sequence[FieldSpec]) -> set[str]:
     return {x.path for x in suspects(fields)} - {x.path for x in suspects(ours)}
 
 
-def _without_mirror(doubt: Suspect) -> Role:
-    """Resizing needs no mirror pairs, and a guess that none swap must not be stored."""
-    return Points(doubt.role.format) if isinstance(doubt.role, Points) else doubt.role
+def _flag_value(doubt: Suspect) -> str:
+    return doubt.advice if isinstance(doubt.advice, str) else doubt.advice.name

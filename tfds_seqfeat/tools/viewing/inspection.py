@@ -26,6 +26,7 @@ from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planning import batch_plan, make_plan, pack_plan
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.stored_schema import schema_of
+from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.signs import suspects
 from tfds_seqfeat.tools.statistics import Summary, is_numeric
 from tfds_seqfeat.tools.viewing.report import FieldReport, Prediction, Report, Spread
@@ -134,7 +135,8 @@ class _Scan:
             for f in fields
         }
         for suspect in suspects(fields):
-            likely = "no role fits" if suspect.role == DATA else f"perhaps {suspect.role!r}"
+            guess = "boxes" if isinstance(suspect.role, Box) else repr(suspect.role)
+            likely = "no role fits" if suspect.role == DATA else f"perhaps {guess}"
             self.fields[suspect.path].doubt = f"it {suspect.sign} ({likely})"
         self.pixels: dict[str, int] = {}
         self.bytes = 0
