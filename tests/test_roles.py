@@ -137,6 +137,23 @@ def test_a_few_boxes_that_are_inside_out_pass(build):
     assert len(after(NUMPY, builder, FLIP)["boxes"]) == 8
 
 
+@pytest.mark.parametrize("shape", [(20, 30), (None, None)])
+def test_samples_show_that_a_tensor_has_the_size_of_a_photo(build, reader, shape):
+    fields = {
+        "photo": (sf.Image(), image(20, 30)),
+        "z": (tensor(*shape), np.ones((20, 30), np.float32)),
+        "embedding": (tensor(16, 32), np.ones((16, 32), np.float32)),
+        "joints": (tensor(17, 3), np.ones((17, 3), np.float32)),
+        "joint_angles": (tensor(3), np.ones(3, np.float32)),
+    }
+    builder, resize = one_of(build, fields), sf.Resize((4, 6))
+    with pytest.raises(ValueError, match="z has a photo's height and width") as refusal:
+        reader.load(builder, transform=[resize])
+    roles = eval(re.search(r"roles=(\{.*\})", str(refusal.value))[1])
+    assert roles == {"z": "mask", "joints": sf.Points()}
+    assert after(reader, builder, resize, roles=roles)["z"].shape == (4, 6)
+
+
 def test_plain_data_is_not_asked_about(build):
     step = {
         "observation": {"image": PHOTO[0], "state": tensor(7), "box_pos": tensor(3)},

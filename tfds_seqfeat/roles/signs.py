@@ -32,8 +32,9 @@ WORDS: Mapping[Role, str] = {
     Area(): "area",
     Intrinsics(): "intrinsic",
     Box("XYXY"): "box bbox roi",
-    _POINTS: "keypoint kpt landmark polygon coord xcoord ycoord coordinate",
+    _POINTS: "keypoint kpt landmark polygon coord xcoord ycoord coordinate joint",
 }
+HAS_PHOTOS_SIZE = "has a photo's height and width"
 # In a path with one of these words, a tensor is a robot's or a text's, and a weak word no sign.
 _NOT_IN_AN_IMAGE = frozenset(
     ["action", "state", "attention", "pad", "padding", "pos", "qpos", "quat", "vel"]
@@ -105,9 +106,17 @@ def notes_on_boxes(found: Iterable[Suspect]) -> list[str]:
     return [f"Replace {FORMAT_TO_FILL_IN} with one of {list(BOX_FORMATS)}. COCO's are 'XYWH'."]
 
 
-def refuse_suspects(step: str, fields: Sequence[FieldSpec], named: Collection[str] = ()) -> None:
-    """Raises an error with a `roles=` to paste, if there is any suspect that is not `named`."""
-    found = [suspect for suspect in suspects(fields) if suspect.path not in named]
+def refuse_suspects(
+    step: str,
+    fields: Sequence[FieldSpec],
+    named: Collection[str] = (),
+    seen: Sequence[Suspect] = (),
+) -> None:
+    """Raises an error with a `roles=` to paste, if there is any suspect that is not `named`.
+
+    `seen` has further suspects, which only samples gave away.
+    """
+    found = [suspect for suspect in (*suspects(fields), *seen) if suspect.path not in named]
     if not found:
         return
     lines = [f"{step} cannot tell what to do with these fields, which have no role:"]
@@ -157,10 +166,13 @@ def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
         if (is_grid if role.is_raster else field.dtype.kind != "b")
         and (word in _STRONG_WORDS or not own_words & _NOT_IN_AN_IMAGE)
     }
+    # A robot has joints too, but as one vector of angles.
+    if field.shape[1:] not in ((2,), (3,)):
+        named.pop("joint", None)
     if named:
         return _by_name(field, named, fields)
     if is_grid and any(photo.shape[:2] == field.shape[:2] for photo in photos):
-        return Suspect(field.path, "has a photo's height and width", MASK)
+        return Suspect(field.path, HAS_PHOTOS_SIZE, MASK)
     return None
 
 
@@ -190,7 +202,8 @@ def _by_name(field: FieldSpec, named: Mapping[str, Role], fields: Sequence[Field
             return False
         # A third number may be a depth as well as a visibility.
         if isinstance(role, Points) and field.shape[-1:] == (3,):
-            return bool(named.keys() & {"keypoint", "kpt"}) and "3d" not in field.path.casefold()
+            has_visibility = bool(named.keys() & {"keypoint", "kpt", "joint"})
+            return has_visibility and "3d" not in field.path.casefold()
         return not field.opaque and role.needs(field.shape, field.dtype) is None
 
     # What is shaped like points or boxes is seldom a mask, whatever else its path says.

@@ -35,7 +35,8 @@ _ROUNDING = 1e-6
 def bind_geometry(step: GeometricStep, context: Context) -> Stage:
     schema = context.schema
     before, name = schema.fields, type(step).__name__
-    images, annotations = targets.choose(schema, step.fields, name)
+    seen = () if step.fields else glances.tensors_like_photos(context)
+    images, annotations = targets.choose(schema, step.fields, name, seen)
     fields, partners = list(before), {}
     for i in images:
         fields[i] = _after(step, targets.as_images(before[i]))

@@ -11,13 +11,49 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend
+from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.rasters import IMAGE, MASK
+from tfds_seqfeat.roles.signs import HAS_PHOTOS_SIZE, Suspect, suspects
+from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.step import Context
 
 # Real data has the odd box that is inside out. More than this share of them is a wrong format.
 _MOST_INSIDE_OUT = 0.25
+# No samples are read for a tensor with a shorter side, such as a pose or a chunk of actions.
+_LEAST_SIDE = 16
+
+
+def tensors_like_photos(context: Context) -> list[Suspect]:
+    """Finds the tensors with no role that have a photo's size in most samples."""
+    fields = context.schema.fields
+    photos = [i for i, field in enumerate(fields) if _is_untouched_photo(field)]
+    grids = [
+        i
+        for i, field in enumerate(fields)
+        if _is_grid_without_role(field) and any(_may_agree(field, fields[n]) for n in photos)
+    ]
+    known = {suspect.path for suspect in suspects(fields)} if grids else set()
+    grids = [i for i in grids if fields[i].path not in known]
+    if not grids:
+        return []
+
+    def sizes(xp: Backend, block: Block, index: int) -> set[tuple[float, ...]]:
+        _, view = targets.open_images(xp, fields[index], block.columns[index])
+        return {tuple(size) for size in view.size.tolist() if all(size)}
+
+    def votes(xp: Backend, block: Block) -> list[int]:
+        """For each grid: 1 if it has a photo's size, -1 if another, and 0 if either is missing."""
+        theirs = {size for i in photos for size in sizes(xp, block, i)}
+        each = (sizes(xp, block, i) for i in grids)
+        return [(1 if own & theirs else -1) if own and theirs else 0 for own in each]
+
+    totals = np.reshape(context.glance(votes), (-1, len(grids))).sum(0)
+    alike = [i for i, total in zip(grids, totals, strict=True) if total > 0]
+    return [Suspect(fields[i].path, HAS_PHOTOS_SIZE, MASK) for i in alike]
 
 
 def refuse_sizes_as_corners(context: Context, annotations: Sequence[int], step: str) -> None:
@@ -37,6 +73,26 @@ def refuse_sizes_as_corners(context: Context, annotations: Sequence[int], step: 
                 f"COCO's do, give roles={{{field.path!r}: 'XYWH'}}, or 'CXCYWH' if they start with "
                 f"the centre. If the format is right, drop them first with sf.SanitizeBoxes()."
             )
+
+
+def _is_untouched_photo(field: FieldSpec) -> bool:
+    """Only the first geometric step needs to look."""
+    is_moved = isinstance(field.content, Images) and field.content.viewed
+    return field.role == IMAGE and _is_grid(field) and not is_moved
+
+
+def _is_grid_without_role(field: FieldSpec) -> bool:
+    is_large = all(side is None or side >= _LEAST_SIDE for side in field.shape[:2])
+    return field.role == DATA and not field.role_is_declared and _is_grid(field) and is_large
+
+
+def _is_grid(field: FieldSpec) -> bool:
+    return not field.opaque and MASK.needs(field.shape, field.dtype) is None
+
+
+def _may_agree(grid: FieldSpec, photo: FieldSpec) -> bool:
+    pairs = zip(grid.shape[:2], photo.shape[:2], strict=True)
+    return all(ours is None or theirs is None or ours == theirs for ours, theirs in pairs)
 
 
 def _real_boxes(field: FieldSpec, index: int, xp: Backend, block: Block) -> np.ndarray:

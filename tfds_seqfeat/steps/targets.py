@@ -15,12 +15,17 @@ from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row
 from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.role import DATA, UNKNOWN
 from tfds_seqfeat.data.spec import FieldSpec, Schema
-from tfds_seqfeat.roles.signs import refuse_suspects
+from tfds_seqfeat.roles.signs import Suspect, refuse_suspects
 from tfds_seqfeat.steps.step import Fields
 
 
-def choose(schema: Schema, fields: Fields, step: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Gives the indices of the images and masks, and those of the annotations."""
+def choose(
+    schema: Schema, fields: Fields, step: str, seen: Sequence[Suspect] = ()
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Gives the indices of the images and masks, and those of the annotations.
+
+    `seen` has the fields that samples, and not the schema, show to need a role.
+    """
     chosen: set[int] = set()
     usable = [field.path for field in schema.fields if field.role != DATA]
     for path in fields or [""]:
@@ -35,7 +40,7 @@ def choose(schema: Schema, fields: Fields, step: str) -> tuple[tuple[int, ...], 
     for i in chosen:
         check_usable(schema.fields[i], step)
     if not fields:
-        refuse_suspects(step, schema.fields)
+        refuse_suspects(step, schema.fields, seen=seen)
     images = tuple(i for i in sorted(chosen) if schema.fields[i].role.is_raster)
     annotations = tuple(sorted(chosen - set(images)))
     if not images:
