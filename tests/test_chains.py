@@ -339,3 +339,13 @@ def test_a_step_that_turns_out_to_flip_needs_the_mirror(scenes):
 def test_a_dataset_with_every_role_can_be_pickled(scenes):
     dataset = NUMPY.load(scenes, batch_size=4, transform=LONG_CHAIN[:-1], seed=5)
     assert_same(next(iter(pickle.loads(pickle.dumps(dataset)))), next(iter(dataset)))
+
+
+@pytest.mark.parametrize("shift", [lambda: np.random.uniform(9), lambda: np.random.randint(2)])
+def test_a_step_with_randomness_of_its_own_is_refused_at_the_call(scenes, reader, shift):
+    class Shift(sf.GeometricStep):
+        def matrix(self, xp, height, width, draws):
+            return [[1, 0, shift()], [0, 1, 0]]
+
+    with pytest.raises(ValueError, match=r"Shift gives different results.*draw_count"):
+        reader.load(scenes, transform=[Shift()])

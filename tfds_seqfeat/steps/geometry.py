@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from typing import ClassVar, TypeAlias, get_args
 
 import numpy as np
+import tree
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.affine import Affine
@@ -21,6 +23,8 @@ from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields
 Fill: TypeAlias = float | Sequence[float]
 # One number for all images, or a float64 vector with one for each.
 Entry: TypeAlias = "float | Array"
+# How often a step is asked the same. Twice would miss half of the steps that toss their own coin.
+_REPEATS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,7 +175,28 @@ class GeometricStep(Step):
         return f"{type(self).__name__}({options})"
 
     def bind(self, context: Context) -> Stage:
-        return bind_geometry(self, context)
+        stage = bind_geometry(self, context)
+        if type(self).matrix is not GeometricStep.matrix:
+            self._refuse_own_randomness()
+        return stage
+
+    def _refuse_own_randomness(self) -> None:
+        """Each field asks for the matrix anew, so all must get the same answer."""
+
+        def answer() -> bytes:
+            draws = np.full((1, self.draw_count), 0.3)
+            arguments = (numpy_ops, np.array([480.0]), np.array([640.0]), draws)
+            entries = tree.flatten([self.matrix(*arguments), self.new_size(*arguments)])
+            return b"".join(np.asarray(entry, np.float64).tobytes() for entry in entries)
+
+        first = answer()
+        if any(answer() != first for _ in range(_REPEATS)):
+            raise ValueError(
+                f"{type(self).__name__} gives different results for the same sizes and draws, so "
+                f"images and annotations would move apart. In `matrix` and `new_size`, use no "
+                f"np.random or other generator: set draw_count = 1 in the class, and take "
+                f"draws[:, 0], which runs from 0 up to 1."
+            )
 
     @property
     def _has_new_size(self) -> bool:
