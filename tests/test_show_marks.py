@@ -115,3 +115,14 @@ def test_each_photo_gets_only_what_lies_on_it(build, texts):
         "right/photo with right/boxes",
         "video with frames",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "is_depth"), [("depth", 9, True), ("d", 900, True), ("parts", 9, False)]
+)
+def test_integer_depths_are_grey_and_leave_the_photo_alone(build, texts, name, count, is_depth):
+    values = np.uint16(1000 + np.arange(180 * 180).reshape(180, 180, 1) % count)
+    features = {"photo": sf.Image(), name: sf.Mask(dtype=np.uint16)}
+    sf.show(build(features, [{"photo": GREY, name: values}]))
+    assert (f"photo with {name}" not in texts) == is_depth
+    assert any(text.startswith(f"{name} (black is") for text in texts) == is_depth

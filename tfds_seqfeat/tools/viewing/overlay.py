@@ -22,11 +22,23 @@ Index = tuple[int, ...]
 _OPACITY = 0.5
 # Of several labels of an object, such as its class and its pose, these name it.
 _CLASS_KEYS = ("label", "labels", "class", "category", "type")
+_DEPTH_WORDS = frozenset(["depth", "depthmap", "disparity", "disp"])
+# The palette tells no more labels apart, zero among them.
+_MOST_LABELS = 256
 
 
 def is_picture(field: FieldSpec) -> bool:
     has_grid = field.role.is_raster and field.role.needs(field.shape, field.dtype) is None
     return bool(field.pixel_axes) or has_grid
+
+
+def holds_depths(field: FieldSpec, values: np.ndarray) -> bool:
+    """Says whether a mask holds measurements, which have no labels to colour."""
+    if field.role != MASK:
+        return False
+    if field.dtype.kind == "f" or _DEPTH_WORDS & hints(field.path.rpartition("/")[2]).keys():
+        return True
+    return field.dtype.itemsize > 1 and len(np.unique(values)) > _MOST_LABELS
 
 
 def overlaid(
@@ -37,9 +49,10 @@ def overlaid(
     outermost = min((len(photo.levels) for photo in photos), default=0)
     photos = [photo for photo in photos if len(photo.levels) == outermost]
     labels = [f for f in fields if f.path in names and not f.shape and f.dtype.kind in "iu"]
+    paintable = [field for field in fields if not holds_depths(field, batch[field.path].values)]
     found = {}
     for photo in photos:
-        layers = [field for field in fields if photo in _photos_under(field, photos)]
+        layers = [field for field in paintable if photo in _photos_under(field, photos)]
         painter = _Painter(photo, layers, labels, batch, names)
         painted = painter.paint_all() if layers else None
         if painted is not None and painter.used:
@@ -49,9 +62,7 @@ def overlaid(
 
 def _photos_under(field: FieldSpec, photos: Sequence[FieldSpec]) -> list[FieldSpec]:
     """Of several cameras, a field belongs to the one whose group it is in."""
-    # Floats, such as depth, have no labels to colour.
-    is_mask = field.role == MASK and field.dtype.kind != "f"
-    if not (is_mask or isinstance(field.role, Box | Points)):
+    if not (field.role == MASK or isinstance(field.role, Box | Points)):
         return []
     if field.role.needs(field.shape, field.dtype):
         return []

@@ -23,7 +23,7 @@ from tfds_seqfeat.pipeline.planning import make_plan
 from tfds_seqfeat.roles.rasters import MASK
 from tfds_seqfeat.steps.step import checked_fields
 from tfds_seqfeat.tools.viewing.class_names import ClassNames, class_names, name_of
-from tfds_seqfeat.tools.viewing.overlay import is_picture, overlaid
+from tfds_seqfeat.tools.viewing.overlay import holds_depths, is_picture, overlaid
 
 
 def show(
@@ -67,8 +67,8 @@ def show(
     names = class_names(plan.inputs)
     scalars = [field.path for field in known if not field.dims and field not in chosen]
     notes = sorted(scalars, key=lambda path: path not in names)[:4]
-    masks = [field.path for field in known if field.role == MASK]
     leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}
+    masks = [f.path for f in known if f.role == MASK and not holds_depths(f, leaves[f.path].values)]
     captions = [
         "   ".join(_note(path, leaves[path].values[row], names) for path in notes)
         for row in range(len(leaves[chosen[0].path].values))
