@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.codecs.covering import conflict, covering, widened
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item
@@ -21,7 +21,9 @@ from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.image_step import ImageStep
-from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.steps.step import Context, Stage
+
+T = TypeVar("T")
 
 
 class _Branch(NamedTuple):
@@ -32,18 +34,35 @@ class _Branch(NamedTuple):
     fields: tuple[FieldSpec, ...]
 
 
+@dataclasses.dataclass(frozen=True)
+class _InBranch:
+    """The context of a branch's later steps. They go by the schema, and are shown no samples."""
+
+    schema: Schema
+    is_random: bool = True
+    padded_shapes: Tree = None
+
+    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        return []
+
+    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+        return []
+
+
 def bind_choice(
     name: str,
     entries: Sequence[tuple[Sequence[ImageStep], float]],
-    schema: Schema,
+    context: Context,
     keeps_size: bool,
 ) -> Stage:
     """`entries` has the steps of each branch, and its weight."""
+    schema = context.schema
     branches, start, total = [], 0.0, sum(weight for _, weight in entries)
     for number, (steps, weight) in enumerate(entries):
         stages, after = [], schema
         for position, step in enumerate(steps):
-            stages.append(dataclasses.replace(step.stage(after), place=f"/{number}/{position}"))
+            stage = step.bind(_InBranch(after) if position else context)
+            stages.append(dataclasses.replace(stage, place=f"/{number}/{position}"))
             after = stages[-1].schema
         if weight:
             branches.append(_Branch(start / total, tuple(stages), after.fields))

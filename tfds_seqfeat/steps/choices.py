@@ -10,12 +10,11 @@ import numpy as np
 
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.checks import is_finite, share
-from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps.choice_stage import bind_choice
 from tfds_seqfeat.steps.image_step import ImageStep
 from tfds_seqfeat.steps.normalize import Normalize
 from tfds_seqfeat.steps.pixels import Pixels
-from tfds_seqfeat.steps.step import Stage, Step, settle
+from tfds_seqfeat.steps.step import Context, Stage, Step, settle
 
 Branch = tuple[ImageStep, ...]
 
@@ -30,12 +29,12 @@ class _Choice(ImageStep):
     def keeps_size(self) -> bool:
         return all(step.keeps_size for step in self._held())
 
-    def stage(self, schema: Schema) -> Stage:
+    def bind(self, context: Context) -> Stage:
         # All branches must hand on one dtype. So if some have a barrier, which would finish a
         # pending `Normalize`, a barrier in front of the choice finishes it for all of them.
         normalized = [
             field.path
-            for field in schema.fields
+            for field in context.schema.fields
             if isinstance(field.content, Images) and field.content.normalization
         ]
         has_barrier = any(isinstance(step, Pixels) for step in self._held())
@@ -45,7 +44,7 @@ class _Choice(ImageStep):
             else []
         )
         branches = [([*first, *map(self._narrowed, steps)], p) for steps, p in self.branches()]
-        return bind_choice(type(self).__name__, branches, schema, self.keeps_size)
+        return bind_choice(type(self).__name__, branches, context, self.keeps_size)
 
     def _narrowed(self, step: ImageStep) -> ImageStep:
         if self.fields and not step.fields:

@@ -14,11 +14,10 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import colour_maps
 from tfds_seqfeat.data.colour_maps import SIDE
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.roles.annotation import none_of
 from tfds_seqfeat.steps.geometry import Entry
 from tfds_seqfeat.steps.photos import PhotoStep
-from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.steps.step import Context, Stage
 
 MOST_CHANNELS = 4
 
@@ -79,9 +78,9 @@ class ColorStep(PhotoStep):
     def is_random(self) -> bool:
         return bool(self.draw_count)
 
-    def stage(self, schema: Schema) -> Stage:
+    def bind(self, context: Context) -> Stage:
         self.maps(numpy_ops, np.full((1, self.draw_count), 0.5))  # A bad matrix fails at the call.
-        return super().stage(schema)
+        return super().bind(context)
 
     def content_after(self, content: Images) -> Images:
         name, path, dtype = type(self).__name__, content.spec.name, content.dtype

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import ClassVar, TypeAlias, get_args
 
 import numpy as np
+import tree
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.known_size import KnownSize
-from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.roles.annotation import Items, none_of
 from tfds_seqfeat.steps.geometry_stage import bind_geometry
 from tfds_seqfeat.steps.image_step import ImageStep
@@ -23,6 +24,8 @@ from tfds_seqfeat.steps.step import Stage, settle
 Fill: TypeAlias = float | Sequence[float]
 # One number for all images, or a float64 vector with one for each.
 Entry: TypeAlias = "float | Array"
+# How often a step is asked the same. Twice would miss half of the steps that toss their own coin.
+_REPEATS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,8 +169,29 @@ class GeometricStep(ImageStep):
             if hasattr(self, option):
                 settle(self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))})
 
-    def stage(self, schema: Schema) -> Stage:
-        return bind_geometry(self, schema)
+    def bind(self, context: Context) -> Stage:
+        stage = bind_geometry(self, context)
+        if type(self).matrix is not GeometricStep.matrix:
+            self._refuse_own_randomness()
+        return stage
+
+    def _refuse_own_randomness(self) -> None:
+        """Each field asks for the matrix anew, so all must get the same answer."""
+
+        def answer() -> bytes:
+            draws = np.full((1, self.draw_count), 0.3)
+            arguments = (numpy_ops, np.array([480.0]), np.array([640.0]), draws)
+            entries = tree.flatten([self.matrix(*arguments), self.new_size(*arguments)])
+            return b"".join(np.asarray(entry, np.float64).tobytes() for entry in entries)
+
+        first = answer()
+        if any(answer() != first for _ in range(_REPEATS)):
+            raise ValueError(
+                f"{type(self).__name__} gives different results for the same sizes and draws, so "
+                f"images and annotations would move apart. In `matrix` and `new_size`, use no "
+                f"np.random or other generator: set draw_count = 1 in the class, and take "
+                f"draws[:, 0], which runs from 0 up to 1."
+            )
 
     @property
     def _has_new_size(self) -> bool:

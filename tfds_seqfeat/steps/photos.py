@@ -18,7 +18,7 @@ from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.roles.signs import refuse_suspects
 from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.image_step import ImageStep
-from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.steps.step import Context, Stage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,8 @@ class PhotoStep(ImageStep):
     def is_random(self) -> bool:
         return True
 
-    def stage(self, schema: Schema) -> Stage:
+    def bind(self, context: Context) -> Stage:
+        schema = context.schema
         fields, chosen = list(schema.fields), _choose(schema, self)
         for i in chosen:
             content = self.content_after(_viewed(fields[i]))
