@@ -19,7 +19,7 @@ GROUPS = {
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {
-    "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
+    "Padded": ["mask", "pixel_mask", "unpad", "take", "from_list", "to"],
     "GeometricStep": ["matrix", "new_size"],
     "Patches": ["unpack", "to"],
 }

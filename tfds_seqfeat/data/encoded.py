@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.column import Column, lengths_of, take_items
 from tfds_seqfeat.data.padding import dense_geometry
+from tfds_seqfeat.data.picking import Index, picked
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec
 
@@ -12,8 +15,9 @@ from tfds_seqfeat.data.spec import FieldSpec
 class Encoded:
     """The images of one field of one sample, as `Filter` and `Map(decode=False)` see them.
 
-    A function may read its lengths and sizes. It may keep it, slice its outermost sequence, move it
-    to another path or leave it out, and the images are decoded only if they reach the batch.
+    A function may read its lengths and sizes. It may keep it, move it to another path or leave it
+    out, and the images are decoded only if they reach the batch. `[]` picks from its outermost
+    sequence by an integer, a slice, a vector of integers or a vector of bools.
 
     >>> long_enough = sf.Filter(lambda example: example["frames"].lengths[0] >= 4)
     >>> batches = sf.load_numpy(clips, split="train", batch_size=12, transform=[long_enough])
@@ -35,20 +39,24 @@ class Encoded:
         sizes = self.field.content.open(self._xp, self.column).sizes
         return self._xp.squeeze(self._geometry(sizes)[1])
 
-    def __getitem__(self, part: slice) -> Encoded:
-        """Keeps a slice of the outermost sequence."""
-        xp, levels = self._xp, self.field.levels
-        if not isinstance(part, slice) or not levels or not levels[0].is_sequence:
-            raise TypeError(
-                f"{self.field.path}: only a sequence of images can be indexed, and only by a slice."
-            )
-        items = xp.arange(self.column.splits[0][1])[part]
+    def __getitem__(self, index: Index) -> Encoded:
+        """Keeps some elements of the outermost sequence, as `Padded.take` does."""
+        xp, path, levels = self._xp, self.field.path, self.field.levels
+        if not levels or not levels[0].is_sequence:
+            raise TypeError(f"{path}: only a sequence of images can be indexed.")
+        items, is_single = picked(xp, path, index, self.column.splits[0][1])
         column = take_items(xp, self.column, 0, xp.int32([0, xp.count(items)]), items)
-        outer = levels[0]._replace(length=None)
+        kept = (levels[0]._replace(length=None), *levels[1:])
+        if is_single:
+            column, kept = Column(column.values, column.splits[1:]), levels[1:]
         field = self.field.with_levels(
-            level._replace(aligned=False) for level in (outer, *levels[1:])
+            level._replace(depth=depth, aligned=False) for depth, level in enumerate(kept)
         )
         return Encoded(xp, field, column)
+
+    def __iter__(self) -> NoReturn:
+        """Python would otherwise count up indices, which never ends in a graph."""
+        raise TypeError(f"{self.field.path}: sf.Encoded cannot be iterated. Index it.")
 
     def _geometry(self, sizes: Array | None) -> tuple[tuple[Array, ...], Array]:
         xp, levels = self._xp, self.field.with_element((), self.field.dtype)

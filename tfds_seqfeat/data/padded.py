@@ -9,7 +9,7 @@ import numpy as np
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
-from tfds_seqfeat.data import devices, nested_lists, picture
+from tfds_seqfeat.data import devices, nested_lists, picking, picture
 
 
 class Padded(NamedTuple):
@@ -64,6 +64,18 @@ class Padded(NamedTuple):
         lengths = [frameworks.to_numpy(level) for level in self.lengths]
         values = frameworks.sliceable(self.values)
         return nested_lists.cut(values[()], lengths, frameworks.to_numpy(self.sizes))
+
+    def take(self, index: picking.Index) -> Padded | Tensor:
+        """Picks from the outermost sequence of one sample, in NumPy or TensorFlow.
+
+        `[]` cannot do that, since a `Padded` is a tuple of its three members.
+
+        Args:
+            index: A slice, a vector of integers or a vector of bools. One integer gives that
+                element, which is a plain array unless it has lengths or sizes of its own.
+        """
+        values, lengths, sizes = picking.taken(*self, index)
+        return Padded(values, lengths, sizes) if lengths or sizes.shape[-1] else values
 
     @classmethod
     def from_list(

@@ -20,10 +20,11 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps import calls, results
+from tfds_seqfeat.steps.element_filter import bind_element_filter
 from tfds_seqfeat.steps.fingerprint import Fingerprint
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
-from tfds_seqfeat.steps.step import Context, Stage, Step
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 
 T = TypeVar("T")
 
@@ -125,31 +126,63 @@ class Filter(Step):
     >>> sum(1 for _ in sf.load(clips, split="train", transform=[has_frames]))
     11
 
+    With `sequence`, it keeps every sample, and removes elements from each leaf of that sequence.
+
+    >>> def is_central(example):
+    ...     return example["objects"]["name"].values == b"in the middle"
+    >>> central = sf.Filter(is_central, sequence="objects")
+    >>> next(iter(sf.load_numpy(scenes, split="train", transform=central)))["objects"]["box"].values
+    array([[0.4, 0.4, 0.6, 0.6]], dtype=float32)
+
     Args:
         fn: Gives one bool for a sample, in which each image leaf is an `sf.Encoded`.
+        sequence: The path of a sequence, or those of several parallel ones. The function then gives
+            a bool for each element, shaped as the `.values` of a leaf of single numbers in it.
         concurrent: As in `Map`.
     """
 
     fn: Callable[[Tree], object]
     _: dataclasses.KW_ONLY
+    sequence: Fields = None
     concurrent: bool = False
 
     def __post_init__(self) -> None:
         _check_callable("Filter", self.fn)
+        settle(self, sequence=checked_fields("Filter sequence", self.sequence))
 
     def identity(self) -> str:
-        return f"Filter({_name(self.fn)})"
+        sequence = f", sequence={list(self.sequence)}" if self.sequence else ""
+        return f"Filter({_name(self.fn)}{sequence})"
 
     def bind(self, context: Context) -> Stage:
-        stage = _Filtered(self, schema=context.schema, calls_function=True, drops="sf.Filter")
+        stage: Stage
+        if self.sequence:
+            ask = functools.partial(self.call, context.schema)
+            stage = bind_element_filter(context.schema, self.sequence, ask)
+            answer = stage.flags
+        else:
+            stage = _Filtered(
+                self,
+                schema=context.schema,
+                calls_function=True,
+                keeps_values=True,
+                drops="sf.Filter",
+            )
+            answer = stage.keeps
         fingerprint = Fingerprint(_FILTER_TRIALS)
 
         def note(xp: Backend, block: Block) -> None:
-            answer = stage.keeps(xp, block)
-            fingerprint.add(xp, answer, lambda: stage.keeps(xp, block))
+            fingerprint.add(xp, answer(xp, block), lambda: answer(xp, block))
 
         context.trial(note)
         return dataclasses.replace(stage, fingerprint=fingerprint.digest())
+
+    def call(
+        self, schema: Schema, xp: Backend, sample: Block, check: Callable[[object], Array]
+    ) -> Array:
+        """Runs the function on a block of one sample, and gives `check` of its answer."""
+        example = example_of(xp, schema, sample, decode=False)
+        return xp.call(calls.guarded(xp, self.fn, [example], self.concurrent), check)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,8 +213,7 @@ class _Filtered(Stage):
                 )
             return xp.reshape(flag, [])
 
-        example = example_of(xp, self.schema, sample, decode=False)
-        return xp.call(calls.guarded(xp, self.step.fn, [example], self.step.concurrent), checked)
+        return self.step.call(self.schema, xp, sample, checked)
 
 
 def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:

@@ -65,6 +65,7 @@ class Stage(abc.ABC):
             but this is False, they are bucketed by `bound`, so batches can be counted ahead.
         calls_function: Whether it runs a user's code. It then gets one sample at a time, and
             nothing after it is known ahead.
+        keeps_values: Whether that code only chooses, and so changes no value.
         fingerprint: A digest of that code's trial results, if two trials agreed.
         drops: The name of the step, if it can drop samples.
         shortens: Whether it can leave most of a record's elements behind.
@@ -77,6 +78,7 @@ class Stage(abc.ABC):
     random: bool = False
     random_sizes: bool = False
     calls_function: bool = False
+    keeps_values: bool = False
     fingerprint: str | None = None
     drops: str = ""
     shortens: bool = False

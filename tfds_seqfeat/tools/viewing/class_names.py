@@ -29,7 +29,7 @@ def name_of(label: int, names: Sequence[str]) -> str:
 
 
 def _of_source(source: Input) -> dict[str, Sequence[str]]:
-    maps = any(stage.calls_function and not stage.drops for stage in source.all_stages)
+    maps = any(stage.calls_function and not stage.keeps_values for stage in source.all_stages)
     return {
         leaf.path: ()
         if maps or leaf.decoder or not leaf.feature.num_classes
