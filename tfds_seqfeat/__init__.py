@@ -28,10 +28,12 @@ from tfds_seqfeat.steps.flip import RandomFlip, RandomVerticalFlip
 from tfds_seqfeat.steps.functions import Filter, Map
 from tfds_seqfeat.steps.geometry import GeometricStep
 from tfds_seqfeat.steps.iou_crop import RandomIoUCrop
+from tfds_seqfeat.steps.mosaic import Mosaic
 from tfds_seqfeat.steps.pad import Pad, RandomZoomOut
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
+from tfds_seqfeat.steps.views import Views
 from tfds_seqfeat.steps.windows import Windows
 from tfds_seqfeat.tools.conversion.convert import convert
 from tfds_seqfeat.tools.folders.builder import SequenceFolder
@@ -53,6 +55,7 @@ __all__ = [
     "Image",
     "Map",
     "Mask",
+    "Mosaic",
     "Packing",
     "Pad",
     "Padded",
@@ -76,6 +79,7 @@ __all__ = [
     "Spread",
     "Tensor",
     "Video",
+    "Views",
     "Windows",
     "convert",
     "explain",

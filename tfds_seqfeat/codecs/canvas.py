@@ -14,6 +14,7 @@ from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import jpeg, png, zstd
 from tfds_seqfeat.codecs.codec import Codec
 from tfds_seqfeat.codecs.format import Header, ImageSpec
+from tfds_seqfeat.codecs.pending import Pending
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.views import Interpolation, View
 
@@ -116,12 +117,14 @@ def _paint_small(
 
 
 def _decode(
-    data: bytes | np.ndarray,
+    data: bytes | np.ndarray | Pending,
     header: Header,
     spec: ImageSpec,
     region: Region | None,
     out: np.ndarray | None,
 ) -> np.ndarray:
+    if isinstance(data, Pending):
+        return data.pixels(region)
     if isinstance(data, np.ndarray):
         return data if region is None else region.cut(data)
     try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
-from tfds_seqfeat.data.column import Column, lengths_of, map_parts, parts, take_rows
+from tfds_seqfeat.data.column import Column, joined, parts, take_rows
 
 # The name of a level, and a function from its lengths to those that a step leaves of them.
 Cut = tuple[tuple[str, int], Callable[[Backend, Array], Array]]
@@ -46,14 +46,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     """Joins NumPy blocks of one schema. A graph joins its samples with `Dataset.batch`."""
     if len(blocks) == 1:
         return blocks[0]
-
-    def joined(*columns: Column) -> Column:
-        values = map_parts(lambda *arrays: np.concatenate(arrays), *(c.values for c in columns))
-        levels = zip(*(column.splits for column in columns), strict=True)
-        lengths = (np.concatenate(list(map(lengths_of, level))) for level in levels)
-        return Column(values, tuple(map(numpy_ops.splits_from, lengths)))
-
-    columns = tuple(map(joined, *(block.columns for block in blocks)))
+    by_field = zip(*(block.columns for block in blocks), strict=True)
+    columns = tuple(joined(numpy_ops, each) for each in by_field)
     return Block(columns, np.concatenate([block.keys for block in blocks]))
 
 

@@ -148,3 +148,11 @@ def take_items(xp: Backend, column: Column, depth: int, splits: Array, items: Ar
     """Replaces the items of one level by those with the given indices, divided by `splits`."""
     inner = take_rows(xp, Column(column.values, column.splits[depth + 1 :]), items)
     return Column(inner.values, (*column.splits[:depth], splits, *inner.splits))
+
+
+def joined(xp: Backend, columns: Sequence[Column]) -> Column:
+    """Gives the rows of some columns of one field, one after another."""
+    values = map_parts(lambda *arrays: xp.concatenate(arrays), *(c.values for c in columns))
+    levels = zip(*(column.splits for column in columns), strict=True)
+    lengths = (xp.concatenate(list(map(lengths_of, level))) for level in levels)
+    return Column(values, tuple(map(xp.splits_from, lengths)))

@@ -65,6 +65,7 @@ class FieldSpec:
         drawn_size: Whether a step's draw decides the size of its images.
         drawn_ratio: Whether a draw also decides their width over their height.
         lies_in: For an annotation, the paths of the images that it last moved with.
+        holds_views: Whether `Views` made it, so that a sample may hold one stored image many times.
     """
 
     path: str
@@ -82,6 +83,7 @@ class FieldSpec:
     drawn_size: bool = False
     drawn_ratio: bool = False
     lies_in: tuple[str, ...] = ()
+    holds_views: bool = False
 
     @functools.cached_property
     def dims(self) -> Shape:

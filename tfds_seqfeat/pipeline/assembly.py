@@ -9,13 +9,15 @@ import tree
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
-from tfds_seqfeat.data import paths
+from tfds_seqfeat.codecs.sharing import pad_views
+from tfds_seqfeat.data import padding, paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padding import pad_fields, pad_one
 from tfds_seqfeat.pipeline.plan import Plan
+from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.functions import example_of
 
 
@@ -45,8 +47,15 @@ def batch(
     assert isinstance(plan.batching, BatchPlan)
     real = block.count(xp)
     rows = plan.batching.batch_rows(xp, real, bucket)
-    parts = zip(plan.schema.fields, block.columns, plan.batching.sizings(xp, bucket), strict=True)
-    return of_leaves(plan, pad(xp, list(parts), rows), xp.arange(rows) < real)
+    fields, sizings = plan.schema.fields, plan.batching.sizings(xp, bucket)
+    columns = step.run(xp, plan.inputs[0].batch_stages, block).columns
+    leaves = pad_views(
+        xp, fields, columns, lambda i, *part: padding.pad(xp, *part, rows, sizings[i])
+    )
+    others = [i for i in range(len(fields)) if i not in leaves]
+    padded = pad(xp, [(fields[i], columns[i], sizings[i]) for i in others], rows)
+    leaves.update(zip(others, padded, strict=True))
+    return of_leaves(plan, [leaves[i] for i in range(len(fields))], xp.arange(rows) < real)
 
 
 def packed(xp: Backend, plan: Plan, columns: Sequence[Column]) -> Tree:

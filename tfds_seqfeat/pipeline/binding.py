@@ -15,7 +15,7 @@ from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf, walk
-from tfds_seqfeat.pipeline import mixing, step_list, stored_schema, windowing
+from tfds_seqfeat.pipeline import batch_steps, mixing, step_list, stored_schema, windowing
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
@@ -23,7 +23,7 @@ from tfds_seqfeat.pipeline.reader import NeedsPythonError, NumpyRunner, Runner
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
-from tfds_seqfeat.steps.step import Expansion
+from tfds_seqfeat.steps.step import Expansion, Stage, Step, run
 from tfds_seqfeat.storage.record_layout import TFDS_ID
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import StoredSplit, open_split
@@ -49,7 +49,8 @@ class Binder:
 
     @property
     def schema(self) -> Schema:
-        return self.inputs[0].schema
+        first = self.inputs[0]
+        return first.batch_stages[-1].schema if first.batch_stages else first.schema
 
     @property
     def is_random(self) -> bool:
@@ -57,15 +58,15 @@ class Binder:
 
     def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
         unfiltered = [
-            dataclasses.replace(source, stages=tuple(x for x in source.stages if not x.drops))
+            dataclasses.replace(source, stages=tuple(x for x in source.stages if not x.keeps_values))
             for source in self.inputs
         ]
         if any(source.calls_function for source in unfiltered):
             return []
-        return NumpyRunner().trial(unfiltered, self.schema, call)
+        return NumpyRunner().trial(unfiltered, self.inputs[0].schema, self._as_batch(call))
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
-        results = self.runner.trial(self.inputs, self.schema, call)
+        results = self.runner.trial(self.inputs, self.inputs[0].schema, self._as_batch(call))
         if not results and self.inputs[0].why_uncounted:
             raise nothing_stays(self.inputs, self.runner)
         return results
@@ -81,14 +82,20 @@ class Binder:
         schema, name = with_roles(stage.schema, self.roles, self.schema), placed.step.identity()
         stage = dataclasses.replace(stage, name=name, place=placed.place, schema=schema)
         self.steps += repr((name, placed.place))
-        self.inputs = [
-            windowing.with_windows(one, stage, self.options, self.runner, self.steps)
-            if isinstance(stage, Expansion)
-            else dataclasses.replace(one, stages=(*one.stages, stage))
-            for one in self.inputs
-        ]
+        self.inputs = [self._with_stage(one, stage, placed.step) for one in self.inputs]
         if self.options.wants_pure_graph:
             self._refuse_numpy_painter()
+
+    def _with_stage(self, source: Input, stage: Stage, step: Step) -> Input:
+        if step.joins_samples or source.batch_stages:
+            return dataclasses.replace(source, batch_stages=(*source.batch_stages, stage))
+        if isinstance(stage, Expansion):
+            return windowing.with_windows(source, stage, self.options, self.runner, self.steps)
+        return dataclasses.replace(source, stages=(*source.stages, stage))
+
+    def _as_batch(self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
+        """Has a sample that is tried pass the stages of batches first, as a batch of one."""
+        return lambda xp, sample: call(xp, run(xp, self.inputs[0].batch_stages, sample))
 
     def _refuse_numpy_painter(self) -> None:
         asked = "pure_graph=True" if self.options.pure_graph else "assert_cardinality=False"
@@ -125,7 +132,9 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
         stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
         binders.append(Binder([one], options, runner, both, repr(both)))
-        for placed in step_list.transform_steps(source.transform, "source"):
+        own_steps = step_list.transform_steps(source.transform, "source")
+        batch_steps.refuse_in_source(own_steps)
+        for placed in own_steps:
             binders[-1].add(placed)
         binders[-1].check_roles(own_roles)
     inputs = [binder.inputs[0] for binder in binders]

@@ -72,6 +72,7 @@ class Input:
         stored: The schema of what is parsed.
         windows: How examples become samples, unless each is one.
         stages: The stages that see samples.
+        batch_stages: The stages that see a whole batch, which all sources share.
         index: The index by which single elements are fetched, if the reader uses one.
     """
 
@@ -84,6 +85,7 @@ class Input:
     windows: Windowing | None = None
     stages: tuple[Stage, ...] = ()
     index: IndexedFiles | None = None
+    batch_stages: tuple[Stage, ...] = ()
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
@@ -100,13 +102,14 @@ class Input:
 
     @property
     def schema(self) -> Schema:
-        """The schema after all stages."""
+        """The schema of the samples that a batch is formed of."""
         return self.all_stages[-1].schema if self.all_stages else self.stored
 
     @property
     def needs_numpy_painter(self) -> dict[str, str]:
         """The fields that a graph cannot paint at some stage, each with the step that is why."""
-        contents = [(f.path, f.content) for stage in self.all_stages for f in stage.schema.fields]
+        stages = (*self.all_stages, *self.batch_stages)
+        contents = [(f.path, f.content) for stage in stages for f in stage.schema.fields]
         return {path: x.numpy_for for path, x in contents if isinstance(x, Images) and x.numpy_for}
 
     @property
@@ -115,7 +118,7 @@ class Input:
 
     @property
     def random(self) -> bool:
-        return any(stage.random for stage in self.all_stages)
+        return any(stage.random for stage in (*self.all_stages, *self.batch_stages))
 
     @property
     def drops(self) -> list[str]:

@@ -21,7 +21,7 @@ from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline import jobs, step_list
+from tfds_seqfeat.pipeline import batch_steps, jobs, step_list
 from tfds_seqfeat.pipeline.binding import bind_sources, nothing_stays
 from tfds_seqfeat.pipeline.inputs import Input, leading
 from tfds_seqfeat.pipeline.jobs import Shard
@@ -56,6 +56,7 @@ def draft(options: Options, runner: Runner) -> Draft:
     """`runner` runs users' functions."""
     binder = bind_sources(options, runner)
     steps = step_list.shared_steps(options.clip, options.resize, options.transform, binder.schema)
+    steps, on_batches = batch_steps.split_steps(steps, options.batching)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
@@ -67,11 +68,14 @@ def draft(options: Options, runner: Runner) -> Draft:
     if options.batching is not None and any(field.opaque for field in binder.schema.fields):
         # Only running a custom decoder shows what it gives.
         binder.add(Placed(Map(_unchanged, decode=False, concurrent=True), "decoders"))
+    for placed in on_batches:
+        binder.add(placed)
     if last_function is None:
         binder.check_roles(binder.roles)
     inputs, schema, steps_identity = binder.inputs, binder.schema, binder.steps
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
+        batch_steps.check_shapes(on_batches, options.batching, schema)
         batching = batch_plan(
             options.batch_size, options.batching, inputs, schema, runner, steps_identity
         )

@@ -11,14 +11,16 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.sharing import pad_views
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.decoded import check_members_agree
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
-from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.steps import calls, results
 from tfds_seqfeat.steps.element_filter import bind_element_filter
 from tfds_seqfeat.steps.fingerprint import Fingerprint
@@ -218,12 +220,14 @@ class _Filtered(Stage):
 
 def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
     """Gives the one sample of a block as users see it."""
-    leaves = [
-        (Encoded if isinstance(field.content, Images) and not decode else pad_one)(
-            xp, field, column
-        )
-        for field, column in zip(schema.fields, block.columns, strict=True)
-    ]
+    fields, columns = schema.fields, block.columns
+    views = pad_views(xp, fields, columns, lambda _, *part: pad_one(xp, *part)) if decode else {}
+
+    def leaf(field: FieldSpec, column: Column) -> Tree:
+        stays_encoded = isinstance(field.content, Images) and not decode
+        return (Encoded if stays_encoded else pad_one)(xp, field, column)
+
+    leaves = [views[i] if i in views else leaf(fields[i], columns[i]) for i in range(len(fields))]
     return schema.nest(leaves)
 
 

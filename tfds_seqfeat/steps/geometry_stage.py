@@ -59,7 +59,7 @@ def bind_geometry(step: GeometricStep, schema: Schema) -> Stage:
         images,
         annotations,
         partners,
-        fills={i: _fill(step, before[i]) for i in images if step.uncovers},
+        fills={i: fill_of(step, before[i]) for i in images if step.uncovers},
         must_agree=in_pixels or ((step.cuts or step.uncovers) and has_more),
         schema=schema.with_fields(fields),
         random=step.is_random,
@@ -98,7 +98,7 @@ def _after(step: GeometricStep, field: FieldSpec) -> FieldSpec:
     return changed.with_element((*size, *field.shape[2:]), field.dtype)
 
 
-def _fill(step: GeometricStep, field: FieldSpec) -> tuple[float, ...]:
+def fill_of(step: GeometricStep, field: FieldSpec) -> tuple[float, ...]:
     """Gives the value of each channel in the pixels that the step uncovers."""
     assert isinstance(field.role, Raster)
     option, channels = field.role.fill_option, (*field.shape, 1)[2]

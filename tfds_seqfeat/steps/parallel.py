@@ -30,7 +30,7 @@ def members(
     """
     schema = context.schema
     box, depth = schema.fields[index], depth_of(schema.fields[index])
-    axes = {i: axis for i, field in enumerate(schema.fields) if (axis := _axis(field, depth))}
+    axes = {i: axis for i, field in enumerate(schema.fields) if (axis := axis_of(field, depth))}
     chosen = {axes[index]}
     for path in named or ():
         inside = {axes[i] for i in paths.select(schema.paths, path, step) if i in axes}
@@ -40,8 +40,8 @@ def members(
                 f"fields=."
             )
         chosen |= inside
-    others = [i for i in axes if axes[i] not in chosen and _may_match(schema.fields[i], box)]
-    if named is None and (unclear := _not_seen_to_differ(context, index, others)):
+    others = [i for i in axes if axes[i] not in chosen]
+    if named is None and (unclear := may_be_parallel(context, index, others, depth)):
         listed = list(dict.fromkeys(axes[i][0] for i in unclear))
         raise ValueError(
             f"{step} cannot tell whether {', '.join(listed)} has an element for each box of "
@@ -51,7 +51,7 @@ def members(
     return tuple(i for i in axes if axes[i] in chosen)
 
 
-def _axis(field: FieldSpec, depth: int) -> tuple[str, int] | None:
+def axis_of(field: FieldSpec, depth: int) -> tuple[str, int] | None:
     """Names a field's axis at this depth, if it is a sequence or a tensor's own first axis."""
     if depth < len(field.levels):
         return field.levels[depth].name
@@ -59,18 +59,20 @@ def _axis(field: FieldSpec, depth: int) -> tuple[str, int] | None:
     return (field.path, depth) if is_tensor and field.shape and depth == len(field.levels) else None
 
 
-def _may_match(field: FieldSpec, box: FieldSpec) -> bool:
+def _may_match(field: FieldSpec, box: FieldSpec, depth: int) -> bool:
     """A tensor of a fixed length, such as a position, is no sequence of any number of boxes."""
-    depth = depth_of(box)
     if depth < len(field.levels):
         return field.levels[depth].is_sequence
     return field.dims[depth] in (None, box.dims[depth])
 
 
-def _not_seen_to_differ(context: Context, index: int, others: Sequence[int]) -> list[int]:
-    """A parallel sequence may be empty where it is missing, so that alone is not enough."""
+def may_be_parallel(context: Context, index: int, fields: Sequence[int], depth: int) -> list[int]:
+    """Gives those of `fields` whose axis at this depth is not seen to differ from that of `index`.
+
+    A parallel sequence may be empty where it is missing, so that alone is not enough.
+    """
     schema = context.schema
-    depth = depth_of(schema.fields[index])
+    others = [i for i in fields if _may_match(schema.fields[i], schema.fields[index], depth)]
 
     def lengths(xp: Backend, block: Block) -> list[np.ndarray]:
         return [_lengths(xp, schema, block, i, depth) for i in (index, *others)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from typing import ClassVar, Protocol, TypeAlias, TypeVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
@@ -42,6 +42,9 @@ class Context(Protocol):
 
 class Step(abc.ABC):
     """An entry of `transform=`: frozen, picklable, and checked when it is made."""
+
+    # Whether it needs a whole batch. It and all later steps then run once that is formed.
+    joins_samples: ClassVar[bool] = False
 
     @abc.abstractmethod
     def bind(self, context: Context) -> Stage:

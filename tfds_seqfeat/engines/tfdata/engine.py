@@ -90,7 +90,8 @@ def load(plan: Plan) -> Dataset:
 
 def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callable[..., Tree]]:
     """Gives what makes the encoded batches of a pass, and what decodes one of those."""
-    batching, schema, first = plan.batching, plan.schema, plan.inputs[0]
+    batching, first = plan.batching, plan.inputs[0]
+    schema = first.schema
     size = int(batching.capacities[0]) if isinstance(batching, BatchPlan) else 1
     endless, in_order = plan.epochs is None, plan.grouping is Grouping.IN_ORDER
     # Workers get whole batches where that keeps every batch full, and so its shape static.

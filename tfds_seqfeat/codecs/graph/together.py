@@ -1,0 +1,84 @@
+"""Hands all the fields that hold views to the NumPy painter in one call, so that they share work.
+
+Padding a field decides its shape and then asks for its pixels. So each is padded twice: first to
+learn the shape, and again once the pixels of all are there.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.arrays.backend import Backend, Fill, Number
+from tfds_seqfeat.codecs import sharing
+from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.column import Column, Elements, Parts
+from tfds_seqfeat.data.spec import FieldSpec
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass
+class _Order:
+    """Stands in for a field's content. It notes what is asked of it, and gives `pixels`."""
+
+    images: Images
+    splits: tuple[tf.Tensor, ...] = ()
+    dims: Sequence[Number] = ()
+    fill: Fill = None
+    pixels: tf.Tensor | None = None
+
+    def layout(self) -> Parts:
+        return self.images.layout()
+
+    def open(self, xp: Backend, column: Column) -> Elements:
+        elements = self.images.open(xp, column)
+
+        def dense(dims: Sequence[Number], fill: Fill) -> tf.Tensor:
+            self.splits, self.dims, self.fill = column.splits, dims, fill
+            pixels = tf.zeros([0], elements.dtype) if self.pixels is None else self.pixels
+            # Until the pixels are there, nothing that is made of the result is ever run.
+            return tf.reshape(tf.raw_ops.PlaceholderWithDefault(input=pixels, shape=None), dims)
+
+        return dataclasses.replace(elements, dense=dense)
+
+
+def pad_together(views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]) -> dict[int, T]:
+    """Does in a graph what `sharing.pad_views` does."""
+    orders = {i: _Order(field.content) for i, (field, _) in views.items()}
+
+    def pad_all() -> dict[int, T]:
+        return {
+            i: pad(i, dataclasses.replace(field, content=orders[i]), column)
+            for i, (field, column) in views.items()
+        }
+
+    pad_all()
+    arguments = [
+        (column.values, sharing.samples_of(tf_ops, column), order.splits, tf.stack(order.dims))
+        for (_, column), order in zip(views.values(), orders.values(), strict=True)
+    ]
+    contents, fills = zip(*((order.images, order.fill) for order in orders.values()), strict=True)
+    structure = tf.nest.map_structure(lambda _: None, arguments)
+
+    def paint(*arrays: np.ndarray) -> list[np.ndarray]:
+        values, samples, splits, dims = zip(
+            *tf.nest.pack_sequence_as(structure, arrays), strict=True
+        )
+        held = map(Images.from_graph, contents, values)
+        shared = sharing.shared(list(zip(contents, held, samples, strict=True)))
+        return [
+            contents[n].open(numpy_ops, Column(own, splits[n])).dense(dims[n].tolist(), fills[n])
+            for n, own in enumerate(shared)
+        ]
+
+    dtypes = [tf.as_dtype(field.dtype) for field, _ in views.values()]
+    painted = tf.numpy_function(paint, tf.nest.flatten(arguments), dtypes, stateful=False)
+    for order, pixels in zip(orders.values(), tf.nest.flatten(painted), strict=True):
+        order.pixels = pixels
+    return pad_all()
