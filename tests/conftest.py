@@ -8,6 +8,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 import helpers
+import imagecodecs
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -55,6 +56,19 @@ def real_data():
     if not helpers.REAL_DATA.is_dir():
         pytest.skip("no real data: set TFDS_SEQFEAT_REAL_DATA to its folder")
     return helpers.REAL_DATA
+
+
+@pytest.fixture
+def jpeg_decodes(monkeypatch):
+    """Lists the files that are given to the JPEG decoder which NumPy's painter uses."""
+    files, decode = [], imagecodecs.jpeg8_decode
+
+    def counted(data, **options):
+        files.append(bytes(data))
+        return decode(data, **options)
+
+    monkeypatch.setattr(imagecodecs, "jpeg8_decode", counted)
+    return files
 
 
 @pytest.fixture
