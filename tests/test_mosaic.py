@@ -149,7 +149,9 @@ def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, rea
 def test_a_short_batch_repeats_tiles_and_filler_is_never_one(scenes):
     options = sf.Batching(remainder="pad", batch_count_multiple=3)
     steps = sf.Mosaic(SIDE, fill=GROUND)
-    batches = numpy_reader(scenes, split="train[:6]", batch_size=4, batching=options, transform=steps)
+    batches = numpy_reader(
+        scenes, split="train[:6]", batch_size=4, batching=options, transform=steps
+    )
     assert [batch["example_mask"].sum() for batch in batches] == [4, 2, 0]
     assert not batches[1]["photo"].values[2:].any()
     for sample in unbatched(batches[1:]):
@@ -160,7 +162,9 @@ def test_a_short_batch_repeats_tiles_and_filler_is_never_one(scenes):
 
 def test_a_sample_that_is_no_mosaic_lies_alone_at_the_centre(scenes):
     steps = sf.Mosaic(SIDE, p=0.5, fill=GROUND)
-    batches = numpy_reader(scenes, split="train[:6]", batch_size=6, transform=steps, epochs=5, seed=0)
+    batches = numpy_reader(
+        scenes, split="train[:6]", batch_size=6, transform=steps, epochs=5, seed=0
+    )
     alone = [sample for sample in unbatched(batches) if len(corners(sample)) == 1]
     assert 8 < len(alone) < 22
     for sample in alone:

@@ -44,7 +44,9 @@ def test_each_view_is_what_its_steps_give_alone(photos, read, jpeg_decodes):
         for n, steps in enumerate(each):
             alone = unbatched(numpy_reader(photos, transform=[*steps, *later], **arguments))
             for ours, theirs in zip(found, alone, strict=True):
-                assert_same({key: x[n] for key, x in ours[name]["camera"].items()}, theirs["camera"])
+                assert_same(
+                    {key: x[n] for key, x in ours[name]["camera"].items()}, theirs["camera"]
+                )
                 assert_same(ours["box"], theirs["box"])
 
 
@@ -77,7 +79,11 @@ def test_one_decoding_without_a_batch_and_for_a_function(photos, how, jpeg_decod
 
 
 def test_clips_as_views(clips, read):
-    views = [sf.Clip(2, start=0.0), sf.Clip(3, start=1.0), [sf.Clip(1, start=0.5), sf.RandomFlip(1)]]
+    views = [
+        sf.Clip(2, start=0.0),
+        sf.Clip(3, start=1.0),
+        [sf.Clip(1, start=0.5), sf.RandomFlip(1)],
+    ]
     steps = [sf.Views({"test": views})]
     found = unbatched(read(clips, split="train[:12]", batch_size=5, transform=steps))
     for sample, written in zip(found, CLIPS, strict=False):

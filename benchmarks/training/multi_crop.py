@@ -29,7 +29,9 @@ class MultiCrop(Job):
 
         files = [photo.jpeg for photo in photos.distinct_photos(workloads)]
         data.write_jpegs(self.folder / "files", files)
-        examples = ({"photo": io.BytesIO(files[i % len(files)])} for i in range(photos.SAMPLE_COUNT))
+        examples = (
+            {"photo": io.BytesIO(files[i % len(files)])} for i in range(photos.SAMPLE_COUNT)
+        )
         writing.write_dataset(self.folder / "ours", {"photo": sf.Image()}, examples)
 
     def source(self):

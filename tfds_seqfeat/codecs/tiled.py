@@ -82,7 +82,9 @@ class Tiled(Images):
         heights, widths = self.own.sizes(numpy_ops, own).T
         edges = numpy_ops.splits_from(heights)
         canvas = self.own.paint(numpy_ops, own, edges[:-1], (edges[-1], numpy_ops.largest(widths)))
-        images = [canvas[a:b, :width] for a, b, width in zip(edges, edges[1:], widths, strict=False)]
+        images = [
+            canvas[a:b, :width] for a, b, width in zip(edges, edges[1:], widths, strict=False)
+        ]
         each = zip(values["headers"][:, :2].tolist(), values["tiles"].tolist(), strict=True)
         return [
             _Collage(size, ground, [(images[row], *at) for row, *at in tiles if row != NO_TILE])

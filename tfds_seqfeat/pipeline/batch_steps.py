@@ -33,7 +33,8 @@ def split_steps(
                 raise ValueError(
                     f"{type(step).__name__} cannot follow {name}, which acts on batches that are "
                     f"formed already. Put it earlier, or leave it out."
-                    + " For a function of the pixels, use sf.Pixels." * is_function
+                    + " For a function of the pixels, use sf.Pixels."
+                    * is_function
                 )
     return list(steps[:first]), list(steps[first:])
 
@@ -64,7 +65,9 @@ def _check_batching(name: str, batching: Batching | Packing | None) -> None:
     if batching is None:
         raise ValueError(f"{name} takes its tiles from the sample's own batch. Give batch_size.")
     is_packed = isinstance(batching, Packing)
-    given = ["sf.Packing"] if is_packed else [x for x in _BY_SIZE if getattr(batching, x) is not None]
+    given = (
+        ["sf.Packing"] if is_packed else [x for x in _BY_SIZE if getattr(batching, x) is not None]
+    )
     if given:
         raise ValueError(
             f"{name} changes samples once their batch is formed, so {' and '.join(given)} cannot "

@@ -58,7 +58,9 @@ class Binder:
 
     def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
         unfiltered = [
-            dataclasses.replace(source, stages=tuple(x for x in source.stages if not x.keeps_values))
+            dataclasses.replace(
+                source, stages=tuple(x for x in source.stages if not x.keeps_values)
+            )
             for source in self.inputs
         ]
         if any(source.calls_function for source in unfiltered):

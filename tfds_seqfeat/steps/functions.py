@@ -65,10 +65,10 @@ class Map(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        _check_callable("Map", self.fn)
+        calls.check_callable("Map", self.fn)
 
     def identity(self) -> str:
-        return f"Map({_name(self.fn)}, {self.decode}, {self.random})"
+        return f"Map({calls.name_of(self.fn)}, {self.decode}, {self.random})"
 
     def bind(self, context: Context) -> Stage:
         before, fingerprint = context.schema, Fingerprint(_MAP_TRIALS)
@@ -149,12 +149,12 @@ class Filter(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        _check_callable("Filter", self.fn)
+        calls.check_callable("Filter", self.fn)
         settle(self, sequence=checked_fields("Filter sequence", self.sequence))
 
     def identity(self) -> str:
         sequence = f", sequence={list(self.sequence)}" if self.sequence else ""
-        return f"Filter({_name(self.fn)}{sequence})"
+        return f"Filter({calls.name_of(self.fn)}{sequence})"
 
     def bind(self, context: Context) -> Stage:
         stage: Stage
@@ -229,12 +229,3 @@ def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
 
     leaves = [views[i] if i in views else leaf(fields[i], columns[i]) for i in range(len(fields))]
     return schema.nest(leaves)
-
-
-def _check_callable(step: str, function: object) -> None:
-    if not callable(function):
-        raise TypeError(f"sf.{step} takes a function, but got {function!r}.")
-
-
-def _name(function: object) -> str:
-    return getattr(function, "__name__", type(function).__name__)

@@ -71,9 +71,7 @@ def choose_tiles(xp: Backend, draws: Draws, p: float) -> Tiles:
 
 def _three_others(xp: Backend, uniform: Array, others: Array) -> list[Array]:
     """Draws three numbers from 1 to `others`, which differ as far as there are enough."""
-    first, second, third = (
-        below(xp, uniform[:, n], xp.maximum(others - n, 1)) for n in range(3)
-    )
+    first, second, third = (below(xp, uniform[:, n], xp.maximum(others - n, 1)) for n in range(3))
     second = second + xp.int32(second >= first)
     third = third + xp.int32(third >= xp.minimum(first, second))
     third = third + xp.int32(third >= xp.maximum(first, second))

@@ -6,10 +6,10 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
-from tfds_seqfeat.steps.functions import Filter, Map
+from tfds_seqfeat.steps.image_step import ImageStep
+from tfds_seqfeat.steps.selection import Selection
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
 from tfds_seqfeat.steps.views_stage import bind_views
-from tfds_seqfeat.steps.windows import Windows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +70,7 @@ def _checked(name: object, views: object) -> tuple[tuple[Step, ...], ...]:
         )
     lists = tuple(map(_as_steps, views))
     for step in (step for steps in lists for step in steps):
-        is_other = isinstance(step, Map | Filter | Windows | Views)
-        if is_other or not isinstance(step, Step) or step.joins_samples:
+        if not isinstance(step, ImageStep | Selection):
             raise ValueError(
                 f"Views: a view of {name!r} may hold Clip, Spread, geometry, colour, choices and "
                 f"Pixels, but holds {step!r}. For a function of an image, use sf.Pixels. Put any "

@@ -16,26 +16,30 @@ Paint = Callable[[dict[str, np.ndarray], np.ndarray, tuple[int, int]], np.ndarra
 def in_numpy(
     paint: Paint,
     spec: ImageSpec,
+    dtype: np.dtype,
     probed: dict[str, tf.Tensor],
     tops: tf.Tensor,
     size: tuple[Number, Number],
 ) -> tf.Tensor:
     """Gives `paint(probed, tops, size)`. The call has no state, so checkpoints still work."""
 
-    def call(
-        data: np.ndarray, headers: np.ndarray, views: np.ndarray, tops: np.ndarray, size: np.ndarray
-    ) -> np.ndarray:
-        data, headers = data.copy(), headers.copy()
-        headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
-        for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
-            if header.method == RAW:
-                data[i] = _as_array(data[i], header, spec.dtype)
+    def call(tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
         height, width = size.tolist()
-        return paint({"data": data, "headers": headers, "views": views}, tops, (height, width))
+        return paint(dict(zip(probed, parts, strict=True)), tops, (height, width))
 
-    arguments = [probed["data"], probed["headers"], probed["views"], tops, tf.stack(size)]
-    canvas = tf.numpy_function(call, arguments, tf.as_dtype(spec.dtype), stateful=False)
+    arguments = [tops, tf.stack(size), *probed.values()]
+    canvas = tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
     return tf.reshape(canvas, [*size, spec.channels])
+
+
+def as_numpy_holds(spec: ImageSpec, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Gives the arrays of a graph's column in the form that the NumPy painter takes."""
+    data, headers = values["data"].copy(), values["headers"].copy()
+    headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
+    for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
+        if header.method == RAW:
+            data[i] = _as_array(data[i], header, spec.dtype)
+    return {**values, "data": data, "headers": headers}
 
 
 def _as_array(data: bytes, header: Header, dtype: np.dtype) -> np.ndarray:

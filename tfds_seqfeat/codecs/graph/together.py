@@ -48,7 +48,9 @@ class _Order:
         return dataclasses.replace(elements, dense=dense)
 
 
-def pad_together(views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]) -> dict[int, T]:
+def pad_together(
+    views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]
+) -> dict[int, T]:
     """Does in a graph what `sharing.pad_views` does."""
     orders = {i: _Order(field.content) for i, (field, _) in views.items()}
 
