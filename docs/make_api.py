@@ -13,7 +13,8 @@ GROUPS = {
     "Connectors": "Image Mask Sequence Video Tensor Points",
     "Readers": "load load_numpy Source explain largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Patches",
-    "Steps": "Map Filter Encoded Clip Spread Windows Views Mosaic Resize ScaleJitter RandomResizedCrop "
+    "Steps": "Map Filter Encoded Clip Spread Windows Views Mosaic Resize ScaleJitter "
+    "RandomResizedCrop "
     "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
     "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep "
     "ColorJitter RandomPhotometricDistort RandomGrayscale RandomChannelPermutation Normalize "

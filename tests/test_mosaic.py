@@ -116,7 +116,7 @@ def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, rea
         MOSAIC,
         sf.RandomAffine(20, (0.1, 0.1), (0.7, 1.5), size=64, fill=GROUND),
         sf.RandomFlip(),
-        sf.SanitizeBoxes(2),
+        sf.SanitizeBoxes(2, fields="objects/box"),
     ]
     arguments = {"batch_size": 5, "transform": steps, "seed": 3}
     batches, joints = read(scenes, **arguments), 0
@@ -211,6 +211,8 @@ def test_the_plan_tells_of_it(photos):
     assert plan.batches == 3 and "on each batch" in str(plan) and "photo, for Mosaic" in str(plan)
     with pytest.raises(ValueError, match="Mosaic has photo painted in NumPy"):
         sf.load(photos, pure_graph=True, **arguments)
+    with pytest.raises(ValueError, match="largest_batch cannot find"):
+        sf.largest_batch(photos, numpy=True, **arguments)
     shapes = sf.Batching(static_shapes=True, padded_shapes={"boxes": (8, 4), "labels": (8,)})
     largest = sf.largest_batch(photos, numpy=True, batching=shapes, **arguments)
     for batch in [largest, *sf.load_numpy(photos, batching=shapes, **arguments)]:
@@ -239,7 +241,7 @@ def test_what_cannot_go_with_it(scenes, later, arguments, message):
 
 def test_fields_that_it_cannot_take(scenes, photos, clips):
     for source, step, message in [
-        (photos, sf.Mosaic(8), r"fields=\['photo', 'boxes', 'labels'\], which joins"),
+        (photos, sf.Mosaic(8), r"fields=\['boxes', 'photo', 'labels'\], which joins"),
         (photos, sf.Mosaic(8, fields=["photo", "id"]), "'id' has no role"),
         (photos, sf.Mosaic(8, fill=(1, 2), fields=PARALLEL), "Mosaic fill .* 3 channels"),
         (clips, sf.Mosaic(8), "frames/image has several"),

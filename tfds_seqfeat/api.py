@@ -14,6 +14,7 @@ from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline import assembly, jobs
+from tfds_seqfeat.pipeline.batch_steps import check_largest
 from tfds_seqfeat.pipeline.explanation import Explanation
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options
 from tfds_seqfeat.pipeline.plan import Engine, Plan
@@ -123,6 +124,7 @@ def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tr
             "largest_batch needs batch_size or sf.Batching. Under sf.Packing, every full batch has "
             "the same patches, so the first will do."
         )
+    check_largest("largest_batch", plan.inputs[0].batch_stages, plan.batching)
     batch = assembly.of_leaves(plan, *counts.largest(plan.batching, plan.shard, not plan.epochs))
     if plan.engine is Engine.NUMPY:
         return batch

@@ -1,4 +1,4 @@
-"""The multi-crop job: two crops of 224 and eight of 96, each flipped, jittered and sometimes grey."""
+"""DINO's multi-crop: two crops of 224 and eight of 96, each flipped, jittered and perhaps grey."""
 
 import functools
 import io

@@ -21,7 +21,7 @@ COLOUR = {"brightness": 0.4, "saturation": 0.7, "hue": 0.015}
 
 
 class Yolo(Job):
-    """Each sample is a file of its own, so that the peer's buffer of decoded ones cannot hold all."""
+    """Each sample has a file of its own, so that the peer's buffer cannot hold them all."""
 
     batch_size = 16
     table = "recipes"

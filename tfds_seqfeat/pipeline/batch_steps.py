@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfds_seqfeat.batching.axes import Axes
-from tfds_seqfeat.batching.field_options import sizings
+from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, Packing
-from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.pipeline.step_list import Placed
 from tfds_seqfeat.steps.functions import Filter, Map
+from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.steps.views import Views
 from tfds_seqfeat.steps.windows import Windows
 
@@ -39,17 +38,14 @@ def split_steps(
     return list(steps[:first]), list(steps[first:])
 
 
-def check_shapes(on_batches: Sequence[Placed], batching: Batching, schema: Schema) -> None:
-    """No survey of single samples tells how large a joined one can be."""
-    if not (on_batches and batching.static_shapes):
-        return
-    name = type(on_batches[0].step).__name__
-    axes = Axes(schema.fields, sizings(schema.fields, batching))
-    if axes.free:
-        varying = sorted({schema.paths[axes.pairs[n][0]] for n in axes.free})
+def check_largest(wanted_by: str, stages: Sequence[Stage], batching: BatchPlan) -> None:
+    """No survey of single samples tells how large one is after these stages of batches."""
+    axes = batching.axes
+    if stages and axes.free:
+        varying = sorted({axes.fields[axes.pairs[n][0]].path for n in axes.free})
         raise ValueError(
-            f"static_shapes cannot find the largest shapes after {name}. Give those of {varying} "
-            f"in padded_shapes."
+            f"{wanted_by} cannot find the largest shapes after {stages[0].name}. Give those of "
+            f"{varying} in padded_shapes."
         )
 
 

@@ -75,7 +75,6 @@ def draft(options: Options, runner: Runner) -> Draft:
     inputs, schema, steps_identity = binder.inputs, binder.schema, binder.steps
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
-        batch_steps.check_shapes(on_batches, options.batching, schema)
         batching = batch_plan(
             options.batch_size, options.batching, inputs, schema, runner, steps_identity
         )
@@ -267,9 +266,14 @@ def batch_plan(
     """`steps` describes the steps, so that what the surveys learn can be kept."""
     width = sum(len(field.unknown_axes) for field in schema.fields)
     extents = functools.partial(_extents, schema.fields)
+    if on_batches := inputs[0].batch_stages:  # Only `padded_shapes` can then bound an axis.
+        extents = functools.partial(_no_extents, width)
     what = repr((steps, [field.dims for field in schema.fields]))
     surveys = [survey_of(one, runner, extents, width, what) for one in inputs]
-    return BatchPlan(schema.fields, batch_size, options, surveys)
+    batching = BatchPlan(schema.fields, batch_size, options, surveys)
+    if options.static_shapes:
+        batch_steps.check_largest("static_shapes", on_batches, batching)
+    return batching
 
 
 def pack_plan(
@@ -297,6 +301,10 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
 
 def _extents(fields: Sequence[FieldSpec], xp: Backend, block: Block) -> Array:
     return measure(xp, fields, block)
+
+
+def _no_extents(width: int, xp: Backend, block: Block) -> Array:
+    return xp.zeros([block.count(xp), width], "int32")
 
 
 def _patches(packing: PackPlan, xp: Backend, block: Block) -> Array:

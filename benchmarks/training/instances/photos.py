@@ -33,7 +33,7 @@ def build(folder, workloads):
 
     import tfds_seqfeat as sf
 
-    photos = coco_photos(workloads.folder) if workloads.folder else stand_ins(workloads)
+    photos = distinct_photos(workloads)
     data.write_jpegs(folder / "files", [photo.jpeg for photo in photos])
     annotations = [run_length_annotation(photo) for photo in photos]
     (folder / "annotations.pickle").write_bytes(pickle.dumps(annotations))
@@ -52,6 +52,11 @@ def build(folder, workloads):
         for photo in photos
     ]
     write("stock", jpeg, tfds.features.Sequence, png, with_pngs)
+
+
+def distinct_photos(workloads):
+    """Returns the real photos if there are any, and otherwise their stand-ins."""
+    return coco_photos(workloads.folder) if workloads.folder else stand_ins(workloads)
 
 
 def annotated_files(folder):
