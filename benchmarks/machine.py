@@ -19,6 +19,7 @@ PACKAGES = (
     "torch",
     "torchvision",
     "albumentations",
+    "ultralytics",
 )
 
 

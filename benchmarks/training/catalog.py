@@ -7,16 +7,20 @@ import shutil
 from benchmarks.training.clips import Clips
 from benchmarks.training.functions import Functions
 from benchmarks.training.instances.job import Instances
+from benchmarks.training.recipes.multi_crop import MultiCrop
 from benchmarks.training.recipes.policy import Policy
 from benchmarks.training.recipes.pose import Pose
 from benchmarks.training.recipes.rt_detr import RtDetr
+from benchmarks.training.recipes.yolo import Yolo
 from benchmarks.training.steps import Steps
 from benchmarks.workloads import Workloads
 
 JOBS = {
     "policy": functools.partial(Policy, episode_length=40),
     "rt_detr": RtDetr,
+    "yolo": Yolo,
     "pose": Pose,
+    "multi_crop": MultiCrop,
     "instances": Instances,
     "clips": Clips,
     "steps_40": functools.partial(Steps, episode_length=40),

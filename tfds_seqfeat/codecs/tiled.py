@@ -109,8 +109,10 @@ class _Collage(Pending):
             ((0, 0), self.size) if region is None else (region.start, region.extent)
         )
         result = np.empty((height, width, len(self.ground)), self.ground.dtype)
-        # NumPy copies from a whole row many times as fast as from one pixel.
-        result[...] = np.tile(self.ground, (width, 1))
+        if (self.ground == self.ground[0]).all():
+            result[...] = self.ground[0]
+        else:  # NumPy copies from a whole row many times as fast as from one pixel.
+            result[...] = self.ground[None].repeat(width, 0)
         for tile, top, left in self.tiles:
             down, across = top - first_row, left - first_column
             place = result[max(down, 0) :, max(across, 0) :]

@@ -20,10 +20,15 @@ class Recipe(Job):
 
     table = "recipes"
 
-    def sides(self):
+    def our_sides(self):
         return {
             "numpy": Side("`load_numpy`", "numpy", functools.partial(self.ours, "numpy")),
             "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
+        }
+
+    def sides(self):
+        return {
+            **self.our_sides(),
             "torchvision": Side("torchvision v2", "torch", self.torchvision),
             "albumentations": Side(
                 "Albumentations, not antialiased", "albumentations", self.albumentations

@@ -22,8 +22,8 @@ class RtDetr(AnnotatedPhotos):
     size = 640
 
     def photos(self, workloads):
-        folder, found = workloads.folder, []
-        for photo in photos.coco_photos(folder) if folder else photos.stand_ins(workloads):
+        found = []
+        for photo in photos.distinct_photos(workloads):
             sides = PIL.Image.open(io.BytesIO(photo.jpeg)).size
             boxes = np.reshape(photo.boxes, (-1, 4))[:, [1, 0, 3, 2]] * (sides * 2)
             found.append((photo.jpeg, {"box": np.float32(boxes), "label": np.int64(photo.labels)}))

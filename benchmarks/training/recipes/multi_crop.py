@@ -1,16 +1,15 @@
 """DINO's multi-crop: two crops of 224 and eight of 96, each flipped, jittered and perhaps grey."""
 
-import functools
 import io
-import os
 
 import numpy as np
 
 from benchmarks import writing
 from benchmarks.training import data
 from benchmarks.training.instances import photos
-from benchmarks.training.job import Job, Side, both_filters, checked
-from benchmarks.training.peers import data_loader, single_threaded_opencv
+from benchmarks.training.job import checked
+from benchmarks.training.peers import data_loader
+from benchmarks.training.recipes import recipe
 
 # As in DINO: for each name, the number of crops, their side, and their share of the photo's area.
 CROPS = {"large": (2, 224, (0.4, 1.0)), "small": (8, 96, (0.05, 0.4))}
@@ -18,11 +17,10 @@ JITTER = (0.4, 0.4, 0.2, 0.1)
 GREY = 0.2
 
 
-class MultiCrop(Job):
+class MultiCrop(recipe.Recipe):
     """A sample is ten crops of a COCO photo, which every side decodes once."""
 
     batch_size = 32
-    table = "recipes"
 
     def build(self, workloads):
         import tfds_seqfeat as sf
@@ -47,43 +45,19 @@ class MultiCrop(Job):
         }
         return {"transform": sf.Views(views)}
 
-    def sides(self):
-        numpy = functools.partial(self.ours, "numpy")
-        return {
-            **both_filters("numpy", "`load_numpy`", "numpy", numpy),
-            "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
-            "albumentations": Side("Albumentations, not antialiased", "torch", self.albumentations),
-            "torchvision": Side("torchvision v2", "torch", self.torchvision),
-        }
-
-    def comparisons(self, reader):
-        if reader == "tf":
-            return [("tf", "numpy")]
-        peers = [("numpy", "albumentations"), ("numpy_linear", "albumentations")]
-        return [*peers, ("numpy", "torchvision")]
-
     def albumentations(self):
-        os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-        import albumentations
-
-        cv2 = single_threaded_opencv()
-
         def pipeline(side, scale):
-            steps = albumentations.Compose(
-                [
-                    albumentations.RandomResizedCrop((side, side), scale),
-                    albumentations.HorizontalFlip(),
-                    albumentations.ColorJitter(*JITTER, p=1),
-                    albumentations.ToGray(p=GREY),
-                ]
-            )
-            return lambda image: steps(image=image)["image"]
+            def compose(a):
+                rest = [a.HorizontalFlip(), a.ColorJitter(*JITTER, p=1), a.ToGray(p=GREY)]
+                return a.Compose([a.RandomResizedCrop((side, side), scale), *rest])
 
-        return self._loader(lambda path: cv2.imread(path, cv2.IMREAD_COLOR_RGB), pipeline, np.stack)
+            steps = recipe.in_each_worker(compose)
+            return lambda image: steps()(image=image)["image"]
+
+        return self._loader(recipe.read_with_opencv, pipeline, np.stack)
 
     def torchvision(self):
         import torch
-        from torchvision.io import decode_image
         from torchvision.transforms import v2
 
         def pipeline(side, scale):
@@ -91,7 +65,10 @@ class MultiCrop(Job):
             steps = v2.Compose([v2.RandomResizedCrop(side, scale), *rest])
             return lambda image: steps(image).movedim(0, -1)
 
-        return self._loader(lambda path: decode_image(path, "RGB"), pipeline, torch.stack)
+        def read(path):  # A plain tensor spares each step the dispatch on a subclass.
+            return recipe.read_with_torchvision(path).as_subclass(torch.Tensor)
+
+        return self._loader(read, pipeline, torch.stack)
 
     def _loader(self, decode, pipeline, stack):
         """`pipeline(side, scale)` returns the function that makes one crop of a decoded photo."""

@@ -1,6 +1,5 @@
 """The YOLO job: a mosaic of four COCO photos, scaled and shifted, with colour and a flip."""
 
-import functools
 import importlib.util
 import io
 import os
@@ -11,8 +10,9 @@ from benchmarks import writing
 from benchmarks.training import data
 from benchmarks.training.instances import photos
 from benchmarks.training.instances.job import real_rows
-from benchmarks.training.job import Job, Side, both_filters, checked
+from benchmarks.training.job import Side, checked
 from benchmarks.training.peers import data_loader
+from benchmarks.training.recipes import recipe
 
 SIZE = 640
 CLASSES = 100
@@ -20,11 +20,10 @@ CLASSES = 100
 COLOUR = {"brightness": 0.4, "saturation": 0.7, "hue": 0.015}
 
 
-class Yolo(Job):
+class Yolo(recipe.Recipe):
     """Each sample has a file of its own, so that the peer's buffer cannot hold them all."""
 
     batch_size = 16
-    table = "recipes"
 
     def build(self, workloads):
         import tensorflow_datasets as tfds
@@ -67,18 +66,13 @@ class Yolo(Job):
         return {"transform": steps}
 
     def sides(self):
-        numpy = functools.partial(self.ours, "numpy")
-        return {
-            **both_filters("numpy", "`load_numpy`", "numpy", numpy),
-            "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
-            "ultralytics": Side("Ultralytics, not antialiased", "torch", self.ultralytics),
-        }
+        peer = Side("Ultralytics, not antialiased", "torch", self.ultralytics)
+        return {**self.our_sides(), "ultralytics": peer}
 
     def comparisons(self, reader):
         if reader == "tf":
-            return [("tf", "numpy")]
-        has_peer = importlib.util.find_spec("ultralytics")
-        return [("numpy", "ultralytics"), ("numpy_linear", "ultralytics")] if has_peer else []
+            return super().comparisons(reader)
+        return [("numpy", "ultralytics")] if importlib.util.find_spec("ultralytics") else []
 
     def ultralytics(self):
         """Its own dataset with its defaults, but for the rare blurs, which the job leaves out."""
