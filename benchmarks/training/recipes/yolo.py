@@ -79,12 +79,14 @@ class Yolo(recipe.Recipe):
         settings = str(self.folder)
         os.environ.update(YOLO_OFFLINE="1", YOLO_CONFIG_DIR=settings, NO_ALBUMENTATIONS_UPDATE="1")
         from ultralytics.cfg import get_cfg
+        from ultralytics.data.augment import Albumentations
         from ultralytics.data.build import build_yolo_dataset
 
         config = get_cfg(overrides={"imgsz": SIZE})
-        config.augmentations = []
         classes = {"names": {n: str(n) for n in range(CLASSES)}, "nc": CLASSES, "channels": 3}
         dataset = build_yolo_dataset(config, str(self.folder / "images"), self.batch_size, classes)
+        steps = dataset.transforms.transforms
+        steps.remove(next(step for step in steps if isinstance(step, Albumentations)))
         return data_loader(dataset.__getitem__, len(dataset), self.batch_size, dataset.collate_fn)
 
     def summarize(self, batch):
