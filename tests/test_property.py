@@ -334,6 +334,78 @@ def test_steps_in_worker_processes(scenes, turn):
     check_against_a_plain_reading(scenes, list(map(to_numpy, batches)), arguments)
 
 
+def has_low_box(example):
+    return example["objects"]["box"].values[:, 0] > 0.15
+
+
+def without_first_object(example):
+    objects = example["objects"]
+    rest = {"mask": objects["mask"][1:], "box": objects["box"].take(slice(1, None))}
+    return {**example, "objects": rest}
+
+
+def random_reuse(rng, turn):
+    """Even turns make views and odd ones mosaics, after picking objects and amid other steps."""
+    some = [
+        sf.RandomResizedCrop(rng.randint(4, 20)),
+        sf.ScaleJitter((12, 12), (0.3, 2.0)),
+        sf.RandomAffine(30, scale=(0.5, 1.5), fill=9),
+        sf.RandomApply([sf.RandomCrop(9), sf.Pixels(lambda pixels, rng: pixels // 2)]),
+        sf.ColorJitter(0.4, 0.4),
+        sf.RandomFlip(),
+    ]
+    picks = [sf.Filter(has_low_box, sequence="objects"), sf.Map(without_first_object, decode=False)]
+    steps = [*rng.sample(picks, 2 if turn < 2 else rng.randrange(3)), rng.choice(some)]
+    if turn % 2:
+        steps.append(sf.Mosaic(rng.randint(8, 30), p=0.8, fields=["photo", "objects"]))
+        steps += [*rng.sample(some, 2), sf.SanitizeBoxes(fields="objects")]
+        batching = sf.Batching(remainder=rng.choice(["keep", "pad"]))
+    else:
+        clip = sf.Clip(2, start="random", fields="objects")
+        lists = [rng.sample([*some, clip], rng.randrange(3)) for _ in range(3)]
+        views = {"a": rng.choices(lists, k=3), "b": lists[:1]}
+        steps += [sf.Views(views, fields=["photo", "objects/mask"]), sf.Normalize(0.5, 0.5)]
+        batching = rng.choice([None, sf.Batching(buckets=3), sf.Batching(max_pixels=40_000)])
+    reading = {"batch_size": rng.choice([2, 5]), "shuffle": rng.random() < 0.7, "seed": turn}
+    return {"transform": steps, "batching": batching, **reading}
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize(
+    ("how", "turn"),
+    [
+        *(pytest.param("tf", turn, marks=pytest.mark.slow) for turn in (0, 1)),
+        *(("numpy", turn) for turn in range(8)),
+        *(("workers", turn) for turn in (2, 3)),
+    ],
+)
+def test_views_and_mosaics_over_shards_workers_and_a_resume(scenes, tmp_path, how, turn):
+    rng = random.Random(400 + turn)
+    arguments, shards, batches = random_reuse(rng, turn), rng.randint(1, 2), []
+    for index in range(shards):
+        # Tracing is slow, so the graph reads one shard and NumPy the other.
+        reader = Reader("tf" if how == "tf" and not index else "numpy")
+        dataset = reader.load(scenes, shard=(index, shards), **arguments)
+        if how == "workers":
+            pytest.importorskip("torch")
+            own = list(map(to_numpy, dataset.to_torch(2, uneven=True, multiprocessing_context="fork")))
+        else:
+            own = interrupted(dataset, rng.randrange(4), tmp_path / "state")
+        if turn % 2:  # A mosaic depends on its batch, and so on the shard and the reader's order.
+            assert len(dataset) == len(own)
+            assert_same(own, reader(scenes, shard=(index, shards), **arguments))
+        batches += own
+    assert sorted(ids(batches)) == list(range(SCENES))
+    if not turn % 2:
+        plain = Reader("numpy")(
+            scenes, batch_size=SCENES, transform=arguments["transform"], seed=turn
+        )
+        found = sorted(unbatched(batches), key=lambda sample: sample["id"])
+        pairs = zip(tree.flatten(found), tree.flatten(unbatched(plain)), strict=True)
+        for ours, theirs in pairs:
+            np.testing.assert_allclose(ours, theirs, atol=0.02 if how == "tf" else 0)
+
+
 @hypothesis.settings(QUICK, max_examples=60)
 @hypothesis.given(
     arrays.arrays(
