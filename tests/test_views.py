@@ -139,3 +139,9 @@ def test_the_plan_and_the_picture_tell_of_them(photos):
 def test_refusals(photos, views, fields, message):
     with pytest.raises(ValueError, match=message):
         numpy_reader.load(photos, transform=sf.Views(views, fields=fields))
+
+
+def test_boxes_that_stayed_behind_never_follow_the_views(photos):
+    steps = [sf.Views({"a": [sf.RandomCrop(9)]}, fields="camera"), sf.RandomFlip()]
+    with pytest.raises(ValueError, match=r"would move \['box'\].*Give fields=\['a/camera"):
+        numpy_reader.load(photos, transform=steps)

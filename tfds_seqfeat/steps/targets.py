@@ -38,6 +38,12 @@ def choose(schema: Schema, fields: Fields, step: str) -> tuple[tuple[int, ...], 
         refuse_suspects(step, schema.fields)
     images = tuple(i for i in sorted(chosen) if schema.fields[i].role.is_raster)
     annotations = tuple(sorted(chosen - set(images)))
+    views = [schema.paths[i] for i in images if schema.fields[i].holds_views]
+    if views and annotations:
+        raise ValueError(
+            f"{step} would move {[schema.paths[i] for i in annotations]} with {views}, but those "
+            f"have not followed the views. Give fields={views}, or give them the role 'data'."
+        )
     if not images:
         raise ValueError(
             f"{step} moves boxes and points with the image that they lie in, but got only "
