@@ -77,6 +77,7 @@ def corners(sample):
 
 def test_four_scenes_of_the_batch_meet_at_one_point_with_all_their_annotations(scenes):
     batches = numpy_reader(scenes, split="train[:6]", batch_size=6, transform=MOSAIC, epochs=3)
+    assert batches[0]["photo"].sizes.dtype == np.int32
     points, companies = set(), set()
     for sample in unbatched(batches):
         at, own = corners(sample), sample["id"]

@@ -75,7 +75,7 @@ def _three_others(xp: Backend, uniform: Array, others: Array) -> list[Array]:
     second = second + xp.int32(second >= first)
     third = third + xp.int32(third >= xp.minimum(first, second))
     third = third + xp.int32(third >= xp.maximum(first, second))
-    return [drawn % xp.maximum(others, 1) + 1 for drawn in (first, second, third)]
+    return [xp.int32(drawn % xp.maximum(others, 1) + 1) for drawn in (first, second, third)]
 
 
 @dataclasses.dataclass(frozen=True)
