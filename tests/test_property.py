@@ -407,7 +407,9 @@ def test_views_and_mosaics_over_shards_workers_and_a_resume(scenes, tmp_path, ho
         dataset = reader.load(scenes, shard=(index, shards), **arguments)
         if how == "workers":
             pytest.importorskip("torch")
-            own = list(map(to_numpy, dataset.to_torch(2, uneven=True, multiprocessing_context="fork")))
+            own = list(
+                map(to_numpy, dataset.to_torch(2, uneven=True, multiprocessing_context="fork"))
+            )
         else:
             own = interrupted(dataset, rng.randrange(4), tmp_path / "state")
         if turn % 2:  # A mosaic depends on its batch, and so on the shard and the reader's order.

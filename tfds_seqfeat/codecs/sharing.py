@@ -37,13 +37,16 @@ def pad_views(
         from tfds_seqfeat.codecs.graph.together import pad_together
 
         return pad_together(views, pad)
-    each = [
-        (field.content, column.values, samples_of(xp, column)) for field, column in views.values()
-    ]
+    each = [(images_in(field), x.values, samples_of(xp, x)) for field, x in views.values()]
     return {
         i: pad(i, field, column._replace(values=values))
         for (i, (field, column)), values in zip(views.items(), shared(each), strict=True)
     }
+
+
+def images_in(field: FieldSpec) -> Images:
+    assert isinstance(field.content, Images)
+    return field.content
 
 
 def samples_of(xp: Backend, column: Column) -> Array:

@@ -50,7 +50,10 @@ def batch(
     fields, sizings = plan.schema.fields, plan.batching.sizings(xp, bucket)
     columns = step.run(xp, plan.inputs[0].batch_stages, block).columns
     leaves = pad_views(
-        xp, fields, columns, lambda i, *part: padding.pad(xp, *part, rows, sizings[i])
+        xp,
+        fields,
+        columns,
+        lambda i, field, column: padding.pad(xp, field, column, rows, sizings[i]),
     )
     others = [i for i in range(len(fields)) if i not in leaves]
     padded = pad(xp, [(fields[i], columns[i], sizings[i]) for i in others], rows)

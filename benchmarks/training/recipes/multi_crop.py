@@ -45,6 +45,11 @@ class MultiCrop(recipe.Recipe):
         }
         return {"transform": sf.Views(views)}
 
+    def comparisons(self, reader):
+        """Antialiasing ten crops costs nearly as much as decoding, so it is also timed without."""
+        pairs = super().comparisons(reader)
+        return pairs if reader == "tf" else [*pairs, ("numpy_linear", "albumentations")]
+
     def albumentations(self):
         def pipeline(side, scale):
             def compose(a):

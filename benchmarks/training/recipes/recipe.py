@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from benchmarks.training import peers
-from benchmarks.training.job import Job, Side
+from benchmarks.training.job import Job, Side, both_filters
 
 # Brightness, contrast, saturation and hue.
 JITTER = (0.2, 0.2, 0.2, 0.05)
@@ -22,7 +22,7 @@ class Recipe(Job):
 
     def our_sides(self):
         return {
-            "numpy": Side("`load_numpy`", "numpy", functools.partial(self.ours, "numpy")),
+            **both_filters("numpy", "`load_numpy`", "numpy", functools.partial(self.ours, "numpy")),
             "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
         }
 

@@ -72,7 +72,8 @@ class Yolo(recipe.Recipe):
     def comparisons(self, reader):
         if reader == "tf":
             return super().comparisons(reader)
-        return [("numpy", "ultralytics")] if importlib.util.find_spec("ultralytics") else []
+        pairs = [("numpy", "ultralytics"), ("numpy_linear", "ultralytics")]
+        return pairs if importlib.util.find_spec("ultralytics") else []
 
     def ultralytics(self):
         """Its own dataset with its defaults, but for the rare blurs, which the job leaves out."""

@@ -52,7 +52,7 @@ def pad_together(
     views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]
 ) -> dict[int, T]:
     """Does in a graph what `sharing.pad_views` does."""
-    orders = {i: _Order(field.content) for i, (field, _) in views.items()}
+    orders = {i: _Order(sharing.images_in(field)) for i, (field, _) in views.items()}
 
     def pad_all() -> dict[int, T]:
         return {
