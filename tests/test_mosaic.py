@@ -112,7 +112,7 @@ def test_four_scenes_of_the_batch_meet_at_one_point_with_all_their_annotations(s
 
 def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, read):
     steps = [
-        sf.Resize(min_side=SIDE, max_side=SIDE),
+        sf.Resize(max_side=SIDE),
         sf.RandomFlip(),
         MOSAIC,
         sf.RandomAffine(20, (0.1, 0.1), (0.7, 1.5), size=64, fill=GROUND),

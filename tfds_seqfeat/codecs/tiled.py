@@ -12,10 +12,12 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number
+from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.codecs.pending import Pending
 from tfds_seqfeat.codecs.regions import Region
+from tfds_seqfeat.codecs.views import View
 from tfds_seqfeat.data.column import Part, Parts
 
 TILES = 4
@@ -78,18 +80,33 @@ class Tiled(Images):
         return super().paint(xp, probed, tops, size, fill)
 
     def _collages(self, values: dict[str, np.ndarray]) -> list[_Collage]:
-        own, ground = _own_parts(values), np.array(self.ground).astype(self.spec.dtype)
-        heights, widths = self.own.sizes(numpy_ops, own).T
-        edges = numpy_ops.splits_from(heights)
-        canvas = self.own.paint(numpy_ops, own, edges[:-1], (edges[-1], numpy_ops.largest(widths)))
-        images = [
-            canvas[a:b, :width] for a, b, width in zip(edges, edges[1:], widths, strict=False)
-        ]
+        images = _painted(self.own, _own_parts(values))
+        ground = np.array(self.ground).astype(self.spec.dtype)
         each = zip(values["headers"][:, :2].tolist(), values["tiles"].tolist(), strict=True)
         return [
             _Collage(size, ground, [(images[row], *at) for row, *at in tiles if row != NO_TILE])
             for size, tiles in each
         ]
+
+
+def _painted(content: Images, values: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """Paints each image. One that steps have left as it is stored is only decoded."""
+    images = [np.empty(0)] * len(values["data"])
+    is_edited = np.ones(len(images), bool)
+    has_more = content.windows or content.colour_slots or content.barriers or content.normalization
+    if not (has_more or content.spec.raw):
+        whole = View.whole(numpy_ops, values["headers"][:, :2]).numbers(numpy_ops)
+        is_edited = (values.get("views", whole) != whole).any(1)
+    for row in np.flatnonzero(~is_edited).tolist():
+        images[row] = canvas.decode(values["data"][row], content.spec)
+    if rows := np.flatnonzero(is_edited).tolist():
+        edited = {key: part[rows] for key, part in values.items()}
+        heights, widths = content.sizes(numpy_ops, edited).T
+        tops = numpy_ops.splits_from(heights)
+        painted = content.paint(numpy_ops, edited, tops[:-1], (tops[-1], widths.max()))
+        for row, top, height, width in zip(rows, tops, heights, widths, strict=False):
+            images[row] = painted[top : top + height, :width]
+    return images
 
 
 def _own_parts(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
