@@ -27,7 +27,6 @@ cv2.setNumThreads(0)
 _OPENCV_DTYPES = tuple(map(np.dtype, ("u1", "u2", "f4")))
 OPENCV_MOST_PIXELS_A_SIDE, OPENCV_MOST_CHANNELS = 32766, 4
 _ROUNDING = 1e-6
-_NO_BLOCKS = np.ones(2)
 
 
 def nearest(place: np.ndarray, image: np.ndarray, view: tuple[float, ...]) -> None:
@@ -125,7 +124,7 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, np.ndar
     Returns:
         The pixels, and the height and width of a block.
     """
-    step, blur, factors = region.step, region.blur, _NO_BLOCKS
+    step, blur, factors = region.step, region.blur, np.ones(2)
     if max(step) >= 2 * regions.LEAST_STEP_AFTER_REDUCING and max(blur):
         factors = np.maximum(np.floor_divide(step, regions.LEAST_STEP_AFTER_REDUCING), 1)
         rows, columns = (-pixels.shape[axis] % int(factors[axis]) for axis in (0, 1))
@@ -164,12 +163,10 @@ def warp_into(
 
 def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarray) -> np.ndarray:
     pixels, factors = antialiased(pixels, region)
-    # This runs for every image, and Python's own floats are several times as fast as NumPy's.
-    (top, left), (down, across), (rows, columns) = region.offset, region.step, factors.tolist()
+    offset, step = region.offset / factors, region.step / factors
     if mirrored:
-        left, across = left + across * region.size[1], -across
-    back = Affine((down / rows, across / columns), (top / rows, left / columns))
-    return warp_into(out, pixels, back, cv2.INTER_LINEAR)
+        offset[1], step[1] = offset[1] + step[1] * region.size[1], -step[1]
+    return warp_into(out, pixels, Affine(step, offset), cv2.INTER_LINEAR)
 
 
 def _kernel(variance: float) -> np.ndarray:
