@@ -257,3 +257,13 @@ def test_fields_that_it_cannot_take(scenes, photos, clips):
 def test_bad_options(options):
     with pytest.raises(ValueError, match=f"Mosaic {next(iter(options))}"):
         sf.Mosaic(**{"size": 8, **options})
+
+
+def test_the_joined_objects_can_be_ragged(scenes):
+    arguments = {"batch_size": 4, "transform": MOSAIC, "seed": 0, "split": "train[:4]"}
+    (padded,), (ragged,) = (
+        numpy_reader(scenes, batching=sf.Batching(ragged=paths), **arguments)
+        for paths in (None, "objects")
+    )
+    for key in ("mask", "box"):
+        assert_same(ragged["objects"][key].unpad(), padded["objects"][key].unpad())
