@@ -31,11 +31,17 @@ def paint_views(
     tones: Tones,
 ) -> None:
     """Paints each result from its top row down, onto a part of the canvas that holds zeros."""
-    outlines = windows.outlines(view)
+    kind = _Nearest if interpolation == "nearest" else _Blended
+    if not view.windows and tones.maps is None and tones.normalization is None:
+        paint = kind(decode, headers, view, interpolation)
+        sizes = view.sizes(numpy_ops).tolist()
+        for i, (first, (height, width)) in enumerate(zip(tops.tolist(), sizes, strict=True)):
+            if height and width:
+                paint(i, canvas[first : first + height, :width])
+        return
+    outlines = windows.outlines(view) if view.windows else []
     corners, shown = windows.shown(view, outlines) if outlines else (view.size * 0, view)
-    paint = (_Nearest if interpolation == "nearest" else _Blended)(
-        decode, headers, shown, interpolation
-    )
+    paint = kind(decode, headers, shown, interpolation)
     colours = None if tones.maps is None else Colours(tones.maps, outlines, view.size, spec)
     normalization = tones.normalization
     each = np.hstack([tops[:, None], view.size, corners, shown.size]).astype(int).tolist()
@@ -64,15 +70,19 @@ class _Nearest:
     def __init__(
         self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
     ) -> None:
-        start, stop = regions.whole_pixels(numpy_ops, *_allowed(headers, view))
         self._decode, self._is_turned = decode, windows.is_turned(view.back).tolist()
-        self._allowed = np.hstack([start, stop]).astype(int).tolist()
-        self._back = view.back._replace(shift=view.back.shift - start)
+        self._back, self._allowed = view.back, []
+        if view.windows:
+            start, stop = regions.whole_pixels(numpy_ops, *_allowed(view))
+            self._allowed = np.hstack([start, stop]).astype(int).tolist()
+            self._back = view.back._replace(shift=view.back.shift - start)
         self._upright = View(self._back, view.size).numbers(numpy_ops).tolist()
 
     def __call__(self, i: int, place: np.ndarray) -> None:
-        top, left, bottom, right = self._allowed[i]
-        image = self._decode(i, None)[top:bottom, left:right]
+        image = self._decode(i, None)
+        if self._allowed:
+            top, left, bottom, right = self._allowed[i]
+            image = image[top:bottom, left:right]
         if self._is_turned[i]:
             warp.nearest(place, image, _row(self._back, i))
         else:
@@ -89,7 +99,7 @@ class _Blended:
         self._orientations = headers[:, Header._fields.index("orientation")].tolist()
         self._is_upside_down = (view.back.scale[:, 0] < 0).tolist()
         turned = windows.is_turned(view.back)
-        allowed = _allowed(headers, view) if view.windows else None
+        allowed = _allowed(view) if view.windows else None
         planned = regions.regions(
             numpy_ops, headers, _upright_around(view, turned), interpolation, allowed
         )
@@ -109,9 +119,9 @@ class _Blended:
             place[...] = place[::-1]
 
 
-def _allowed(headers: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+def _allowed(view: View) -> tuple[np.ndarray, np.ndarray]:
     """Gives the corners of what crops had left of each image, before any step uncovered more."""
-    frame = view.windows[0].frame if view.windows else View.whole(numpy_ops, headers[:, :2])
+    frame = view.windows[0].frame
     return frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
 
 
