@@ -13,7 +13,8 @@ GROUPS = {
     "Connectors": "Image Mask Sequence Video Tensor Points",
     "Readers": "load load_numpy Source explain largest_batch padded_batch rebatch",
     "Batches": "Batching Packing Padded Ragged Patches",
-    "Steps": "Map Filter Encoded Clip Spread Windows Resize ScaleJitter RandomResizedCrop "
+    "Steps": "Map Filter Encoded Clip Spread Windows Views Mosaic "
+    "Resize ScaleJitter RandomResizedCrop "
     "RandomCrop CenterCrop FixedCrop RandomSizeCrop RandomIoUCrop Pad RandomZoomOut RandomFlip "
     "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep "
     "ColorJitter RandomPhotometricDistort RandomGrayscale RandomChannelPermutation Normalize "
@@ -21,7 +22,7 @@ GROUPS = {
     "Tools": "SequenceFolder convert inspect show statistics",
 }
 METHODS = {
-    "Padded": ["mask", "pixel_mask", "unpad", "from_list", "to"],
+    "Padded": ["mask", "pixel_mask", "unpad", "take", "from_list", "to"],
     "GeometricStep": ["matrix", "new_size"],
     "ColorStep": ["matrix"],
     "Ragged": ["row_ids", "pixel_mask", "unpad", "to"],

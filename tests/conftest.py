@@ -9,6 +9,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or it would go online as it is imported.
 
 import helpers
+import imagecodecs
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -56,6 +57,19 @@ def real_data():
     if not helpers.REAL_DATA.is_dir():
         pytest.skip("no real data: set TFDS_SEQFEAT_REAL_DATA to its folder")
     return helpers.REAL_DATA
+
+
+@pytest.fixture
+def jpeg_decodes(monkeypatch):
+    """Lists the files that are given to the JPEG decoder which NumPy's painter uses."""
+    files, decode = [], imagecodecs.jpeg8_decode
+
+    def counted(data, **options):
+        files.append(bytes(data))
+        return decode(data, **options)
+
+    monkeypatch.setattr(imagecodecs, "jpeg8_decode", counted)
+    return files
 
 
 @pytest.fixture

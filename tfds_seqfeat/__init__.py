@@ -37,12 +37,14 @@ from tfds_seqfeat.steps.jitter import (
     RandomGrayscale,
     RandomPhotometricDistort,
 )
+from tfds_seqfeat.steps.mosaic import Mosaic
 from tfds_seqfeat.steps.normalize import Normalize
 from tfds_seqfeat.steps.pad import Pad, RandomZoomOut
 from tfds_seqfeat.steps.pixels import Pixels
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread
+from tfds_seqfeat.steps.views import Views
 from tfds_seqfeat.steps.windows import Windows
 from tfds_seqfeat.tools.conversion.convert import convert
 from tfds_seqfeat.tools.folders.builder import SequenceFolder
@@ -66,6 +68,7 @@ __all__ = [
     "Image",
     "Map",
     "Mask",
+    "Mosaic",
     "Normalize",
     "Packing",
     "Pad",
@@ -97,6 +100,7 @@ __all__ = [
     "Spread",
     "Tensor",
     "Video",
+    "Views",
     "Windows",
     "convert",
     "explain",

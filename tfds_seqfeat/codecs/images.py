@@ -142,6 +142,12 @@ class Images:
         """Gives each image's height and width after its view."""
         return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
 
+    def from_graph(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Converts the arrays of a column that a graph has handed over."""
+        from tfds_seqfeat.codecs.graph.handover import as_numpy_holds
+
+        return as_numpy_holds(self.spec, values)
+
     def paint(
         self,
         xp: Backend,
@@ -154,7 +160,9 @@ class Images:
         if self.numpy_for and xp.NAME != "numpy":
             from tfds_seqfeat.codecs.graph.handover import in_numpy
 
-            paint = functools.partial(self.paint, numpy_ops, fill=fill)
+            def paint(values: Parts, tops: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+                return self.paint(numpy_ops, self.from_graph(values), tops, size, fill)
+
             return in_numpy(paint, self.spec, self.dtype, probed, tops, size)
         if self.barriers:
             return self.since_barrier.paint(xp, crossed(self.barriers, probed), tops, size, fill)

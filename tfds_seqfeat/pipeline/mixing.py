@@ -94,6 +94,7 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
         padded=one.padded or other.padded or any(level.length is None for level in levels),
         role_is_declared=one.role_is_declared and other.role_is_declared,
         is_stock_image=one.is_stock_image or other.is_stock_image,
+        holds_views=one.holds_views and other.holds_views,
         drawn_size=one.drawn_size or other.drawn_size,
         drawn_ratio=one.drawn_ratio or other.drawn_ratio,
     )

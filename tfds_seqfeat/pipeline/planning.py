@@ -21,7 +21,7 @@ from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline import jobs, step_list
+from tfds_seqfeat.pipeline import batch_steps, jobs, step_list
 from tfds_seqfeat.pipeline.binding import bind_sources, nothing_stays
 from tfds_seqfeat.pipeline.inputs import Input, leading
 from tfds_seqfeat.pipeline.jobs import Shard
@@ -56,6 +56,7 @@ def draft(options: Options, runner: Runner) -> Draft:
     """`runner` runs users' functions."""
     binder = bind_sources(options, runner)
     steps = step_list.shared_steps(options.clip, options.resize, options.transform, binder.schema)
+    steps, on_batches = batch_steps.split_steps(steps, options.batching)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
@@ -67,6 +68,8 @@ def draft(options: Options, runner: Runner) -> Draft:
     if options.batching is not None and any(field.opaque for field in binder.schema.fields):
         # Only running a custom decoder shows what it gives.
         binder.add(Placed(Map(_unchanged, decode=False, concurrent=True), "decoders"))
+    for placed in on_batches:
+        binder.add(placed)
     if last_function is None:
         binder.check_roles(binder.roles)
     inputs, schema, steps_identity = binder.inputs, binder.schema, binder.steps
@@ -263,9 +266,14 @@ def batch_plan(
     """`steps` describes the steps, so that what the surveys learn can be kept."""
     width = sum(len(field.unknown_axes) for field in schema.fields)
     extents = functools.partial(_extents, schema.fields)
+    if on_batches := inputs[0].batch_stages:  # Only `padded_shapes` can then bound an axis.
+        extents = functools.partial(_no_extents, width)
     what = repr((steps, [field.dims for field in schema.fields]))
     surveys = [survey_of(one, runner, extents, width, what) for one in inputs]
-    return BatchPlan(schema.fields, batch_size, options, surveys)
+    batching = BatchPlan(schema.fields, batch_size, options, surveys)
+    if options.static_shapes:
+        batch_steps.check_largest("static_shapes", on_batches, batching)
+    return batching
 
 
 def pack_plan(
@@ -293,6 +301,10 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
 
 def _extents(fields: Sequence[FieldSpec], xp: Backend, block: Block) -> Array:
     return measure(xp, fields, block)
+
+
+def _no_extents(width: int, xp: Backend, block: Block) -> Array:
+    return xp.zeros([block.count(xp), width], "int32")
 
 
 def _patches(packing: PackPlan, xp: Backend, block: Block) -> Array:

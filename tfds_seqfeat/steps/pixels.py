@@ -75,8 +75,7 @@ class Pixels(PhotoStep):
         earlier = [probed["barriers"]] if content.barriers else []
         own = self._barrier(content).numbers(xp, probed, numbers)
         return {
-            "data": probed["data"],
-            "headers": probed["headers"],
+            **{key: part for key, part in probed.items() if key not in content.pending_widths},
             "views": View.whole(xp, content.view(xp, probed).size).numbers(xp),
             "barriers": xp.concatenate([*earlier, own], 1),
         }

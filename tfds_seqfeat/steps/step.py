@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from typing import ClassVar, Protocol, TypeAlias, TypeVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
@@ -44,6 +44,9 @@ class Context(Protocol):
 class Step(abc.ABC):
     """An entry of `transform=`: frozen, picklable, and checked when it is made."""
 
+    # Whether it needs a whole batch. It and all later steps then run once that is formed.
+    joins_samples: ClassVar[bool] = False
+
     @abc.abstractmethod
     def bind(self, context: Context) -> Stage:
         """Checks the step against the samples that reach it, and says what it will do to them."""
@@ -66,6 +69,7 @@ class Stage(abc.ABC):
             but this is False, they are bucketed by `bound`, so batches can be counted ahead.
         calls_function: Whether it runs a user's code. It then gets one sample at a time, and
             nothing after it is known ahead.
+        keeps_values: Whether that code only chooses, and so changes no value.
         fingerprint: A digest of that code's trial results, if two trials agreed.
         drops: The name of the step, if it can drop samples.
         shortens: Whether it can leave most of a record's elements behind.
@@ -78,6 +82,7 @@ class Stage(abc.ABC):
     random: bool = False
     random_sizes: bool = False
     calls_function: bool = False
+    keeps_values: bool = False
     fingerprint: str | None = None
     drops: str = ""
     shortens: bool = False

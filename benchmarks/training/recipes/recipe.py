@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from benchmarks.training import peers
-from benchmarks.training.job import Job, Side
+from benchmarks.training.job import Job, Side, both_filters
 
 # Brightness, contrast, saturation and hue.
 JITTER = (0.2, 0.2, 0.2, 0.05)
@@ -20,10 +20,15 @@ class Recipe(Job):
 
     table = "recipes"
 
+    def our_sides(self):
+        return {
+            **both_filters("numpy", "`load_numpy`", "numpy", functools.partial(self.ours, "numpy")),
+            "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
+        }
+
     def sides(self):
         return {
-            "numpy": Side("`load_numpy`", "numpy", functools.partial(self.ours, "numpy")),
-            "tf": Side("`sf.load`", "tf", functools.partial(self.ours, "tf")),
+            **self.our_sides(),
             "torchvision": Side("torchvision v2", "torch", self.torchvision),
             "albumentations": Side(
                 "Albumentations, not antialiased", "albumentations", self.albumentations

@@ -24,18 +24,22 @@ def in_numpy(
     """Gives `paint(probed, tops, size)`. The call has no state, so checkpoints still work."""
 
     def call(tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
-        values = dict(zip(probed, parts, strict=True))
-        data, headers = values["data"].copy(), values["headers"].copy()
-        headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
-        for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
-            if header.method == RAW:
-                data[i] = _as_array(data[i], header, spec.dtype)
         height, width = size.tolist()
-        return paint({**values, "data": data, "headers": headers}, tops, (height, width))
+        return paint(dict(zip(probed, parts, strict=True)), tops, (height, width))
 
     arguments = [tops, tf.stack(size), *probed.values()]
     canvas = tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
     return tf.reshape(canvas, [*size, spec.channels])
+
+
+def as_numpy_holds(spec: ImageSpec, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Gives the arrays of a graph's column in the form that the NumPy painter takes."""
+    data, headers = values["data"].copy(), values["headers"].copy()
+    headers[:, Header._fields.index("channels")] = spec.channels  # A graph gives files none.
+    for i, header in enumerate(map(Header._make, headers.tolist()) if spec.raw else ()):
+        if header.method == RAW:
+            data[i] = _as_array(data[i], header, spec.dtype)
+    return {**values, "data": data, "headers": headers}
 
 
 def _as_array(data: bytes, header: Header, dtype: np.dtype) -> np.ndarray:
