@@ -7,10 +7,10 @@ import numbers
 from typing import Literal
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.data.checks import is_finite, whole_number
+from tfds_seqfeat.data.checks import checked_fields, is_finite, whole_number
 from tfds_seqfeat.data.draws import below
 from tfds_seqfeat.steps.selection import Selection
-from tfds_seqfeat.steps.step import Fields, checked_fields, settle
+from tfds_seqfeat.steps.step import Fields, settle
 
 # This margin keeps a start that should come out whole from losing one to rounding.
 _ROUNDING = 1e-9

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.boxes import BOX_FORMATS, Box
 from tfds_seqfeat.steps import targets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
 
 @dataclasses.dataclass(frozen=True)

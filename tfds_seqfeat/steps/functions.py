@@ -14,6 +14,7 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.codecs.sharing import pad_views
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.decoded import check_members_agree
 from tfds_seqfeat.data.draws import Draws
@@ -26,7 +27,7 @@ from tfds_seqfeat.steps.element_filter import bind_element_filter
 from tfds_seqfeat.steps.fingerprint import Fingerprint
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.roles.annotation import Items, none_of
 from tfds_seqfeat.steps.geometry_stage import bind_geometry
 from tfds_seqfeat.steps.image_step import ImageStep
-from tfds_seqfeat.steps.step import Stage, settle
+from tfds_seqfeat.steps.step import Context, Stage, settle
 
 # One value, or one for each channel.
 Fill: TypeAlias = float | Sequence[float]

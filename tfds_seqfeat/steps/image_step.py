@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from tfds_seqfeat.steps.step import Fields, Step, checked_fields, settle
+from tfds_seqfeat.data.checks import checked_fields
+from tfds_seqfeat.steps.step import Fields, Step, settle
 
 
 @dataclasses.dataclass(frozen=True)

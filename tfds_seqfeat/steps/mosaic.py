@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import ClassVar
 
-from tfds_seqfeat.data.checks import image_size, share
+from tfds_seqfeat.data.checks import checked_fields, image_size, share
 from tfds_seqfeat.steps import tiles
 from tfds_seqfeat.steps.geometry import Fill
 from tfds_seqfeat.steps.mosaic_stage import bind_mosaic
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
 
 @dataclasses.dataclass(frozen=True)

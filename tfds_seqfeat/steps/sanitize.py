@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import own_axis, paths
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.column import Column, same_splits, take_items
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.steps import parallel, targets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
 # Boxes are float32, so one of exactly `min_size` pixels may come out this much smaller.
 _ROUNDING = 1e-3

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.checks import checked_fields, whole_number
 from tfds_seqfeat.steps.selection import Selection
-from tfds_seqfeat.steps.step import Fields, checked_fields, settle
+from tfds_seqfeat.steps.step import Fields, settle
 
 
 @dataclasses.dataclass(frozen=True)

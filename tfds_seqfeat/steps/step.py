@@ -9,7 +9,6 @@ from typing import ClassVar, Protocol, TypeAlias, TypeVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.checks import checked_fields as checked_fields
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema

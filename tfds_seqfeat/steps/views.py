@@ -6,9 +6,10 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.steps.image_step import ImageStep
 from tfds_seqfeat.steps.selection import Selection
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 from tfds_seqfeat.steps.views_stage import bind_views
 
 

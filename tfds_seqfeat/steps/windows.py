@@ -13,11 +13,11 @@ from tfds_seqfeat import limits
 from tfds_seqfeat.arrays.backend import Shape, Tree
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.checks import checked_fields, whole_number
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
 from tfds_seqfeat.steps.anchors import Anchors, Offsets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, checked_fields, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from etils import epath
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import decode_elements
@@ -22,7 +23,6 @@ from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.source import Dataset, Source
 from tfds_seqfeat.roles.rasters import IMAGE
-from tfds_seqfeat.steps.step import checked_fields
 from tfds_seqfeat.storage.cache import cached
 
 NAMES = ("mean", "std", "min", "max", "q01", "q99")

@@ -12,6 +12,7 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.data import picture
+from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.paths import flatten, select
 from tfds_seqfeat.data.spec import FieldSpec
@@ -21,7 +22,6 @@ from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planning import make_plan
 from tfds_seqfeat.roles.rasters import MASK
-from tfds_seqfeat.steps.step import checked_fields
 from tfds_seqfeat.tools.viewing.class_names import ClassNames, class_names, name_of
 from tfds_seqfeat.tools.viewing.overlay import holds_depths, is_picture, overlaid
 
