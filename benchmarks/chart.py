@@ -5,7 +5,7 @@ import matplotlib.ticker
 
 from benchmarks.results import TABLES
 
-PANELS = ("training", "reading", "untuned", "batching")
+PANELS = ("recipes", "training", "reading", "untuned", "batching")
 FASTER, SLOWER = "#2a76b8", "#d9772b"
 INCHES_A_BAR = 0.19
 
