@@ -350,6 +350,7 @@ class Given(sf.ColorStep):
         (lambda: sf.Normalize((0, 0), 1), "photo has 3 bands"),
         (lambda: sf.Normalize(0, 1, dtype=np.uint8), "dtype must be one of"),
         (lambda: sf.Normalize(123, 58), "Divide mean and std by 255"),
+        (lambda: sf.Normalize(0, 255), "Divide mean and std by 255"),
         (lambda: [sf.Normalize(0, 1), sf.ColorJitter(0.1)], "after a Normalize of photo"),
         (lambda: [sf.Normalize(0, 1)] * 2, "Give one Normalize"),
         (lambda: Given(((1, 0, 0),) * 3), "three rows of four or of seven"),

@@ -240,6 +240,13 @@ def test_what_cannot_go_with_it(scenes, later, arguments, message):
         numpy_reader.load(scenes, **{"batch_size": 4, "transform": [MOSAIC, *later], **arguments})
 
 
+def test_the_default_fill_is_refused_for_floats(scenes, photos):
+    mosaic = sf.Mosaic(8, fields="photo")
+    for source, steps in [(scenes, [mosaic]), (photos, [sf.Normalize(0.5, 0.25), mosaic])]:
+        with pytest.raises(ValueError, match=r"photo is float32 here.* Give fill="):
+            numpy_reader.load(source, batch_size=4, transform=steps)
+
+
 def test_fields_that_it_cannot_take(scenes, photos, clips):
     for source, step, message in [
         (photos, sf.Mosaic(8), r"fields=\['boxes', 'photo', 'labels'\], which joins"),

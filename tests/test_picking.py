@@ -51,6 +51,16 @@ def test_a_filter_of_elements_keeps_every_sample_and_the_count(scenes, read):
         assert (list(ours["scores"]), list(ours["tags"])) == (kept, [7])
 
 
+def test_an_empty_answer_may_have_any_dtype(scenes):
+    def first(example):
+        return np.array([n == 0 for n in range(len(example["scores"].values))])
+
+    found = unbatched(
+        numpy_reader(scenes, transform=sf.Filter(first, sequence="scores"), batch_size=4)
+    )
+    assert [len(x["scores"]) for x in found] == [min(len(x["objects"]), 1) for x in SCENES]
+
+
 def test_a_filter_of_an_inner_sequence(scenes, read):
     even = sf.Filter(lambda x: x["objects"]["marks"].values % 2 == 0, sequence="objects/marks")
     found = unbatched(read(scenes, batch_size=4, transform=even))

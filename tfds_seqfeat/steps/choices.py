@@ -62,8 +62,12 @@ class _Choice(ImageStep):
         for step in steps:
             if isinstance(step, ImageStep) and not isinstance(step, Normalize):
                 continue
-            if isinstance(step, Step):
+            if isinstance(step, Step) and hasattr(step, "p"):
+                found, remedy = f"sf.{type(step).__name__}", "Give that step's own p= instead"
+            elif isinstance(step, Step):
                 found, remedy = f"sf.{type(step).__name__}", f"Put it before or after the {name}"
+            elif step is None:
+                found, remedy = "None", "For a branch that does nothing, give []"
             elif isinstance(step, type):
                 found, remedy = f"the class {step.__name__}", "Call it to make a step"
             else:

@@ -83,8 +83,8 @@ class ElementFilter(Stage):
             given = answer.values if isinstance(answer, Padded) else answer
             flags = None if given is None else xp.as_array(given)
             shape, dtype = (None, None) if flags is None else xp.describe(flags)
-            is_empty_list = isinstance(given, list) and not given
-            if len(shape or ()) != len(levels) or not (dtype == np.bool_ or is_empty_list):
+            is_empty = shape is not None and 0 in shape  # NumPy makes floats of an empty list.
+            if len(shape or ()) != len(levels) or not (dtype == np.bool_ or is_empty):
                 raise ValueError(
                     f"{start} but returned {answer!r}. Compare the .values of one of its leaves "
                     f"with something."

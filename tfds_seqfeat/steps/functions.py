@@ -212,7 +212,8 @@ class _Filtered(Stage):
             if shape or dtype != np.bool_:
                 raise ValueError(
                     f"The function of sf.Filter must return one bool, but returned {answer!r}. "
-                    f"Compare a number with something, and reduce an array with any or all."
+                    f"Compare a number with something, and reduce an array with any or all. To "
+                    f"remove elements and keep the example, give sequence=."
                 )
             return xp.reshape(flag, [])
 

@@ -11,6 +11,8 @@ from tfds_seqfeat.steps.geometry import Fill
 from tfds_seqfeat.steps.mosaic_stage import bind_mosaic
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
 
+_GREY = 114
+
 
 @dataclasses.dataclass(frozen=True)
 class Mosaic(Step):
@@ -32,7 +34,8 @@ class Mosaic(Step):
         size: Half the canvas's `(height, width)`, or one number for a square. The point lies in
             the middle part of this size.
         p: The chance of a mosaic. Any other sample lies alone at the canvas's centre.
-        fill: The canvas's value: a number, or one for each channel.
+        fill: The canvas's value: a number, or one for each channel. For `uint8` photos it is 114
+            by default. Others need it given.
         mask_fill: The same for masks.
         fields: The paths to act on, and those of any sequences that are parallel to a joined one.
             By default these are all fields that have a role.
@@ -41,7 +44,7 @@ class Mosaic(Step):
     size: tuple[int, int] | int
     _: dataclasses.KW_ONLY
     p: float = 1.0
-    fill: Fill = 114
+    fill: Fill | None = None
     mask_fill: Fill = 0
     fields: Fields = None
 
@@ -51,13 +54,15 @@ class Mosaic(Step):
         size, fields = image_size("Mosaic size", self.size), self.fields
         settle(self, size=size, fields=checked_fields("Mosaic fields", fields))
         placing = self._placing
-        settle(self, p=share("Mosaic p", self.p), fill=placing.fill, mask_fill=placing.mask_fill)
+        fill = None if self.fill is None else placing.fill
+        settle(self, p=share("Mosaic p", self.p), fill=fill, mask_fill=placing.mask_fill)
 
     def bind(self, context: Context) -> Stage:
-        return bind_mosaic(context, self._placing, self.p)
+        return bind_mosaic(context, self._placing, self.p, needs_uint8=self.fill is None)
 
     @property
     def _placing(self) -> tiles.Mosaic:
         sides = [2 * side for side in image_size("size", self.size)]
         canvas = image_size("The canvas of twice the Mosaic size", sides)
-        return tiles.Mosaic(canvas, self.fill, self.mask_fill, fields=self.fields)
+        fill = _GREY if self.fill is None else self.fill
+        return tiles.Mosaic(canvas, fill, self.mask_fill, fields=self.fields)

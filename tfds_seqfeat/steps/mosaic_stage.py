@@ -27,13 +27,20 @@ from tfds_seqfeat.steps.geometry_stage import fill_of
 from tfds_seqfeat.steps.step import Context, Stage
 
 
-def bind_mosaic(context: Context, placing: tiles.Mosaic, p: float) -> Stage:
+def bind_mosaic(context: Context, placing: tiles.Mosaic, p: float, needs_uint8: bool) -> Stage:
+    """`needs_uint8` says that the fill is the default, which is grey in that dtype alone."""
     before, named = context.schema, placing.fields
     beside = [path for path in named or () if _has_no_role(before, path)]
     moved = [path for path in named or () if path not in beside]
     placing = dataclasses.replace(placing, fields=moved or named)
     images, annotations = targets.choose(before, placing.fields, "Mosaic")
     tiled = _tiled(before, images)
+    for photo in (before.fields[i] for i in tiled if needs_uint8):
+        if photo.role == IMAGE and photo.dtype != "uint8":
+            raise ValueError(
+                f"Mosaic fills its canvas with {placing.fill}, a grey of uint8, but {photo.path} "
+                f"is {photo.dtype} here. Give fill= in its own range, or put Normalize later."
+            )
     joined = _joined(context, sorted([*images, *annotations]), None if named is None else beside)
     placed = placing.bind(context)
     fields = list(placed.schema.fields)

@@ -18,6 +18,8 @@ from tfds_seqfeat.steps.photos import PhotoStep
 from tfds_seqfeat.steps.step import settle
 
 _DTYPES = ("float16", "float32", "float64")
+# A larger std is on the scale of integers. Up to here, one may be meant to shrink the values.
+_MOST_STD = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,10 +76,10 @@ class Normalize(PhotoStep):
                 f"Normalize has mean={self.mean} and std={self.std}, but {path} has {channels} "
                 f"band{'s' * (channels > 1)}. Give one number for each, or leave it out of fields=."
             )
-        if most > 1 and np.max(self.mean) > 1:
+        if most > 1 and (np.max(self.mean) > 1 or np.max(self.std) > _MOST_STD):
             raise ValueError(
-                f"Normalize first divides {path} by {most:.0f}, but its mean is {self.mean}, which "
-                f"is above 1. Divide mean and std by {most:.0f} too."
+                f"Normalize first divides {path} by {most:.0f}, so mean={self.mean} and "
+                f"std={self.std} should not be above 1. Divide mean and std by {most:.0f} too."
             )
         mean, std = np.zeros(channels), np.ones(channels)
         mean[:changed], std[:changed] = self.mean, self.std
