@@ -41,14 +41,9 @@ def build(tmp_path_factory):
     return lambda *args, **kwargs: helpers.build(tmp_path_factory.mktemp("data"), *args, **kwargs)
 
 
-@pytest.fixture(params=["tf", "numpy"])
-def reader(request):
-    return helpers.Reader(request.param)
-
-
 @pytest.fixture(params=[pytest.param("tf", marks=pytest.mark.slow), "numpy"])
-def read(request):
-    """As `reader`, for tests that spend nearly all their time on tracing a graph."""
+def reader(request):
+    """Each reader in turn. `sf.load` is slow, since every test traces a graph of its own."""
     return helpers.Reader(request.param)
 
 

@@ -155,9 +155,9 @@ def test_a_fill_gets_only_the_colour_steps_after_it(photos, geometry):
     assert_near(results(photos, steps), expected)
 
 
-def test_normalize_leaves_padding_and_later_fills_alone(photos, read):
+def test_normalize_leaves_padding_and_later_fills_alone(photos, reader):
     steps = [sf.Pad(18, at=0, fill=51), sf.Normalize(MEAN, STD), sf.Pad(19, at=0, fill=-1.5)]
-    (batch,) = read(photos, batch_size=3, transform=steps)
+    (batch,) = reader(photos, batch_size=3, transform=steps)
     values = batch["photo"].values
     assert values.dtype == np.float32 and not values[~batch["photo"].pixel_mask()].any()
     expected = np.full((19, 19, 3), -1.5)
@@ -166,13 +166,13 @@ def test_normalize_leaves_padding_and_later_fills_alone(photos, read):
     assert_near([batch["photo"].unpad()[2]], [expected], 1e-5)
 
 
-def test_normalized_images_can_be_packed_and_given_to_a_function(photos, read):
+def test_normalized_images_can_be_packed_and_given_to_a_function(photos, reader):
     step, expected = sf.Normalize(0.5, 0.5, dtype=np.float16), [x / 127.5 - 1 for x in PHOTOS]
-    found = results(photos, [step, lambda example: example], reader=read)
+    found = results(photos, [step, lambda example: example], reader=reader)
     assert found[0].dtype == np.float16
     assert_near(found, expected, 1e-3)
     packing = sf.Packing("photo", patch_size=8, tokens=64)
-    (batch,) = read(photos, batch_size=1, batching=packing, transform=[step])
+    (batch,) = reader(photos, batch_size=1, batching=packing, transform=[step])
     assert_near(batch["photo"].unpack()[0], expected, 1e-3)
 
 
@@ -263,7 +263,7 @@ def test_a_stock_image_that_may_be_a_mask_is_refused(build):
         NUMPY.load(builder, transform=[sf.ColorJitter(0.5)])
 
 
-def test_each_source_of_a_mixture_keeps_its_own_steps(photos, read):
+def test_each_source_of_a_mixture_keeps_its_own_steps(photos, reader):
     own = [
         [fixed(brightness=0.5), sf.Pixels(lambda x, _: 255 - x)],
         [sf.Pad(22, fill=9), fixed(contrast=0.5)],
@@ -272,15 +272,15 @@ def test_each_source_of_a_mixture_keeps_its_own_steps(photos, read):
     last = [fixed(saturation=0.5), sf.Normalize(0, 1)]
     expected = [x.tobytes() for steps in own for x in results(photos, [*steps, *last])]
     mixture = {sf.Source(photos, transform=steps): 1 for steps in own}
-    found = results(mixture, last, reader=read)
+    found = results(mixture, last, reader=reader)
     assert sorted(x.tobytes() for x in found) == sorted(expected)
 
 
-def test_a_source_may_lack_the_photos_that_another_normalizes(photos, build, read):
+def test_a_source_may_lack_the_photos_that_another_normalizes(photos, build, reader):
     steps = [fixed(contrast=0.5), sf.Pixels(lambda x, _: 255 - x), sf.Normalize(0, 1)]
     without = build({"number": np.float32}, [{"number": 1.0}])
     found = results(
-        {sf.Source(photos, transform=steps): 1, without: 1}, [], reader=read, missing="empty"
+        {sf.Source(photos, transform=steps): 1, without: 1}, [], reader=reader, missing="empty"
     )
     expected = [np.zeros((0, 0, 3), np.float32), *results(photos, steps)]
     assert_same(sorted(found, key=np.size), sorted(expected, key=np.size))

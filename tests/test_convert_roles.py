@@ -35,9 +35,9 @@ def labelled(build):
     return build(features, [{"photo": PHOTO, "labels": LABELS}])
 
 
-def test_a_mask_of_three_channels_keeps_its_role(labelled, tmp_path, read):
+def test_a_mask_of_three_channels_keeps_its_role(labelled, tmp_path, reader):
     new = sf.convert(labelled, data_dir=tmp_path, roles={"labels": "mask"})
-    (example,) = read(new.data_dir, transform=[sf.RandomResizedCrop(32)])
+    (example,) = reader(new.data_dir, transform=[sf.RandomResizedCrop(32)])
     assert np.unique(example["labels"].values).tolist() == [10, 200]
 
 
@@ -188,12 +188,12 @@ def test_inspect_shows_roles_and_doubts(annotated):
     assert re.search(r"camera: .*\n    mean", printed)
 
 
-def test_a_stored_role_changes_nothing_in_a_batch(build, tmp_path, read):
+def test_a_stored_role_changes_nothing_in_a_batch(build, tmp_path, reader):
     grid = stock.Tensor(shape=(16, 24), dtype=np.uint8)
     features = {"grids": stock.Sequence(grid), "logo": stock.Image()}
     old = build(features, [{"grids": [LABELS[..., 0]] * n, "logo": PHOTO} for n in (1, 2)])
     new = sf.convert(old, data_dir=tmp_path, roles={"grids": "mask", "logo": "data"})
     assert roles_of(new) == {"grids": "'mask'", "logo": "'data'"}
     batching = sf.Batching(max_pixels=2 * 16 * 24, buckets=1)
-    assert_same(read(new, batching=batching), Reader("numpy")(old, batching=batching))
+    assert_same(reader(new, batching=batching), Reader("numpy")(old, batching=batching))
     assert sf.show(new, fields="grids").height > 2 * 64

@@ -56,35 +56,35 @@ def test_a_fixed_axis_is_padded(robots, way, fill):
         assert (padded.values[~padded.pixel_mask()] == fill).all()
 
 
-def test_specs_and_filler_batches_have_the_padded_axis(robots, read):
+def test_specs_and_filler_batches_have_the_padded_axis(robots, reader):
     batching = sf.Batching(padded_shapes=SHAPES, static_shapes=True, batch_count_multiple=2)
-    dataset = read.load(robots, batch_size=4, batching=batching)
-    is_tf = read.name == "tf"
+    dataset = reader.load(robots, batch_size=4, batching=batching)
+    is_tf = reader.name == "tf"
     spec = dataset.element_spec if is_tf else grain.experimental.get_element_spec(dataset)
     real, filler = ([tuple(x.shape) for x in tree.flatten(batch)] for batch in dataset)
     assert real == filler == [tuple(x.shape) for x in tree.flatten(spec)]
     assert (4, 2, 32) in real
 
 
-def test_a_budget_counts_the_padded_axis(build, read):
+def test_a_budget_counts_the_padded_axis(build, reader):
     builder = build({"icon": sf.Image(shape=(2, 3, 3))}, [{"icon": ICON}] * 4)
     batching = sf.Batching(max_pixels=32, padded_shapes={"icon": (4, 4, 3)})
-    assert [x["icon"].shape for x in read(builder, batching=batching)] == [(2, 4, 4, 3)] * 2
+    assert [x["icon"].shape for x in reader(builder, batching=batching)] == [(2, 4, 4, 3)] * 2
 
 
 @pytest.mark.parametrize(
     ("shapes", "words"),
     [({"state": (6,)}, "state: .*Nothing is cut"), ({"steps": (4, 32)}, "steps/action: .*itself")],
 )
-def test_shapes_that_are_refused(robots, read, shapes, words):
+def test_shapes_that_are_refused(robots, reader, shapes, words):
     with pytest.raises(ValueError, match=words):
-        read.load(robots, batch_size=2, batching=sf.Batching(padded_shapes=shapes))
+        reader.load(robots, batch_size=2, batching=sf.Batching(padded_shapes=shapes))
 
 
-def test_functions_keep_their_arrays_until_the_batch_is_padded(robots, read):
+def test_functions_keep_their_arrays_until_the_batch_is_padded(robots, reader):
     steps = [lambda x: {"joints": x["state"]}, lambda x: {"joints": x["joints"] * 2}]
     batching = sf.Batching(padded_shapes={"joints": (9,)})
-    (batch,) = read(robots, batch_size=3, transform=steps, batching=batching)
+    (batch,) = reader(robots, batch_size=3, transform=steps, batching=batching)
     assert batch["joints"].tolist() == [[2, 4, 6, 8, 10, 12, 14, 0, 0]] * 3
 
 
@@ -148,9 +148,9 @@ def test_an_axis_that_no_trial_sees_vary_can_be_declared(build):
     assert tokens.lengths[0].tolist() == [2, 3]
 
 
-def test_both_readers_take_a_declared_axis_alike(robots, read):
+def test_both_readers_take_a_declared_axis_alike(robots, reader):
     batching = sf.Batching(padded_shapes={"tokens": (9,)})
-    (batch,) = read(
+    (batch,) = reader(
         robots, batch_size=3, transform=lambda x: {"tokens": x["state"]}, batching=batching
     )
     assert batch["tokens"].values.shape == (3, 9)

@@ -116,7 +116,7 @@ def recipe_data(build, tmp_path_factory):
     people = [{"photo": image(48, 40 + 8 * n), "objects": [someone]} for n in range(4)]
     street = {"photo": image(48, 64), "classes": one["mask"]}
     builders = {
-        "people": build({"photo": sf.Image(), "objects": sf.Sequence(person)}, people),
+        "poses": build({"photo": sf.Image(), "objects": sf.Sequence(person)}, people),
         "streets": build({"photo": sf.Image(), "classes": sf.Mask()}, [street] * 4),
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),

@@ -110,7 +110,7 @@ def test_four_scenes_of_the_batch_meet_at_one_point_with_all_their_annotations(s
     assert len(points) > 12 and len(companies) > 6
 
 
-def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, read):
+def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, reader):
     steps = [
         sf.Resize(max_side=SIDE),
         sf.RandomFlip(),
@@ -120,7 +120,7 @@ def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, rea
         sf.SanitizeBoxes(2, fields="objects/box"),
     ]
     arguments = {"batch_size": 5, "transform": steps, "seed": 3}
-    batches, joints = read(scenes, **arguments), 0
+    batches, joints = reader(scenes, **arguments), 0
     assert ids(batches) == list(range(len(SCENES)))
     for sample, other in zip(
         unbatched(batches), unbatched(numpy_reader(scenes, **arguments)), strict=True
@@ -174,9 +174,9 @@ def test_a_sample_that_is_no_mosaic_lies_alone_at_the_centre(scenes):
         assert len(sample["objects"]["of"]) == len(SCENES[own]["objects"])
 
 
-def test_each_photo_is_decoded_once_and_parallel_lists_are_joined(photos, read, jpeg_decodes):
+def test_each_photo_is_decoded_once_and_parallel_lists_are_joined(photos, reader, jpeg_decodes):
     steps = [sf.Resize((24, 24)), sf.Mosaic(48, fields=PARALLEL), sf.RandomFlip()]
-    samples = unbatched(read(photos, batch_size=4, transform=steps))
+    samples = unbatched(reader(photos, batch_size=4, transform=steps))
     assert len(jpeg_decodes) == len(set(jpeg_decodes)) == 8
     for sample in samples:
         batch = range(sample["id"] // 4 * 4, sample["id"] // 4 * 4 + 4)
@@ -185,10 +185,10 @@ def test_each_photo_is_decoded_once_and_parallel_lists_are_joined(photos, read, 
         np.testing.assert_allclose(widths, np.add(sample["labels"], 2), atol=1e-4)
 
 
-def test_colour_and_pixels_act_on_tiles_before_it_and_on_the_canvas_after_it(photos, read):
+def test_colour_and_pixels_act_on_tiles_before_it_and_on_the_canvas_after_it(photos, reader):
     def pixels(before, after):
         steps = [*before, sf.Mosaic(24, fill=100, fields=PARALLEL), *after]
-        return read(photos, batch_size=8, transform=steps, seed=0)[0]["photo"].values
+        return reader(photos, batch_size=8, transform=steps, seed=0)[0]["photo"].values
 
     def keep(image, rng):
         return image

@@ -113,33 +113,42 @@ def test_a_workers_error_names_the_field_and_skips_nothing(clips):
             next(iterator)
 
 
+def numbers_and_an_untried_one(build):
+    """Gives a dataset, and an id in it on which a function is not tried at the call."""
+    builder, tried = build({"id": np.int64}, [{"id": n} for n in range(200)]), set()
+    sf.load_numpy(
+        builder, split="train", batch_size=2, transform=lambda e: tried.add(int(e["id"])) or e
+    )
+    return builder, max(set(range(200)) - tried)
+
+
 def test_a_plain_array_that_starts_to_vary_is_refused(build):
-    builder = build({"id": np.int64}, [{"id": n} for n in range(100)])
+    builder, untried = numbers_and_an_untried_one(build)
     with pytest.raises(ValueError, match=r"x: the transform gave the shape \(2,\).*sf\.Padded"):
         list(
             sf.load_numpy(
                 builder,
                 split="train",
                 batch_size=4,
-                transform=lambda e: {"x": np.ones(1 + e["id"] // 99)},
+                transform=lambda e: {"x": np.ones(2 if e["id"] == untried else 1)},
             )
         )
 
 
 def test_a_transform_of_mixed_dtypes_loses_nothing(build):
-    builder = build({"id": np.int64}, [{"id": n} for n in range(100)])
+    builder, untried = numbers_and_an_untried_one(build)
 
-    def load(first_half):
+    def load(fractions):
         return sf.load_numpy(
             builder,
             split="train",
             batch_size=2,
-            transform=lambda e: 0.5 if e["id"] >= first_half else 0,
+            transform=lambda e: 0.5 if e["id"] in fractions else 0,
         )
 
-    assert next(iter(load(1))).tolist() == [0, 0.5]
-    with pytest.raises(ValueError, match="gave float64, after 64 examples of int64"):
-        list(load(99))
+    assert next(iter(load(range(1, 200)))).tolist() == [0, 0.5]
+    with pytest.raises(ValueError, match=r"gave float64, after .* examples of int64"):
+        list(load([untried]))
 
 
 def test_state_of_another_pipeline_is_refused(clips):

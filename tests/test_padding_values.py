@@ -49,13 +49,13 @@ def dataset(build):
     ],
     ids=["stored", "resized", "padded by a step", "from a function"],
 )
-def test_only_the_padding_has_the_value(dataset, read, names, steps):
+def test_only_the_padding_has_the_value(dataset, reader, names, steps):
     arguments = {"decoders": tfds.decode.PartialDecoding(names), "transform": steps}
     values = {name: 300 if name == "deep" else 114 for name in names}
     batching = sf.Batching(padding_values=values, remainder="pad")
-    (found,) = read(dataset, batch_size=4, batching=batching, **arguments)
+    (found,) = reader(dataset, batch_size=4, batching=batching, **arguments)
     # Resampled photos may differ by a level between the readers.
-    plain_reader = read if steps and isinstance(steps[0], sf.Resize) else Reader("numpy")
+    plain_reader = reader if steps and isinstance(steps[0], sf.Resize) else Reader("numpy")
     (plain,) = plain_reader(
         dataset, batch_size=4, batching=sf.Batching(remainder="pad"), **arguments
     )

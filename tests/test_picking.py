@@ -41,10 +41,10 @@ def assert_objects(found, objects):
         assert_same(list(found[key]), [each[key] for each in objects])
 
 
-def test_a_filter_of_elements_keeps_every_sample_and_the_count(scenes, read):
+def test_a_filter_of_elements_keeps_every_sample_and_the_count(scenes, reader):
     steps = [sf.Filter(no_crowds, sequence=["objects", "scores"])]
-    assert len(read.load(scenes, batch_size=4, transform=steps)) == 3
-    found = unbatched(read(scenes, batch_size=4, transform=steps))
+    assert len(reader.load(scenes, batch_size=4, transform=steps)) == 3
+    found = unbatched(reader(scenes, batch_size=4, transform=steps))
     for ours, written in zip(found, SCENES, strict=True):
         kept = [n for n, each in enumerate(written["objects"]) if not each["is_crowd"]]
         assert_objects(ours["objects"], [written["objects"][n] for n in kept])
@@ -61,9 +61,9 @@ def test_an_empty_answer_may_have_any_dtype(scenes):
     assert [len(x["scores"]) for x in found] == [min(len(x["objects"]), 1) for x in SCENES]
 
 
-def test_a_filter_of_an_inner_sequence(scenes, read):
+def test_a_filter_of_an_inner_sequence(scenes, reader):
     even = sf.Filter(lambda x: x["objects"]["marks"].values % 2 == 0, sequence="objects/marks")
-    found = unbatched(read(scenes, batch_size=4, transform=even))
+    found = unbatched(reader(scenes, batch_size=4, transform=even))
     for ours, written in zip(found, SCENES, strict=True):
         marks = [[n for n in each["marks"] if n % 2 == 0] for each in written["objects"]]
         assert_same(ours["objects"]["marks"], marks)
@@ -86,7 +86,7 @@ def test_a_bad_filter_of_elements(scenes, function, sequence, message):
         numpy_reader(scenes, batch_size=4, transform=sf.Filter(function, sequence=sequence))
 
 
-def test_every_kind_of_index(scenes, read):
+def test_every_kind_of_index(scenes, reader):
     def pick(example):
         objects = example["objects"]
         indices = {"one": -1, "some": [1, 0, 1], "mask": no_crowds(example), "rest": slice(1, None)}
@@ -98,7 +98,7 @@ def test_every_kind_of_index(scenes, read):
 
     steps = [sf.Filter(lambda x: x["scores"].lengths[0] > 1), sf.Map(pick, decode=False)]
     written = [each["objects"] for each in SCENES if len(each["objects"]) > 1]
-    found = unbatched(read(scenes, batch_size=4, transform=steps))
+    found = unbatched(reader(scenes, batch_size=4, transform=steps))
     for ours, objects in zip(found, written, strict=True):
         assert_same(ours["one"], objects[-1])
         assert_objects(ours["some"], [objects[n] for n in (1, 0, 1)])
@@ -106,11 +106,11 @@ def test_every_kind_of_index(scenes, read):
         assert_objects(ours["rest"], objects[1:])
 
 
-def test_taking_decoded_images_leaves_no_spare_padding(scenes, read):
+def test_taking_decoded_images_leaves_no_spare_padding(scenes, reader):
     def pick(example):
         return {"mask": example["objects"]["mask"].take(no_crowds(example))}
 
-    found = unbatched(read(scenes, batch_size=4, transform=pick))
+    found = unbatched(reader(scenes, batch_size=4, transform=pick))
     for ours, written in zip(found, SCENES, strict=True):
         assert_same(ours["mask"], [x["mask"] for x in written["objects"] if not x["is_crowd"]])
 

@@ -51,19 +51,19 @@ def noisy(image, rng):
     return image
 
 
-def test_pixels_gets_each_painted_image_and_later_steps_start_anew(scenes, read):
+def test_pixels_gets_each_painted_image_and_later_steps_start_anew(scenes, reader):
     before, after = [sf.Resize((6, None)), sf.Pad((8, 3), fill=9)], [sf.RandomFlip(1), sf.Pad(11)]
 
     def as_a_map(example):
         return {**example, "frames": [255 - x for x in example["frames"].unpad()]}
 
     expected = samples(scenes, [*before, as_a_map, *after])
-    assert_same(samples(scenes, [*before, sf.Pixels(inverted), *after], read), expected)
+    assert_same(samples(scenes, [*before, sf.Pixels(inverted), *after], reader), expected)
 
 
-def test_a_samples_images_get_equal_generators_which_follow_from_the_seed(scenes, read):
+def test_a_samples_images_get_equal_generators_which_follow_from_the_seed(scenes, reader):
     steps = [sf.Pixels(lambda image, rng: image * 0), sf.Pixels(noisy), sf.FixedCrop(8, 0)]
-    found = samples(scenes, steps, read, epochs=2)
+    found = samples(scenes, steps, reader, epochs=2)
     assert all(np.array_equal(*sample["frames"]) for sample in found)
     assert len({sample["frames"][0].tobytes() for sample in found}) == 2 * COUNT
     assert_same(samples(scenes, steps, batch_size=5, epochs=2), found)
@@ -163,20 +163,23 @@ def branches_taken(scenes, choice, outcomes, reader=NUMPY, before=(), after=()):
 DARK, TURN = sf.ColorJitter((0.5, 0.5), (0.7, 0.7)), sf.RandomRotation((20, 20), fill=200)
 
 
-def test_each_sample_is_exactly_what_its_branch_gives(scenes, read):
+def test_each_sample_is_exactly_what_its_branch_gives(scenes, reader):
     """So it is resampled once, also beside a branch that has a barrier."""
     crop, pad, invert = sf.CenterCrop(9), sf.Pad(30, fill=4, mask_fill=5), sf.Pixels(inverted)
     inner = sf.RandomApply([DARK, pad], p=0.5)
     choice = sf.RandomChoice([[crop, sf.RandomFlip(1)], [TURN, inner], invert, []], p=[1, 2, 1, 1])
     outcomes = [[crop, sf.RandomFlip(1)], [TURN], [TURN, DARK, pad], [invert], []]
     before, after = [sf.Resize((15, 23)), sf.Pad(16)], [sf.Resize((10, 12))]
-    assert set(branches_taken(scenes, choice, outcomes, read, before, after)) == set(range(5))
+    assert set(branches_taken(scenes, choice, outcomes, reader, before, after)) == set(range(5))
 
 
-def test_a_function_by_chance_may_follow_normalize(scenes, read):
+def test_a_function_by_chance_may_follow_normalize(scenes, reader):
     erase = sf.Pixels(lambda image, rng: image * 0)
     before = [sf.Normalize(0.5, 0.5)]
-    assert set(branches_taken(scenes, sf.RandomApply(erase), [[erase], []], read, before)) == {0, 1}
+    assert set(branches_taken(scenes, sf.RandomApply(erase), [[erase], []], reader, before)) == {
+        0,
+        1,
+    }
 
 
 @pytest.mark.slow

@@ -1,12 +1,16 @@
 """No example is lost or replayed if epochs are set, files vanish or calls are cut at a bad time."""
 
+import concurrent.futures
 import contextlib
 import itertools
 import multiprocessing
 import os
+import pickle
+import re
 import shutil
 import signal
 import tempfile
+import threading
 import time
 
 import numpy as np
@@ -115,13 +119,29 @@ def test_ctrl_c_inside_next_loses_no_batch(numbers, workers):
     try:
         with contextlib.suppress(StopIteration):
             while True:
-                with contextlib.suppress(KeyboardInterrupt):
+                try:
                     found.append(next(iterator))
+                except (KeyboardInterrupt, RuntimeError) as error:
+                    # Python's own Condition turns an interrupt at one point into a RuntimeError.
+                    assert KeyboardInterrupt in (type(error), type(error.__context__))
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert interruptions
     assert ids(found) == ids(load(numbers, epochs=5))
+
+
+def test_copies_that_threads_pickle_at_once_count_epochs_together(numbers):
+    """Grain's `mp_prefetch` pickles so. Each pickle names the file in which its copy will count."""
+    for _ in range(20):
+        dataset, gate = load(numbers), threading.Barrier(4)
+
+        def counting_file(_, dataset=dataset, gate=gate):
+            gate.wait()
+            return re.search(rb"tfds_seqfeat_\w{8}", pickle.dumps(dataset))[0]
+
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            assert len(set(pool.map(counting_file, range(4)))) == 1
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 5), (5, 2)])

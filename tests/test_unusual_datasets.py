@@ -48,8 +48,8 @@ def terse(build):
     return without_lists(build(FEATURES, EXAMPLES), lambda key, values: not values)
 
 
-def test_an_omitted_sequence_is_empty(terse, read):
-    assert_same(unbatched(read(terse, batch_size=3)), EXAMPLES)
+def test_an_omitted_sequence_is_empty(terse, reader):
+    assert_same(unbatched(reader(terse, batch_size=3)), EXAMPLES)
 
 
 def test_an_omitted_sequence_is_empty_in_the_index(terse, monkeypatch):
@@ -61,9 +61,9 @@ def test_an_omitted_sequence_is_empty_in_the_index(terse, monkeypatch):
     assert batch["words"].unpad() == [[[], []], [[], []], [[3], []]]
 
 
-def test_a_dataset_with_omitted_sequences_converts(terse, tmp_path, read):
+def test_a_dataset_with_omitted_sequences_converts(terse, tmp_path, reader):
     converted = sf.convert(terse, data_dir=tmp_path, encoding="png", progress=False)
-    assert_same(unbatched(read(converted, batch_size=3)), EXAMPLES)
+    assert_same(unbatched(reader(converted, batch_size=3)), EXAMPLES)
 
 
 @pytest.mark.parametrize("steps", [[], [sf.Windows("steps")]])
@@ -81,24 +81,24 @@ def hollow(build):
     return build(features, [{"id": 1, "info": {}, "steps": steps}])
 
 
-def test_an_empty_dict_is_kept(hollow, read, tmp_path):
+def test_an_empty_dict_is_kept(hollow, reader, tmp_path):
     converted = sf.convert(hollow, data_dir=tmp_path, progress=False)
     for source, arguments in [
         (hollow, {}),
         (converted, {"batch_size": 1}),
         (hollow, {"batch_size": 1, "transform": [sf.Windows("steps"), lambda x: x]}),
     ]:
-        (example,) = read(source, **arguments)
+        (example,) = reader(source, **arguments)
         assert (example["info"], example["steps"]["extra"]) == ({}, {})
-    (example,) = read(hollow, decoders=tfds.decode.PartialDecoding({"id", "info"}))
+    (example,) = reader(hollow, decoders=tfds.decode.PartialDecoding({"id", "info"}))
     assert example == {"id": 1, "info": {}}
 
 
-def test_a_directory_is_found_whatever_data_dir_says(hollow, read, tmp_path, monkeypatch):
+def test_a_directory_is_found_whatever_data_dir_says(hollow, reader, tmp_path, monkeypatch):
     folder = pathlib.Path(hollow.data_dir)
     monkeypatch.chdir(folder.parents[2])
     for source in (folder, str(folder.parent), str(folder.relative_to(folder.parents[2]))):
-        assert [x["id"] for x in read(source, data_dir=tmp_path)] == [1]
+        assert [x["id"] for x in reader(source, data_dir=tmp_path)] == [1]
     assert sf.inspect(folder, data_dir=tmp_path, progress=False).examples == 1
     assert sf.show(folder, data_dir=tmp_path).size == sf.show(hollow).size
 

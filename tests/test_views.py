@@ -29,7 +29,7 @@ def invert(image, rng):
     return 255 - image
 
 
-def test_each_view_is_what_its_steps_give_alone(photos, read, jpeg_decodes):
+def test_each_view_is_what_its_steps_give_alone(photos, reader, jpeg_decodes):
     crop, darker = sf.FixedCrop(30, at=(0, 1)), sf.ColorJitter(brightness=(0.5, 0.5))
     views = {
         "a": [[crop], [sf.Pad(60, fill=9), darker], [crop], [crop, sf.Pixels(invert)], []],
@@ -37,7 +37,7 @@ def test_each_view_is_what_its_steps_give_alone(photos, read, jpeg_decodes):
     }
     later = [sf.RandomVerticalFlip(p=1), sf.Normalize(0.5, 0.25)]
     arguments = {"batch_size": 4, "roles": {"box": "data"}}
-    found = unbatched(read(photos, transform=[sf.Views(views), *later], **arguments))
+    found = unbatched(reader(photos, transform=[sf.Views(views), *later], **arguments))
     assert len(jpeg_decodes) == len(set(jpeg_decodes)) == COUNT
     assert found[0].keys() == {"id", "box", "a", "b"}
     for name, each in views.items():
@@ -80,14 +80,14 @@ def test_one_decoding_without_a_batch_and_for_a_function(photos, how, jpeg_decod
     assert last["camera"].keys() == {"labels"}
 
 
-def test_clips_as_views(clips, read):
+def test_clips_as_views(clips, reader):
     views = [
         sf.Clip(2, start=0.0),
         sf.Clip(3, start=1.0),
         [sf.Clip(1, start=0.5), sf.RandomFlip(1)],
     ]
     steps = [sf.Views({"test": views})]
-    found = unbatched(read(clips, split="train[:12]", batch_size=5, transform=steps))
+    found = unbatched(reader(clips, split="train[:12]", batch_size=5, transform=steps))
     for sample, written in zip(found, CLIPS, strict=False):
         frames = written["frames"]["image"]
         middle = [frame[:, ::-1] for frame in frames[(len(frames) - 1) // 2 :][:1]]

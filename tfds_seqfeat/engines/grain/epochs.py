@@ -12,6 +12,7 @@ import mmap
 import os
 import struct
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -104,8 +105,10 @@ class EpochCounter:
             self._sharing_error = str(error)
 
     def __getstate__(self) -> tuple[str | None, Ticket, int, str, int]:
-        self.before_copying(needs_name=True)
-        return self._path, self._when_copied, self._copies, self._sharing_error, os.getpid()
+        # Grain pickles its workers on several threads at once, and all must get the same file.
+        with _pickling_locks.setdefault(os.getpid(), threading.Lock()):
+            self.before_copying(needs_name=True)
+            return self._path, self._when_copied, self._copies, self._sharing_error, os.getpid()
 
     def __setstate__(self, state: tuple[str | None, Ticket, int, str, int]) -> None:
         path, ticket, copies, error, process = state
@@ -187,6 +190,7 @@ def _before_fork() -> None:
         counter.before_copying(needs_name=False)
 
 
+_pickling_locks: dict[int, threading.Lock] = {}  # By process, since a fork may inherit one held.
 _counters: weakref.WeakSet[EpochCounter] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork)
