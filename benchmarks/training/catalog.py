@@ -5,6 +5,7 @@ import pathlib
 import shutil
 
 from benchmarks.training.clips import Clips
+from benchmarks.training.droid.job import Droid
 from benchmarks.training.functions import Functions
 from benchmarks.training.instances.job import Instances
 from benchmarks.training.recipes.multi_crop import MultiCrop
@@ -25,6 +26,7 @@ JOBS = {
     "clips": Clips,
     "steps_40": functools.partial(Steps, episode_length=40),
     "steps_1000": functools.partial(Steps, episode_length=1000),
+    "droid": functools.partial(Droid, episodes=240),
     "map_crops": functools.partial(Functions, workload="crops"),
     "map_frames": functools.partial(Functions, workload="frames"),
 }
