@@ -184,3 +184,22 @@ def test_sources_of_one_split_count_their_own_windows(build):
     mixture = {sf.Source(numbers, transform=[sf.Clip(2)]): 1, sf.Source(numbers): 1}
     samples = sf.load_numpy(mixture, split="train", transform=[sf.Windows("t")])
     assert sorted(sample["t"] for sample in samples) == [0, 0, 1, 1, 2, 3]
+
+
+def test_a_sources_decoders_replace_the_readers(one_arm, two_arms, reader):
+    def only(*keys):
+        return tfds.decode.PartialDecoding({"id": True, "steps": set(keys)})
+
+    def renamed(example):
+        return {"id": example["id"], "steps": {"top": example["steps"].pop("wrist")}}
+
+    wrists = sf.Source(two_arms, decoders=only("wrist"), transform=sf.Map(renamed, decode=False))
+    found = unbatched(reader({one_arm: 1, wrists: 1}, batch_size=4, decoders=only("top")))
+    frames = {x["id"]: x["steps"].get("wrist", x["steps"]["top"]) for x in ONE_ARM + TWO_ARMS}
+    assert sorted(example["id"] for example in found) == sorted(frames)
+    for example in found:
+        assert_same(example["steps"], {"top": frames[example["id"]]})
+    whole = reader(sf.Source(one_arm, decoders={}), decoders=only("top"))
+    assert set(whole[0]["steps"]) == {"top", "action"}
+    with pytest.raises(ValueError, match="there is no field 'steps/wrist'"):
+        mixed(reader, sf.Source(one_arm, decoders=only("wrist")), two_arms)

@@ -76,6 +76,9 @@ def crossed(barriers: Sequence[Barrier], probed: dict[str, np.ndarray]) -> dict[
 
 def joined(ours: tuple[Barrier, ...], theirs: tuple[Barrier, ...]) -> tuple[Barrier, ...]:
     """Gives barriers among which those of each side come in their order."""
+    rest = iter(ours)
+    if all(barrier in rest for barrier in theirs):
+        return ours
     shared = 0
     while shared < min(len(ours), len(theirs)) and ours[shared] == theirs[shared]:
         shared += 1

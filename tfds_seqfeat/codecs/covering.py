@@ -10,6 +10,8 @@ import dataclasses
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape
 from tfds_seqfeat.codecs import barriers
 from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.column import Content, Parts
+from tfds_seqfeat.data.spec import FieldSpec
 
 
 def conflict(ours: Images, theirs: Images) -> str | None:
@@ -48,8 +50,39 @@ def covering(ours: Images, theirs: Images) -> Images:
     )
 
 
+def covering_field(one: FieldSpec, other: FieldSpec, content: Content) -> FieldSpec:
+    """Gives the spec for the samples of two fields of one rank, whose elements `content` holds."""
+    levels = [
+        a._replace(
+            length=a.length if a.length == b.length else None,
+            aligned=a.aligned and b.aligned and a.name == b.name,
+            may_be_empty=a.may_be_empty or b.may_be_empty,
+        )
+        for a, b in zip(one.levels, other.levels, strict=True)
+    ]
+    field = dataclasses.replace(
+        one.with_levels(levels),
+        content=content,
+        padded=one.padded or other.padded or any(level.length is None for level in levels),
+        role_is_declared=one.role_is_declared and other.role_is_declared,
+        is_stock_image=one.is_stock_image or other.is_stock_image,
+        holds_views=one.holds_views and other.holds_views,
+        drawn_size=one.drawn_size or other.drawn_size,
+        drawn_ratio=one.drawn_ratio or other.drawn_ratio,
+    )
+    shape = covering_shape(one.shape, other.shape)
+    return field if one.opaque else field.reshaped(shape, max(one.sized, other.sized))
+
+
 def covering_shape(one: Shape, other: Shape) -> Shape:
     return tuple(a if a == b else None for a, b in zip(one, other, strict=False))
+
+
+def held_as(xp: Backend, own: Images, wide: Images, values: Parts) -> Parts:
+    """As `widened`, for values whose headers need not have been read."""
+    if wide == own or not (wide.viewed or wide.spec.raw):
+        return values
+    return widened(xp, own, wide, own.probed(xp, values))
 
 
 def widened(xp: Backend, own: Images, wide: Images, probed: dict[str, Array]) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import NoReturn
 
 from tfds_seqfeat.arrays.backend import Array, Backend
@@ -17,7 +18,8 @@ class Encoded:
 
     A function may read its lengths and sizes. It may keep it, move it to another path or leave it
     out, and the images are decoded only if they reach the batch. `[]` picks from its outermost
-    sequence by an integer, a slice, a vector of integers or a vector of bools.
+    sequence by an integer, a slice, a vector of integers or a vector of bools. It may return
+    one field for some samples and another for the rest, by `if` or by `tf.cond`.
 
     >>> long_enough = sf.Filter(lambda example: example["frames"].lengths[0] >= 4)
     >>> batches = sf.load_numpy(clips, split="train", batch_size=12, transform=[long_enough])
@@ -52,7 +54,9 @@ class Encoded:
         field = self.field.with_levels(
             level._replace(depth=depth, aligned=False) for depth, level in enumerate(kept)
         )
-        return Encoded(xp, field, column)
+        some = copy.copy(self)
+        some.field, some.column = field, column
+        return some
 
     def __iter__(self) -> NoReturn:
         """Python would otherwise count up indices, which never ends in a graph."""

@@ -112,6 +112,13 @@ class FieldSpec:
             opaque=False,
         )
 
+    def reshaped(self, shape: Shape, sized: int) -> FieldSpec:
+        """Gives the spec with elements of this shape, and `sizes` for at least so many axes."""
+        changed = self.with_element(shape, self.dtype)
+        return dataclasses.replace(
+            changed, sized=max(changed.sized, sized), pixel_axes=self.pixel_axes
+        )
+
     def of_elements(self) -> FieldSpec:
         """Gives the spec of a field whose samples are the items of this one's outermost level."""
         inner = tuple(level._replace(depth=level.depth - 1) for level in self.levels[1:])

@@ -120,7 +120,7 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
     """Gives the binder for the shared steps, with every source brought to one schema."""
     sources, roles = options.sources(), checked_roles(options.roles)
     splits = [_open(source, options) for source in sources]
-    # A path in `decoders` may be one that only some sources have.
+    # A path in the reader's `decoders` may be one that only some sources have.
     everywhere = sorted({leaf.path for split in splits for leaf in walk(split.features)})
     with_ids = bool(options.read_config and options.read_config.add_tfds_id)
     binders = []
@@ -130,10 +130,11 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
             leaves.append(Leaf(TFDS_ID, tfds.features.Text()))
         own_roles = checked_roles(source.roles)
         both = {**roles, **own_roles}
-        empty_dicts = stored_schema.empty_dicts_of(split, options.decoders)
+        empty_dicts = stored_schema.empty_dicts_of(split, _decoders(source, options))
         stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
-        binders.append(Binder([one], options, runner, both, repr(both)))
+        decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and source.decoders)
+        binders.append(Binder([one], options, runner, both, repr(both) + decoded))
         own_steps = step_list.transform_steps(source.transform, "source")
         batch_steps.refuse_in_source(own_steps)
         for placed in own_steps:
@@ -184,10 +185,16 @@ def _open(source: Source, options: Options) -> StoredSplit:
     return split
 
 
+def _decoders(source: Source, options: Options) -> Tree:
+    return options.decoders if source.decoders is None else source.decoders
+
+
 def _leaves(
     split: StoredSplit, source: Source, options: Options, everywhere: Sequence[str]
 ) -> list[Leaf]:
-    leaves = stored_schema.leaves_of(split, options.decoders, everywhere)
+    if source.decoders is not None:
+        everywhere = [leaf.path for leaf in walk(split.features)]
+    leaves = stored_schema.leaves_of(split, _decoders(source, options), everywhere)
     if options.as_supervised:
         has_steps = options.transform is not None or source.transform is not None
         leaves = _supervised(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Shape, Tree
-from tfds_seqfeat.codecs.covering import conflict, covering, covering_shape
+from tfds_seqfeat.codecs.covering import conflict, covering, covering_field, covering_shape
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Content
 from tfds_seqfeat.data.contents import Arrays, Finished, Plain
@@ -80,32 +80,7 @@ def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -
         )
     if (images := _as_images(one, other)) and (reason := conflict(*images)):
         raise ValueError(f"{problem}: their own steps {reason}")
-    levels = [
-        a._replace(
-            length=a.length if a.length == b.length else None,
-            aligned=a.aligned and b.aligned and a.name == b.name,
-            may_be_empty=a.may_be_empty or b.may_be_empty,
-        )
-        for a, b in zip(one.levels, other.levels, strict=True)
-    ]
-    field = dataclasses.replace(
-        one.with_levels(levels),
-        content=_merged_content(one, other, shape),
-        padded=one.padded or other.padded or any(level.length is None for level in levels),
-        role_is_declared=one.role_is_declared and other.role_is_declared,
-        is_stock_image=one.is_stock_image or other.is_stock_image,
-        holds_views=one.holds_views and other.holds_views,
-        drawn_size=one.drawn_size or other.drawn_size,
-        drawn_ratio=one.drawn_ratio or other.drawn_ratio,
-    )
-    return field if one.opaque else _reshaped(field, shape, max(one.sized, other.sized))
-
-
-def _reshaped(field: FieldSpec, shape: Shape, sized: int) -> FieldSpec:
-    changed = field.with_element(shape, field.dtype)
-    return dataclasses.replace(
-        changed, sized=max(changed.sized, sized), pixel_axes=field.pixel_axes
-    )
+    return covering_field(one, other, _merged_content(one, other, shape))
 
 
 def _kind(field: FieldSpec) -> tuple[object, ...]:
@@ -164,7 +139,7 @@ def _optional(field: FieldSpec, schemas: Sequence[Schema]) -> FieldSpec:
             content, spec=spec, known=content.known if content.viewed else None
         )
         field = dataclasses.replace(field, content=content, padded=True)
-        return field if content.viewed else _reshaped(field, (None, None, *field.shape[2:]), 2)
+        return field if content.viewed else field.reshaped((None, None, *field.shape[2:]), 2)
     if isinstance(content, Leaf | Finished):
         return dataclasses.replace(
             field, content=_decoded_content(field.dtype, field.shape, bool(field.sized))

@@ -35,6 +35,8 @@ class Source:
         data_dir: Where to look for the name. The default is the reader's.
         transform: Its own steps.
         roles: What its fields are, in addition to the reader's `roles`.
+        decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`. The default is the
+            reader's, and `{}` stands for none.
     """
 
     source: Dataset
@@ -43,3 +45,4 @@ class Source:
     data_dir: epath.PathLike | None = None
     transform: Transform = None
     roles: Mapping[str, Tree] | None = None
+    decoders: Tree = None

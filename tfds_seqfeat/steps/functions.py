@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.codecs.alternatives import encoded
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.codecs.sharing import pad_views
 from tfds_seqfeat.data import paths
@@ -18,7 +19,6 @@ from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.decoded import check_members_agree
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
 from tfds_seqfeat.data.spec import FieldSpec, Schema
@@ -226,8 +226,9 @@ def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
     views = pad_views(xp, fields, columns, lambda _, *part: pad_one(xp, *part)) if decode else {}
 
     def leaf(field: FieldSpec, column: Column) -> Tree:
-        stays_encoded = isinstance(field.content, Images) and not decode
-        return (Encoded if stays_encoded else pad_one)(xp, field, column)
+        if isinstance(field.content, Images) and not decode:
+            return encoded(xp, fields, field, column)
+        return pad_one(xp, field, column)
 
     leaves = [views[i] if i in views else leaf(fields[i], columns[i]) for i in range(len(fields))]
     return schema.nest(leaves)

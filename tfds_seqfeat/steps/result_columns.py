@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
+from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import decoded, paths
 from tfds_seqfeat.data.column import Column
@@ -23,9 +24,9 @@ def columns_of(xp: Backend, schema: Schema, result: Tree) -> list[Column]:
 
 def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
     if isinstance(leaf, Encoded):
-        if leaf.field.content != field.content or leaf.field.dims != field.dims:
+        if not isinstance(field.content, Images):
             raise changed_kind(field.path)
-        return leaf.column
+        return alternatives.column_as(xp, field, leaf)
     depth = len(field.levels)
     if isinstance(leaf, list) and xp.NAME == "numpy":
         seen = see_lists(xp, field.path, leaf)

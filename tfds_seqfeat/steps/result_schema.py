@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Shape, Tree
+from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.role import DATA, UNKNOWN
@@ -36,17 +37,15 @@ def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree 
         check_paths(list(first.leaves), list(other.leaves))
     leaves = list(first.leaves)
     shapes = dict(paths.by_path(padded_shapes, leaves))
-    for path, leaf in first.leaves.items():
+    for path in leaves:
         each = [one.leaves[path] for one in observed]
         seen = [one for one in each if isinstance(one, Seen)]
         if seen and len(seen) == len(each):
             field = _decoded_field(before, leaves, path, seen, shapes.get(path, ()))
-        elif isinstance(leaf, FieldSpec) and not seen:
-            field = (
-                leaf
-                if leaf.path == path
-                else _in_place(before, leaves, dataclasses.replace(leaf, path=path))
-            )
+        elif not seen:
+            field = alternatives.any_of(path, [x for x in each if isinstance(x, FieldSpec)])
+            if field.path != path:
+                field = _in_place(before, leaves, dataclasses.replace(field, path=path))
         else:
             raise changed_kind(path)
         fields.append(field)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
+from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.data import decoded, paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.encoded import Encoded
@@ -56,7 +57,9 @@ def observe(xp: Backend, before: Schema, block: Block, result: Tree) -> Observed
     leaves: dict[str, Seen | FieldSpec] = {}
     for path, leaf in paths.flatten(result).items():
         if isinstance(leaf, Encoded):
-            leaves[path] = leaf.field
+            # A graph shows every field that may be returned. Trials may miss one.
+            others = before.fields if xp.NAME == "numpy" else ()
+            leaves[path] = alternatives.open_to(leaf.field, others)
             continue
         seen, extents_before = _see(xp, path, leaf), inputs.get(path)
         if extents_before is None:
@@ -132,5 +135,5 @@ def check_paths(expected: list[str], found: list[str]) -> None:
 def changed_kind(path: str) -> ValueError:
     return ValueError(
         f"{path}: the transform gave values of another rank or kind for one example than for "
-        f"another. Return an array, an sf.Padded or the same sf.Encoded field for all of them."
+        f"another. Return an array for all of them, or an sf.Padded, or an sf.Encoded."
     )

@@ -81,7 +81,7 @@ class Droid(Job):
 
 
 def _episode(number, cameras):
-    """Returns an episode in which the arm rests and then wanders, and the gripper opens and shuts."""
+    """Returns an episode whose arm rests and then wanders, and whose gripper opens and shuts."""
     rng = np.random.default_rng(number)
     action = rng.normal(0, 0.01, (EPISODE_LENGTH, ACTION_SIZE)).astype(np.float32)
     action[:IDLE_STEPS] = 0
