@@ -45,7 +45,8 @@ class Windowing:
     @property
     def exact(self) -> bool:
         """Whether `starts` counts the samples."""
-        return _told_by_headers(self.before)
+        is_drawn = self.stage.reads_values and any(stage.random for stage in self.before)
+        return _told_by_headers(self.before) and not is_drawn
 
     def cuts(self, shards: int) -> list[int]:
         """Gives the sample numbers at which to cut, if each example must lie in one shard."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.batching.axes import Axes
 from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import lengths_of
 from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.padding import measure
@@ -23,6 +26,7 @@ from tfds_seqfeat.storage.index import index_of
 # The pools of all sources together hold about this many bytes of examples.
 POOL_BYTES = 192 << 20
 _EXAMPLES_TO_WEIGH = 4
+_NO_EXAMPLES = np.zeros((0, 2), np.int32)
 
 
 def with_windows(
@@ -46,12 +50,11 @@ def with_windows(
     if options.indexes_windows and all(earlier.positional for earlier in one.stages):
         one = dataclasses.replace(one, index=index_of(one.split, range(one.split.size), one.leaves))
     if windows.exact:
-        lengths = _lengths(one, stage, steps)
-        counts = stage.counts(numpy_ops, lengths)
+        lengths, counts = _lengths_and_counts(one, stage, steps).T
         if len(lengths) and not counts.any():
             raise ValueError(f"{one.split.name}: {stage.why_empty(int(lengths.max()))}")
     elif options.shard or not isinstance(options.shuffle, bool):
-        counts = np.maximum(stage.counts(numpy_ops, _stored_lengths(one)), 1)
+        counts = np.maximum(stage.most(numpy_ops, _stored_lengths(one)), 1)
     else:
         counts = np.ones(one.split.size, np.int64)
     pool = windows.pool
@@ -68,28 +71,31 @@ def why_no_sample(one: Input, runner: Runner) -> str | None:
     """Explains that windows after a function give nothing, unless no example reaches them."""
     assert one.windows
     examples = dataclasses.replace(one, windows=None, stages=one.windows.before)
-    found = runner.numbers(examples, range(examples.size), one.windows.stage.lengths, None)
-    longest = [int(lengths.max()) for lengths in found if len(lengths)]
-    if not longest or one.windows.stage.counts(numpy_ops, np.array(longest)).any():
+    measured = functools.partial(_measured, one.windows.stage)
+    found = runner.numbers(examples, range(examples.size), measured, None)
+    lengths, counts = np.concatenate([_NO_EXAMPLES, *found]).T
+    if not len(lengths) or counts.any():
         return None
-    return one.windows.stage.why_empty(max(longest))
+    return one.windows.stage.why_empty(int(lengths.max()))
 
 
-def _lengths(one: Input, stage: Expansion, steps: str) -> np.ndarray:
-    """Gives each example's length as the stage sees it. This reads all the data, once."""
+def _measured(stage: Expansion, xp: Backend, examples: Block) -> Array:
+    return xp.stack([stage.lengths(xp, examples), stage.counts(xp, examples)], 1)
+
+
+def _lengths_and_counts(one: Input, stage: Expansion, steps: str) -> np.ndarray:
+    """Gives each example's length as the stage sees it, and its samples. They are counted once."""
 
     def compute() -> np.ndarray:
-        reader, found = Reader(one), [np.zeros(0, np.int32)]
+        reader, found = Reader(one), [_NO_EXAMPLES]
         with progress(f"Counting steps of {one.split.name}", one.size) as bar:
             for stored in reader.unprepared(range(one.size)):
-                found += [
-                    stage.lengths(numpy_ops, block) for _, block in run_stages(one.stages, stored)
-                ]
+                found += [_measured(stage, numpy_ops, x) for _, x in run_stages(one.stages, stored)]
                 bar.update(len(stored.keys))
         return np.concatenate(found)
 
     # The steps are those of all sources, which may share their files.
-    key = ("lengths", steps, one.number, one.stored.paths, one.split.fingerprint())
+    key = ("counts", steps, one.number, one.stored.paths, one.split.fingerprint())
     return cached(repr(key), compute)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.data.column import Column, lengths_of, take_rows
+from tfds_seqfeat.data.column import Column, lengths_of, locate, take_rows
+from tfds_seqfeat.data.deferred import Deferred
 from tfds_seqfeat.data.draws import Draws, below
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps.step import Expansion
@@ -25,6 +26,7 @@ class Anchors(Expansion):
         offsets: For the index of each leaf of the sequence, its offsets if it has any.
         masks: The offsets of each window mask.
         goals: The indices of the leaves that the goal copies.
+        flags: The index of the leaf that says which elements may be anchors, if there is one.
         before: The schema of the examples.
     """
 
@@ -35,11 +37,16 @@ class Anchors(Expansion):
     drops_edges: bool
     last_goal: bool
     limit: int | None
+    flags: int | None
     before: Schema
 
     @property
     def draws_samples(self) -> bool:
         return self.limit is not None
+
+    @property
+    def reads_values(self) -> bool:
+        return self.flags is not None
 
     def lengths(self, xp: Backend, examples: Block) -> Array:
         first, *others = self.offsets
@@ -59,17 +66,27 @@ class Anchors(Expansion):
                 splits = xp.checked(splits, xp.count(odd) < 1, problem)
         return lengths_of(splits)
 
-    def counts(self, xp: Backend, lengths: Array) -> Array:
-        anchors = self._anchors(xp, lengths)
-        return xp.minimum(anchors, self.limit) if self.limit else anchors
+    def counts(self, xp: Backend, examples: Block) -> Array:
+        if self.flags is None:
+            return self.most(xp, self.lengths(xp, examples))
+        return self._limited(xp, lengths_of(self._flagged(xp, examples)[0]))
+
+    def most(self, xp: Backend, lengths: Array) -> Array:
+        return self._limited(xp, self._anchors(xp, lengths))
 
     def why_empty(self, longest: int) -> str:
         if not longest:
             return "sf.Windows gives no sample, since every sequence is empty. Use other data."
+        needed = self._first * self.stride + self._reach[1] + 1
+        if self.flags is not None and longest >= needed:
+            return (
+                f"sf.Windows gives no sample: {self.before.paths[self.flags]} is False for every "
+                f"element that could be an anchor. Set it for those that you want to train on."
+            )
         return (
             f"sf.Windows gives no sample: with edge='drop', offsets from {-self._reach[0]} to "
-            f"{self._reach[1]} need {self._first * self.stride + self._reach[1] + 1} elements, but "
-            f"the longest sequence has {longest}. Use edge='repeat', or nearer offsets."
+            f"{self._reach[1]} need {needed} elements, but the longest sequence has {longest}. "
+            f"Use edge='repeat', or nearer offsets."
         )
 
     def bounding(self) -> Anchors:
@@ -78,9 +95,13 @@ class Anchors(Expansion):
 
     def select(self, xp: Backend, examples: Block, rows: Array, nths: Array) -> Block:
         lengths, keys = xp.take(self.lengths(xp, examples), rows), xp.take(examples.keys, rows)
-        if self.limit:
-            nths = self._drawn(xp, keys, self._anchors(xp, lengths), nths, self.limit)
-        anchors = (nths + self._first) * self.stride
+        if self.flags is None:
+            nths = self._drawn(xp, keys, self._anchors(xp, lengths), nths)
+            anchors = (nths + self._first) * self.stride
+        else:
+            splits, positions = self._flagged(xp, examples)
+            nths = self._drawn(xp, keys, xp.take(lengths_of(splits), rows), nths)
+            anchors = xp.take(positions, xp.take(splits, rows) + nths)
         keys = Draws(xp, keys, f"{self.place} keys").words(1)[:, 0] + xp.int64(anchors)
 
         def elements(index: int, positions: Array) -> Column:
@@ -127,11 +148,27 @@ class Anchors(Expansion):
     def _anchors(self, xp: Backend, lengths: Array) -> Array:
         return xp.maximum((lengths - 1 - self._reach[1]) // self.stride + 1 - self._first, 0)
 
-    def _drawn(self, xp: Backend, keys: Array, anchors: Array, nths: Array, limit: int) -> Array:
+    def _limited(self, xp: Backend, anchors: Array) -> Array:
+        return xp.minimum(anchors, self.limit) if self.limit else anchors
+
+    def _flagged(self, xp: Backend, examples: Block) -> tuple[Array, Array]:
+        """Gives the anchors whose flag is set: their splits by example, and their positions."""
+        assert self.flags is not None
+        flags, (splits,) = examples.columns[self.flags]
+        flags = xp.cast(flags.read() if isinstance(flags, Deferred) else flags, bool)
+        rows, positions = locate(xp, splits)
+        ends = xp.take(self.lengths(xp, examples), rows) - self._reach[1]
+        fits = (positions >= self._reach[0]) & (positions < ends) & (positions % self.stride < 1)
+        chosen = xp.flatnonzero(flags & fits)
+        return xp.searchsorted(chosen, splits - 1), xp.take(positions, chosen)
+
+    def _drawn(self, xp: Backend, keys: Array, anchors: Array, nths: Array) -> Array:
         """Picks one anchor from each of `limit` equal segments, so that no two are the same.
 
         The segments start at a random anchor and wrap around, which makes all equally likely.
         """
+        if not (limit := self.limit):
+            return nths
         start, stop = (xp.int32(xp.int64(n) * xp.int64(anchors) // limit) for n in (nths, nths + 1))
         turn = Draws(xp, keys, f"{self.place} limit")
         within = Draws(xp, turn.words(2)[:, 1] + xp.int64(nths), self.place).uniform(1)[:, 0]

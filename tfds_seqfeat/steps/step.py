@@ -111,13 +111,22 @@ class Expansion(Stage):
     def draws_samples(self) -> bool:
         """Whether a draw decides which samples an example gives."""
 
+    @property
+    @abc.abstractmethod
+    def reads_values(self) -> bool:
+        """Whether an example's values, and not only its lengths, decide its samples."""
+
     @abc.abstractmethod
     def lengths(self, xp: Backend, examples: Block) -> Array:
         """Gives the length of the sequence that each example's samples come from."""
 
     @abc.abstractmethod
-    def counts(self, xp: Backend, lengths: Array) -> Array:
-        """Says how many samples come of sequences of these lengths. No draw may change that."""
+    def counts(self, xp: Backend, examples: Block) -> Array:
+        """Says how many samples each example gives. No draw of this stage may change that."""
+
+    @abc.abstractmethod
+    def most(self, xp: Backend, lengths: Array) -> Array:
+        """Says how many samples can come of sequences of these lengths, whatever their values."""
 
     @abc.abstractmethod
     def select(self, xp: Backend, examples: Block, rows: Array, nths: Array) -> Block:
@@ -133,7 +142,7 @@ class Expansion(Stage):
 
     def every_sample(self, xp: Backend, examples: Block) -> tuple[Array, Array]:
         """Gives the `rows` and `nths` of all the samples of some examples."""
-        return locate(xp, xp.splits_from(self.counts(xp, self.lengths(xp, examples))))
+        return locate(xp, xp.splits_from(self.counts(xp, examples)))
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self.select(xp, block, *self.every_sample(xp, block))

@@ -39,6 +39,8 @@ class Windows(Step):
         offsets: Positions counted from the anchor: one list for all of the sequence's leaves, or
             lists by path inside it. Such a leaf gets an axis with an entry for each offset. Any
             other leaf is the anchor's element.
+        anchors: The path of a bool leaf inside the sequence. Only elements at which it is True
+            are anchors, though windows and goals still reach the others.
         stride: The distance from one anchor to the next.
         edge: `"repeat"` takes the first or last element for an offset past an end, and `"drop"`
             keeps only the anchors whose offsets all fit.
@@ -51,6 +53,7 @@ class Windows(Step):
     sequence: str
     offsets: Iterable[int] | Mapping[str, Tree] | None = None
     _: dataclasses.KW_ONLY
+    anchors: str | None = None
     stride: int = 1
     edge: Literal["repeat", "drop"] = "repeat"
     goal: Fields = None
@@ -60,6 +63,11 @@ class Windows(Step):
     def __post_init__(self) -> None:
         if not isinstance(self.sequence, str) or not self.sequence:
             raise ValueError(f"Windows needs the path of a sequence, but got {self.sequence!r}.")
+        if not isinstance(self.anchors, str | None):
+            raise ValueError(
+                f"Windows anchors must be the path of a bool leaf, but got {self.anchors!r}. Add "
+                f"such a leaf to the sequence in an earlier sf.Map(decode=False)."
+            )
         if self.edge not in ("repeat", "drop"):
             raise ValueError(f"Windows edge must be 'repeat' or 'drop', not {self.edge!r}.")
         if self.goal_at not in ("future", "last"):
@@ -116,6 +124,7 @@ class Windows(Step):
             self.edge == "drop",
             self.goal_at == "last",
             self.limit,
+            None if self.anchors is None else _flags(before, root, members, self.anchors),
             before,
             schema=Schema(tuple(fields), {**before.structure, **added}),
             random=random,
@@ -175,6 +184,26 @@ def _inside(schema: Schema, root: str, members: Sequence[int], path: str, option
             f"{len(known)} leaves are {known}. Name one of those, or a group of them."
         )
     return found
+
+
+def _flags(schema: Schema, root: str, members: Sequence[int], path: str) -> int:
+    """Finds the leaf that `anchors=` names, by its path inside the sequence or its whole path."""
+    if f"{root}/{path}" not in schema.paths:
+        path = path.removeprefix(f"{root}/")
+    index, *others = _inside(schema, root, members, path, "anchors")
+    field = schema.fields[index]
+    if (
+        others
+        or len(field.dims) != 1
+        or field.dtype != bool
+        or not isinstance(field.content, Plain)
+    ):
+        found = "several leaves" if others else f"{field.dtype}{list(field.dims)}"
+        raise ValueError(
+            f"Windows anchors: {path!r} must be one bool for each element of {root!r}, but is "
+            f"{found}. Add such a leaf in an earlier sf.Map(decode=False)."
+        )
+    return index
 
 
 def _of_samples(field: FieldSpec, offsets: Offsets | None) -> FieldSpec:

@@ -93,9 +93,7 @@ class Loader:
                 continue
             groups, (examples, epochs) = list(wanting.values()), zip(*wanting, strict=True)
             for places, block in reader.whole_examples(examples, seed, epochs):
-                counts = windows.stage.counts(
-                    numpy_ops, windows.stage.lengths(numpy_ops, block)
-                ).tolist()
+                counts = windows.stage.counts(numpy_ops, block).tolist()
                 for row, place in enumerate(places.tolist()):
                     for sample in (x for x in groups[place] if x.nth < counts[row]):
                         sample.examples, sample.example_row = block, row
