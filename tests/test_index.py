@@ -1,5 +1,6 @@
 """The index by which `load_numpy` fetches single elements of local tfrecord files."""
 
+import io
 import multiprocessing
 import os
 import pathlib
@@ -12,7 +13,12 @@ import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, image, unbatched
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.storage import index_file
+from tfds_seqfeat.storage.index import Index, index_of
+from tfds_seqfeat.storage.parser import Parser
+from tfds_seqfeat.storage.records import Records
+from tfds_seqfeat.storage.splits import open_split
 
 NUMPY = Reader("numpy")
 FRAMES = {"id": np.int64, "frames": sf.Sequence(sf.Image())}
@@ -118,6 +124,35 @@ def test_every_kind_of_leaf_equals_what_whole_records_give(build, cache):
         before = len(list(cache.glob("*.index")))
         assert_same(NUMPY(builder, batch_size=32, transform=[windows], **arguments), expected)
         assert len(list(cache.glob("*.index"))) == before + 1
+
+
+def test_images_are_given_as_places_with_their_sizes(build):
+    features = {
+        "any": sf.Sequence(sf.Sequence(sf.Image())),
+        "fixed": sf.Sequence(tfds.features.Image(shape=(4, 5, 3))),
+        "stock": tfds.features.Image(),
+    }
+    written = [
+        {
+            "any": [[image(n + 1, t + 2, seed=t) for t in range(n)], [image(9, n + 1)]],
+            "fixed": [image(4, 5, seed=t + n) for t in range(n)],
+            "stock": image(n + 2, 7) if n != 3 else io.BytesIO(b"not a picture"),
+        }
+        for n in range(4)
+    ]
+    split = open_split(build(features, written, shards=2), "train", None, None)
+    leaves, examples = list(walk(split.features)), [3, 0, 2, 2]
+    index = Index(split, index_of(split, range(4), leaves))
+    whole = Parser(leaves).parse(Records(split).read(examples))
+    found = [column.values.read() for column in index.columns(leaves, examples, places=True)]
+    for places, column in zip(found, whole, strict=True):
+        assert places.dtype == np.int64
+        assert index.read_places(places[::-1, :4]) == column.values[::-1].tolist()
+    assert found[0][:, 4:].tolist() == [
+        list(x.shape) for n in examples for row in written[n]["any"] for x in row
+    ]
+    assert found[1][:, 4:].tolist() == [[4, 5, 3]] * 7
+    assert found[2][:, 4:].tolist() == [[-1, -1, -1], [2, 7, 3], [4, 7, 3], [4, 7, 3]]
 
 
 def test_an_optional_field_that_records_lack(build):

@@ -12,6 +12,7 @@ import numpy as np
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.data.column import Column, Parts, locate
 from tfds_seqfeat.data.deferred import Deferred
 from tfds_seqfeat.features.leaves import Leaf, walk
@@ -44,10 +45,16 @@ def index_of(split: StoredSplit, examples: range, leaves: Sequence[Leaf]) -> Ind
     if split.file_format != "tfrecord" or not examples or split.remote_files:
         return None
     # It covers every field, so that it serves any choice of them.
-    lists = record_layout.wanted([leaf.with_own_levels() for leaf in walk(split.features)])
-    per_span = {wanted.key: _values_in_a_span(wanted) for wanted in lists}
+    every = [leaf.with_own_levels() for leaf in walk(split.features)]
+    per_span = {wanted.key: _values_in_a_span(wanted) for wanted in record_layout.wanted(every)}
+    images = {
+        record_layout.wanted([leaf])[0].key: leaf.image
+        for leaf in every
+        if leaf.image and None in leaf.image.shape
+    }
+    per_span |= {f"{key}/sizes": 1 for key in images}
     first, last = np.searchsorted(split.starts, [examples[0], examples[-1]], "right") - 1
-    path = index_file.find_or_build(split.files[first : last + 1], per_span, split.name)
+    path = index_file.find_or_build(split.files[first : last + 1], per_span, images, split.name)
     if path is None:
         return None
     stored = [leaf for leaf in leaves if leaf.keys != record_layout.TFDS_ID]
@@ -87,8 +94,15 @@ class Index:
         columns = [self._columns[wanted.key] for wanted in lists if wanted.shape is not None]
         return not (self._counts[:, columns] == MISSING).any()
 
-    def columns(self, leaves: Sequence[Leaf], examples: Sequence[int]) -> list[Column]:
-        """Gives the examples' columns, of which only the lengths have been read."""
+    def columns(
+        self, leaves: Sequence[Leaf], examples: Sequence[int], places: bool = False
+    ) -> list[Column]:
+        """Gives the examples' columns, of which only the lengths have been read.
+
+        With `places`, an image is a row of seven int64: its file's position in the split, its
+        offset in that file, its length, its checksum, and its height, width and channels. Those
+        three are -1 if its header cannot be read.
+        """
         files = self._split.starts.searchsorted(examples, "right") - 1
         rows = examples + self._shifts[files - self._indexed.files.start]
         counts = self._counts[rows].astype(np.int64)
@@ -101,12 +115,30 @@ class Index:
             counts,
             self._first_spans[rows, None] + spans.cumsum(1) - spans,
         )
-        columns = [self._column(leaf, where) for leaf in leaves]
+        columns = [self._column(leaf, where, places) for leaf in leaves]
         omitted = set(itertools.compress(self._columns, is_missing.any(0).tolist()))
         record_layout.check_omissions(leaves, columns, omitted)
         return columns
 
-    def _column(self, leaf: Leaf, where: _Where) -> Column:
+    def read_places(self, places: np.ndarray) -> list[bytes]:
+        """Gives the bytes for rows of file, offset, length and checksum. A repeat is read once."""
+        wanted = list(map(tuple, places[:, :4].tolist()))
+        found = {}
+        for number, members in itertools.groupby(sorted(set(wanted)), lambda place: place[0]):
+            name = self._split.files[number].filename
+            with open(name, "rb", buffering=0) as stream:
+                for place in members:
+                    _, start, length, check = place
+                    stream.seek(start)
+                    found[place] = stream.read(length)
+                    if google_crc32c.value(found[place]) != check:
+                        raise OSError(
+                            f"{name} is damaged, or has changed since it was indexed. Copy or "
+                            f"build the dataset again. If it is whole, delete {self._indexed.path}."
+                        )
+        return [found[place] for place in wanted]
+
+    def _column(self, leaf: Leaf, where: _Where, places: bool) -> Column:
         lists, parsed = record_layout.wanted([leaf]), {}
         shapes = [tuple(info.shape)[leaf.own_axes :] for info in tree.flatten(leaf.stored)]
         parts, lengths = lists[: len(shapes)], lists[len(shapes) :]
@@ -121,6 +153,8 @@ class Index:
 
         def load(indices: np.ndarray) -> Parts:
             owners = starts.searchsorted(indices, "right") - 1
+            if places and leaf.image:
+                return self._images(leaf.image, parts[0], where, owners, indices - starts[owners])
             found = [
                 self._fetch(wanted, where, owners, indices - starts[owners]) for wanted in parts
             ]
@@ -133,6 +167,22 @@ class Index:
         return Column(
             Deferred(int(starts[-1]), load), record_layout.splits_of(numpy_ops, leaf, parsed)
         )
+
+    def _images(
+        self,
+        spec: ImageSpec,
+        wanted: Wanted,
+        where: _Where,
+        owners: np.ndarray,
+        positions: np.ndarray,
+    ) -> np.ndarray:
+        spans = where.first_spans[owners, self._columns[wanted.key]] + positions
+        sizes = np.tile([dim or 0 for dim in spec.shape], (len(spans), 1))
+        if None in spec.shape:
+            rows = where.first_spans[owners, self._columns[f"{wanted.key}/sizes"]] + positions
+            sizes[:, :2] = self._spans[rows, :2]
+            sizes[sizes[:, 0] == MISSING] = -1
+        return np.hstack([self._places(spans, where.files[owners], where.offsets[owners]), sizes])
 
     def _fetch(
         self, wanted: Wanted, where: _Where, owners: np.ndarray, positions: np.ndarray
@@ -147,7 +197,7 @@ class Index:
             return_inverse=True,
         )
         owners, inverse = owners[first // values.shape[1]], inverse.reshape(values.shape)
-        payloads = self._read(spans, where.files[owners], where.offsets[owners])
+        payloads = self.read_places(self._places(spans, where.files[owners], where.offsets[owners]))
         if wanted.wire_dtype.kind == "O":
             return np.array(payloads, object)[inverse]
         numbers = wire.decode_numbers(b"".join(payloads), wanted.wire_dtype).astype(wanted.dtype)
@@ -158,29 +208,9 @@ class Index:
         starts = (held.cumsum() - held)[inverse] + values % per_span
         return numbers[starts + np.arange(size)]
 
-    def _read(self, spans: np.ndarray, files: np.ndarray, records: np.ndarray) -> list[bytes]:
-        """Reads sorted spans, and checks each against its checksum."""
+    def _places(self, spans: np.ndarray, files: np.ndarray, records: np.ndarray) -> np.ndarray:
         starts, lengths, checks = self._spans[spans].T
-        each = zip(
-            files.tolist(),
-            (records + starts).tolist(),
-            lengths.tolist(),
-            (checks ^ spans.astype(WORD)).tolist(),
-            strict=True,
-        )
-        payloads = []
-        for number, members in itertools.groupby(each, lambda span: span[0]):
-            name = self._split.files[number].filename
-            with open(name, "rb", buffering=0) as stream:
-                for _, start, length, check in members:
-                    stream.seek(start)
-                    payloads.append(stream.read(length))
-                    if google_crc32c.value(payloads[-1]) != check:
-                        raise OSError(
-                            f"{name} is damaged, or has changed since it was indexed. Copy or "
-                            f"build the dataset again. If it is whole, delete {self._indexed.path}."
-                        )
-        return payloads
+        return np.stack([files, records + starts, lengths, checks ^ spans.astype(WORD)], 1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,6 +24,8 @@ import google_crc32c
 import numpy as np
 import tqdm
 
+from tfds_seqfeat.codecs import canvas
+from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.features.tfds_private import FileInstruction
 from tfds_seqfeat.storage import cache, stores, wire
 from tfds_seqfeat.storage.record_files import TfRecordFile
@@ -39,7 +41,10 @@ _FORMAT = 2
 
 
 def find_or_build(
-    files: Sequence[FileInstruction], per_span: Mapping[str, int], name: str
+    files: Sequence[FileInstruction],
+    per_span: Mapping[str, int],
+    images: Mapping[str, ImageSpec],
+    name: str,
 ) -> pathlib.Path | None:
     """Gives the path of the index, or None if it cannot be made.
 
@@ -63,7 +68,7 @@ def find_or_build(
                     stale.unlink()
                 try:
                     with draft.open("wb") as stream:
-                        _write(stream, files, per_span, name)
+                        _write(stream, files, per_span, images, name)
                     draft.replace(path)
                 finally:
                     draft.unlink(missing_ok=True)
@@ -103,8 +108,19 @@ def spans_in(counts: np.ndarray, per_span: np.ndarray) -> np.ndarray:
     return -(-np.where(counts == MISSING, 0, counts).astype(np.int64) // per_span)
 
 
+def _size(image: bytes, spec: ImageSpec) -> tuple[int, int]:
+    try:
+        return canvas.read_header(image, spec)[:2]
+    except ValueError:
+        return MISSING, MISSING
+
+
 def _write(
-    stream: IO[bytes], files: Sequence[FileInstruction], per_span: Mapping[str, int], name: str
+    stream: IO[bytes],
+    files: Sequence[FileInstruction],
+    per_span: Mapping[str, int],
+    images: Mapping[str, ImageSpec],
+    name: str,
 ) -> None:
     rows, written = bytearray(), 0
     total = sum(os.path.getsize(file.filename) for file in files)
@@ -117,12 +133,16 @@ def _write(
                 with reading(file.filename):
                     (record,) = reader.read([row])
                     found = wire.find_lists(record, per_span)
-                lists = [found.get(key, (MISSING, [])) for key in per_span]
+                lists = [found.get(key, (MISSING, [])) for key in per_span][: -len(images) or None]
                 spans = [
                     (start, stop - start, google_crc32c.value(record[start:stop]))
                     for _, each in lists
                     for start, stop in each
                 ]
+                for key, spec in images.items():
+                    each = found.get(key, (0, []))[1]
+                    spans += [(*_size(record[start:stop], spec), 0) for start, stop in each]
+                    lists.append((len(each), []))
                 table = np.array(spans, WORD).reshape(-1, SPAN_WORDS)
                 table[:, -1] ^= np.arange(written, written + len(table)).astype(WORD)
                 stream.write(table.tobytes())

@@ -10,8 +10,8 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block, concatenate
-from tfds_seqfeat.engines.grain.order import Order
 from tfds_seqfeat.engines.grain.samples import Sample
+from tfds_seqfeat.pipeline.order import Order
 from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.pipeline.reader import Reader
 

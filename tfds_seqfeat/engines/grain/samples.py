@@ -15,9 +15,9 @@ from tfds_seqfeat.batching.batch_plan import DROPPED, BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column
-from tfds_seqfeat.engines.grain.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline import assembly
 from tfds_seqfeat.pipeline.labels import labels_of
+from tfds_seqfeat.pipeline.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 from tfds_seqfeat.storage.records import Records

@@ -16,11 +16,11 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.batch_plan import DROPPED
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
-from tfds_seqfeat.engines.grain.order import Order
 from tfds_seqfeat.engines.grain.pools import pooled_samples
 from tfds_seqfeat.engines.grain.samples import Loader, Sample
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.labels import LabelsAhead
+from tfds_seqfeat.pipeline.order import Order
 from tfds_seqfeat.pipeline.plan import Grouping
 
 # A task that calls a function prepares about this many bytes, and at most this many samples.
