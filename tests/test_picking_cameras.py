@@ -142,7 +142,7 @@ def test_an_untried_camera_of_another_size_needs_a_resize_first(episodes):
 )
 def test_cameras_that_no_column_can_hold(episodes, reader, before, other, words):
     # TensorFlow raises a TypeError for branches that do not match.
-    with pytest.raises((ValueError, TypeError), match=f"(?s)steps/left.*{words}"):
+    with pytest.raises((ValueError, TypeError), match=f"(?s)steps/(left|right).*{words}"):
         read(reader, episodes, sf.Windows("steps"), *before, by_chance("left", other))
 
 

@@ -61,6 +61,7 @@ class GraphEncoded(Encoded, tf.__internal__.CompositeTensor):
     ) -> None:
         super().__init__(tf_ops, field, column)
         self.family, self.origins = family, tuple(origins) or (field.path,)
+        self.made_of: _Components | None = None
 
     @property
     def _type_spec(self) -> _Spec:
@@ -113,6 +114,9 @@ class _Spec(tf.TypeSpec):
         return [[0, int(path in self.origins)] for path in self.family.paths]
 
     def _to_components(self, value: GraphEncoded) -> _Components:
+        # TensorFlow takes a branch's result apart again after that branch's graph is closed.
+        if value.made_of and value.made_of.column is value.column:
+            return value.made_of
         values = held_as(tf_ops, content_of(value.field), self.family.content, value.column.values)
         marks = tuple(tf.zeros(shape) for shape in self._mark_shapes)
         return _Components(Column(values, value.column.splits), marks)
@@ -128,7 +132,9 @@ class _Spec(tf.TypeSpec):
         field = any_of(" or ".join(origins), [x.with_levels(levels) for x in fields])
         content = _in_form_of(self.family.content, content_of(field))
         field = dataclasses.replace(field, content=content)
-        return GraphEncoded(self.family, field, column, origins)
+        value = GraphEncoded(self.family, field, column, origins)
+        value.made_of = _Components(column, marks)
+        return value
 
     def __repr__(self) -> str:
         """TensorFlow shows this where branches do not match."""
