@@ -1,20 +1,19 @@
 """The index by which `load_numpy` fetches single elements of local tfrecord files."""
 
 import io
-import multiprocessing
 import os
 import pathlib
 import shutil
 
-import helpers
 import numpy as np
 import pytest
+import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, image, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.features.leaves import walk
-from tfds_seqfeat.storage import index_file
+from tfds_seqfeat.storage import indexing
 from tfds_seqfeat.storage.index import Index, index_of
 from tfds_seqfeat.storage.parser import Parser
 from tfds_seqfeat.storage.records import Records
@@ -22,6 +21,7 @@ from tfds_seqfeat.storage.splits import open_split
 
 NUMPY = Reader("numpy")
 FRAMES = {"id": np.int64, "frames": sf.Sequence(sf.Image())}
+LONG = [300_000, 512, 1025]
 WINDOWS = [sf.Windows("frames", [-1, 0])]
 
 
@@ -121,9 +121,10 @@ def test_every_kind_of_leaf_equals_what_whole_records_give(build, cache):
         # A function needs whole records.
         whole = [sf.Filter(lambda example: True), windows]
         expected = NUMPY(builder, batch_size=32, transform=whole, **arguments)
-        before = len(list(cache.glob("*.index")))
         assert_same(NUMPY(builder, batch_size=32, transform=[windows], **arguments), expected)
-        assert len(list(cache.glob("*.index"))) == before + 1
+        plan = sf.explain(builder, numpy=True, transform=[windows], **arguments)
+        assert "through the index" in str(plan)
+        assert len(list(cache.glob("*.index"))) == 3  # Slices use those of the whole split.
 
 
 def test_images_are_given_as_places_with_their_sizes(build):
@@ -164,8 +165,9 @@ def test_an_optional_field_that_records_lack(build):
     assert [(x["times"], x["score"]) for x in found] == [(1, first), (2, first), (3, second)]
 
 
-def bytes_read():
-    return int(pathlib.Path("/proc/self/io").read_text().split()[1])
+def io_counter(name):
+    words = pathlib.Path("/proc/self/io").read_text().split()
+    return int(words[words.index(f"{name}:") + 1])
 
 
 @pytest.mark.skipif(not pathlib.Path("/proc/self/io").exists(), reason="needs Linux's counters")
@@ -174,13 +176,14 @@ def bytes_read():
 )
 def test_a_small_index_saves_reading_the_other_frames(videos, cache, monkeypatch, step):
     dataset = NUMPY.load(videos, batch_size=4, transform=[step], seed=0)
-    (index,) = cache.glob("*.index")
-    monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(index / "unwritable"))
+    monkeypatch.setattr(
+        indexing, "find_or_build", lambda *_: indexing.Found("", (), (), {"frames"})
+    )
     assert_same(list(dataset), NUMPY(videos, batch_size=4, transform=[step], seed=0))
-    size, before = sum(path.stat().st_size for path in data_files(videos)), bytes_read()
+    size, before = sum(path.stat().st_size for path in data_files(videos)), io_counter("rchar")
     assert len(list(dataset)) == 1
-    assert size / 25 < bytes_read() - before < size / 10
-    assert index.stat().st_size < size / 100
+    assert size / 25 < io_counter("rchar") - before < size / 10
+    assert 0 < sum(index.stat().st_size for index in cache.glob("*.index")) < size / 100
 
 
 def test_clips_of_small_records_need_no_index(clips, cache):
@@ -188,60 +191,47 @@ def test_clips_of_small_records_need_no_index(clips, cache):
     assert not list(cache.glob("*.index"))
 
 
-def test_it_is_built_once_for_any_fields_and_steps(videos, monkeypatch):
-    check_frames(videos)
-    monkeypatch.setattr(index_file, "_write", None)
-    only_frames = tfds.decode.PartialDecoding({"frames"})
-    assert len(NUMPY(videos, transform=[sf.Spread(3)], decoders=only_frames)) == 4
+@pytest.mark.skipif(not pathlib.Path("/proc/self/io").exists(), reason="needs Linux's counters")
+def test_whole_lists_take_few_reads_and_no_data_file_stays_open(build):
+    features = {"steps": sf.Sequence({"text": tfds.features.Text(), "number": np.int64})}
+    steps = {"text": [b"%d" % t for t in range(5000)], "number": np.arange(5000) ** 3 - 99}
+    split = open_split(build(features, [{"steps": steps}] * 2, shards=2), "train", None, None)
+    leaves, descriptors = list(walk(split.features)), len(os.listdir("/proc/self/fd"))
+    index = Index(split, index_of(split, range(2), leaves))
+    before = io_counter("syscr")
+    numbers, texts = (column.values.read() for column in index.columns(leaves, [0, 1]))
+    assert io_counter("syscr") - before < 15
+    assert len(os.listdir("/proc/self/fd")) <= descriptors + 1
+    assert texts.tolist() == steps["text"] * 2 and numbers.tolist() == [*steps["number"]] * 2
 
 
-def test_it_is_never_stale(tmp_path, cache):
-    for written in (VIDEOS[:2], VIDEOS[1::-1]):
-        shutil.rmtree(tmp_path / "data", ignore_errors=True)
-        check_frames(helpers.build(tmp_path / "data", FRAMES, written), written)
-    assert len(list(cache.glob("*.index"))) == 1
+def test_lists_longer_than_one_part_of_the_work(build):
+    rng = np.random.default_rng(0)
+    written = [{"x": rng.integers(-(2**62), 2**62, n) >> rng.integers(64, size=n)} for n in LONG]
+    builder = build({"x": tfds.features.Tensor(shape=(None,), dtype=np.int64)}, written)
+    split = open_split(builder, "train", None, None)
+    leaves = [leaf.with_own_levels() for leaf in walk(split.features)]
+    (column,) = Index(split, index_of(split, range(3), leaves)).columns(leaves, [0, 1, 2])
+    every, some = np.concatenate([x["x"] for x in written]), rng.integers(sum(LONG), size=999)
+    assert_same(column.values.read(), every)
+    assert_same(column.values.take(some).read(), every[some])
 
 
-def test_processes_that_start_together_build_it_once(videos, monkeypatch):
-    context = multiprocessing.get_context("fork")
-    builds, barrier, write = context.Value("i"), context.Barrier(3), index_file._write
-    lock = index_file.filelock.FileLock
+def test_only_a_field_that_is_stored_unusually_has_no_index(build):
+    """Protobuf lets a list of numbers come in several pieces."""
+    builder = build({"a": sf.Sequence(np.int32), "b": sf.Sequence(np.int32)}, [{"a": [], "b": []}])
 
-    def counted(*arguments):
-        with builds.get_lock():
-            builds.value += 1
-        write(*arguments)
+    def field(number, payload):
+        return bytes([number << 3 | 2, len(payload)]) + payload
 
-    def once_all_want_it(path):
-        barrier.wait(60)
-        return lock(path)
-
-    monkeypatch.setattr(index_file, "_write", counted)
-    monkeypatch.setattr(index_file.filelock, "FileLock", once_all_want_it)
-    processes = [context.Process(target=check_frames, args=[videos], daemon=True) for _ in range(3)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join(60)
-    assert [process.exitcode for process in processes] == [0, 0, 0] and builds.value == 1
-
-
-def test_a_killed_build_leaves_nothing_in_the_way(videos, cache):
-    def die_while_writing():
-        def write(stream, *_):
-            stream.write(bytes(100_000))
-            stream.flush()
-            os._exit(9)
-
-        index_file._write = write
-        check_frames(videos)
-
-    process = multiprocessing.get_context("fork").Process(target=die_while_writing, daemon=True)
-    process.start()
-    process.join(60)
-    assert list(cache.glob("*.draft")) and not list(cache.glob("*.index"))
-    check_frames(videos)
-    assert list(cache.glob("*.index")) and not list(cache.glob("*.draft"))
+    lists = {b"a": field(1, b"\1\2"), b"b": field(1, b"\3") + field(1, b"\4")}
+    entries = [field(1, field(1, key) + field(2, field(3, x))) for key, x in lists.items()]
+    with tf.io.TFRecordWriter(str(data_files(builder)[0])) as writer:
+        writer.write(field(1, b"".join(entries)))
+    split = open_split(builder, "train", None, None)
+    a, b = walk(split.features)
+    assert index_of(split, range(1), [a]) and index_of(split, range(1), [a, b]) is None
+    assert [x["b"] for x in NUMPY(builder, transform=[sf.Windows("b")])] == [3, 4]
 
 
 @pytest.mark.parametrize(
@@ -250,35 +240,51 @@ def test_a_killed_build_leaves_nothing_in_the_way(videos, cache):
         lambda data: b"",
         lambda data: data[:-7],
         lambda data: data[12:],
-        lambda data: data[:-9] + b"\xff" + data[-8:],
-        lambda data: data[:24] + data[12:],
+        lambda data: data[:24] + b"\x27" + data[25:],
+        lambda data: data[:-12] + data[-24:],
     ],
     ids=["empty", "no end", "no start", "a record's row", "a span twice"],
 )
 def test_a_damaged_index_is_built_again(videos, cache, damage):
     NUMPY.load(videos, transform=WINDOWS)
-    (index,) = cache.glob("*.index")
+    index, _ = cache.glob("*.index")
     whole = index.read_bytes()
     index.write_bytes(damage(whole))
     check_frames(videos)
     assert index.read_bytes() == whole
 
 
-def test_a_wrong_span_is_an_error_that_names_the_index(videos, cache):
+@pytest.mark.parametrize("damage", [lambda data: data[:-7], lambda data: b"\x27" + data[1:]])
+def test_a_damaged_joined_index_is_made_again(videos, cache, damage):
     NUMPY.load(videos, transform=WINDOWS)
-    (index,) = cache.glob("*.index")
+    (index,) = cache.glob("*.joined")
     whole = index.read_bytes()
-    index.write_bytes(whole[:12] + whole[24:36] + whole[24:])  # One frame's span for another's.
+    index.write_bytes(damage(whole))
+    check_frames(videos)
+    assert index.read_bytes() == whole
+
+
+@pytest.mark.parametrize("span", [-2, -42], ids=["a size", "a frame"])
+def test_a_wrong_span_is_an_error_that_names_the_index(videos, cache, span):
+    NUMPY.load(videos, transform=WINDOWS)
+    index, _ = cache.glob("*.index")
+    next(cache.glob("*.joined")).unlink()
+    whole, at = index.read_bytes(), 12 * span
+    index.write_bytes(whole[:at] + whole[at - 12 : at] + whole[at + 12 :])  # Its neighbour's.
     with pytest.raises(OSError, match=f"delete .*{index.name}"):
-        check_frames(videos)
+        split = open_split(videos, "train", None, None)
+        leaves = list(walk(split.features))
+        opened = Index(split, index_of(split, range(4), leaves))
+        opened.read_places(opened.columns(leaves, range(4), places=True)[0].values.read())
 
 
-def test_a_damaged_frame_is_an_error_before_and_after_indexing(build):
+def test_a_damaged_frame_is_an_error_before_and_after_indexing(build, cache):
     builder = build(FRAMES, VIDEOS[:2])
     dataset = NUMPY.load(builder, batch_size=8, transform=WINDOWS)
     (path,) = data_files(builder)
     flip_a_byte(path, path.stat().st_size * 3 // 4 + 1000)
     with pytest.raises(OSError, match=f"{path.name} is damaged"):
         list(dataset)
+    shutil.rmtree(cache)
     with pytest.raises(OSError, match=f"{path.name} is damaged"):
         NUMPY.load(builder, transform=WINDOWS)

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import io
+import multiprocessing.util
 import os
-from collections.abc import Callable
+import pathlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 
+import filelock
 import numpy as np
 from etils import epath
 
@@ -29,26 +35,63 @@ def folder() -> epath.Path:
     return epath.Path(os.environ.get(CACHE_VARIABLE) or default_folder())
 
 
-def path_for(key: str, suffix: str) -> epath.Path:
-    return folder() / (hashlib.sha256(f"{_VERSION} {key}".encode()).hexdigest()[:32] + suffix)
+def local_folder() -> pathlib.Path:
+    """Gives the folder for what must lie on a disk, even if the cache is in a store."""
+    return pathlib.Path(default_folder() if stores.is_remote(folder()) else folder())
+
+
+@functools.cache
+def temporary_folder() -> pathlib.Path:
+    """Stands in for a cache that cannot be written. The process that made it removes it.
+
+    Unlike `atexit`, this finalizer also runs in a worker process, and never in a forked copy.
+    """
+    path = tempfile.mkdtemp(prefix="tfds_seqfeat-")
+    multiprocessing.util.Finalize(None, shutil.rmtree, (path, True), exitpriority=-1)
+    return pathlib.Path(path)
+
+
+def name_for(key: str, suffix: str) -> str:
+    return hashlib.sha256(f"{_VERSION} {key}".encode()).hexdigest()[:32] + suffix
+
+
+@contextlib.contextmanager
+def alone(key: str) -> Iterator[None]:
+    """Has processes and threads with one key take turns, if the cache can be written."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):
+            local_folder().mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(local_folder() / name_for(key, ".lock")))
+        yield
 
 
 def cached(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """Computes an array once for a key. If the cache cannot be written, it is kept in memory."""
+    """Computes an array once for a key, while others who ask for it wait.
+
+    If the cache cannot be written, it is kept in memory.
+    """
     return cached_arrays(key, lambda: [compute()])[0]
 
 
 def cached_arrays(key: str, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
     """Does the same for a list of arrays."""
-    if key in _in_memory:
-        return _in_memory[key]
-    path = path_for(key, ".npz")
-    with contextlib.suppress(Exception):  # Missing or damaged, it is only a cache.
-        return list(np.load(io.BytesIO(stores.read_whole(path))).values())
-    result, stream = compute(), io.BytesIO()
-    np.savez_compressed(stream, *result)
-    try:
-        stores.write_whole(path, stream.getvalue())
-    except Exception:  # Object stores raise errors of their own.
-        _in_memory[key] = result
+    path = folder() / name_for(key, ".npz")
+    if (result := _kept(key, path)) is not None:
+        return result
+    with alone(key):
+        if (result := _kept(key, path)) is not None:
+            return result
+        result, stream = compute(), io.BytesIO()
+        np.savez_compressed(stream, *result)
+        try:
+            stores.write_whole(path, stream.getvalue())
+        except Exception:  # Object stores raise errors of their own.
+            _in_memory[key] = result
     return result
+
+
+def _kept(key: str, path: epath.Path) -> list[np.ndarray] | None:
+    if key not in _in_memory:
+        with contextlib.suppress(Exception):  # Missing or damaged, it is only a cache.
+            return list(np.load(io.BytesIO(stores.read_whole(path))).values())
+    return _in_memory.get(key)

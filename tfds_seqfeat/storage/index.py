@@ -2,64 +2,61 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-import pathlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import google_crc32c
 import numpy as np
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs.format import ImageSpec
-from tfds_seqfeat.data.column import Column, Parts, locate
+from tfds_seqfeat.data.column import Column, Parts
 from tfds_seqfeat.data.deferred import Deferred
 from tfds_seqfeat.features.leaves import Leaf, walk
-from tfds_seqfeat.storage import index_file, record_layout, wire
-from tfds_seqfeat.storage.index_file import MISSING, OFFSET_WORDS, SPAN_WORDS, WORD, spans_in
+from tfds_seqfeat.features.tfds_private import Int64List
+from tfds_seqfeat.storage import index_file, indexing, record_layout
+from tfds_seqfeat.storage.index_file import COUNTS, FIRST_SPAN, MISSING, NO_SIZE, OFFSET, Layout
+from tfds_seqfeat.storage.index_reader import IndexedFiles, IndexReader
 from tfds_seqfeat.storage.record_layout import Wanted
 from tfds_seqfeat.storage.splits import StoredSplit
 
+__all__ = ["Index", "IndexedFiles", "index_of"]
+
 # A span of numbers holds whole elements, and at least about this many bytes.
 _SPAN_BYTES = 512
-
-
-@dataclasses.dataclass(frozen=True)
-class IndexedFiles:
-    """Says where a built index is, in a form that can be sent to worker processes.
-
-    Attributes:
-        path: The index.
-        files: The positions of the files that it covers among those of the split.
-        per_span: For each list of a record, the values in one span.
-    """
-
-    path: pathlib.Path
-    files: range
-    per_span: dict[str, int]
+# Fetching takes a hundred bytes or so for each value, so long lists are fetched in parts.
+_VALUES_AT_ONCE = 1 << 17
 
 
 def index_of(split: StoredSplit, examples: range, leaves: Sequence[Leaf]) -> IndexedFiles | None:
-    """Finds or builds the index of the files that hold these examples, if they can have one."""
-    if split.file_format != "tfrecord" or not examples or split.remote_files:
+    """Finds or builds the index of the files that hold these examples.
+
+    There is none for other files than local tfrecord, or if one of `leaves` is stored in a way that
+    protobuf allows but TFDS never writes.
+    """
+    if split.file_format != "tfrecord" or split.remote_files:
         return None
-    # It covers every field, so that it serves any choice of them.
-    every = [leaf.with_own_levels() for leaf in walk(split.features)]
-    per_span = {wanted.key: _values_in_a_span(wanted) for wanted in record_layout.wanted(every)}
-    images = {
-        record_layout.wanted([leaf])[0].key: leaf.image
-        for leaf in every
-        if leaf.image and None in leaf.image.shape
-    }
-    per_span |= {f"{key}/sizes": 1 for key in images}
-    first, last = np.searchsorted(split.starts, [examples[0], examples[-1]], "right") - 1
-    path = index_file.find_or_build(split.files[first : last + 1], per_span, images, split.name)
-    if path is None:
-        return None
-    stored = [leaf for leaf in leaves if leaf.keys != record_layout.TFDS_ID]
-    found = IndexedFiles(path, range(first, last + 1), per_span)
-    return found if Index(split, found).has_all(record_layout.wanted(stored)) else None
+    layout, files = _layout(split), range(0)
+    if examples:
+        first, last = np.searchsorted(split.starts, [examples[0], examples[-1]], "right") - 1
+        files = range(first, last + 1)
+    found = indexing.find_or_build([split.files[n] for n in files], layout, split.name)
+    keys = {wanted.key for wanted in record_layout.wanted(leaves)}
+    return None if keys & found.unusual else IndexedFiles(files, found, layout)
+
+
+def _layout(split: StoredSplit) -> Layout:
+    """It covers every field, so that it serves any choice of them."""
+    leaves = [leaf.with_own_levels() for leaf in walk(split.features)]
+    return Layout(
+        {wanted.key: _values_in_a_span(wanted) for wanted in record_layout.wanted(leaves)},
+        {
+            record_layout.wanted([leaf])[0].key: leaf.image
+            for leaf in leaves
+            if leaf.image and None in leaf.image.shape
+        },
+    )
 
 
 def _values_in_a_span(wanted: Wanted) -> int:
@@ -69,30 +66,20 @@ def _values_in_a_span(wanted: Wanted) -> int:
     return -(-least // wanted.element) * wanted.element
 
 
+class _Where(NamedTuple):
+    """For some examples: each one's file and offset, and its lists' counts and first spans."""
+
+    files: np.ndarray
+    offsets: np.ndarray
+    counts: np.ndarray
+    first_spans: np.ndarray
+
+
 class Index:
-    """Threads may share it. It keeps no data file open, and the spans stay on disk."""
+    """Threads may share it. Making one reads nothing, and it keeps no data file open."""
 
     def __init__(self, split: StoredSplit, indexed: IndexedFiles) -> None:
-        self._split, self._indexed = split, indexed
-        files = [split.files[n] for n in indexed.files]
-        rows = np.cumsum([0, *(file.examples_in_shard for file in files)])
-        records = index_file.read_records(indexed.path, rows[-1], indexed.per_span)
-        if records is None:
-            raise OSError(f"The index {indexed.path} is gone or damaged. Make the dataset again.")
-        # An example's number plus its file's shift is its row among the records.
-        self._shifts = rows[:-1] + [file.skip for file in files] - split.starts[indexed.files]
-        self._offsets = records[:, 0].astype(np.int64) << 32 | records[:, 1]
-        self._counts = records[:, OFFSET_WORDS:]
-        self._columns = {key: n for n, key in enumerate(indexed.per_span)}
-        self._per_span = np.array(list(indexed.per_span.values()))
-        self._first_spans = np.cumsum(np.append(0, spans_in(self._counts, self._per_span).sum(1)))
-        spans = np.memmap(indexed.path, WORD, "r")[: self._first_spans[-1] * SPAN_WORDS]
-        self._spans = np.asarray(spans).reshape(-1, SPAN_WORDS)
-
-    def has_all(self, lists: Sequence[Wanted]) -> bool:
-        """Says whether every record has these lists, but for those of sequences."""
-        columns = [self._columns[wanted.key] for wanted in lists if wanted.shape is not None]
-        return not (self._counts[:, columns] == MISSING).any()
+        self._reader, self._layout = IndexReader(split, indexed), indexed.layout
 
     def columns(
         self, leaves: Sequence[Leaf], examples: Sequence[int], places: bool = False
@@ -103,121 +90,138 @@ class Index:
         offset in that file, its length, its checksum, and its height, width and channels. Those
         three are -1 if its header cannot be read.
         """
-        files = self._split.starts.searchsorted(examples, "right") - 1
-        rows = examples + self._shifts[files - self._indexed.files.start]
-        counts = self._counts[rows].astype(np.int64)
-        is_missing = counts == MISSING
-        counts[is_missing] = 0
-        spans = spans_in(counts, self._per_span)
-        where = _Where(
-            files,
-            self._offsets[rows],
-            counts,
-            self._first_spans[rows, None] + spans.cumsum(1) - spans,
-        )
-        columns = [self._column(leaf, where, places) for leaf in leaves]
-        omitted = set(itertools.compress(self._columns, is_missing.any(0).tolist()))
-        record_layout.check_omissions(leaves, columns, omitted)
+        files, rows = self._reader.records(np.asarray(examples, np.int64))
+        counts = rows[:, COUNTS]
+        spans = self._layout.spans_in(counts)
+        first_spans = rows[:, FIRST_SPAN, None] + spans.cumsum(1) - spans
+        where = _Where(files, rows[:, OFFSET], counts, first_spans)
+        omitted = set(itertools.compress(self._layout.lists, (counts == MISSING).any(0).tolist()))
+        columns = [self._column(leaf, where, omitted, places) for leaf in leaves]
+        if omitted:
+            sequences = {x.key for x in record_layout.wanted(leaves) if x.default is None}
+            record_layout.check_omissions(leaves, columns, omitted & sequences)
         return columns
 
     def read_places(self, places: np.ndarray) -> list[bytes]:
         """Gives the bytes for rows of file, offset, length and checksum. A repeat is read once."""
-        wanted = list(map(tuple, places[:, :4].tolist()))
-        found = {}
-        for number, members in itertools.groupby(sorted(set(wanted)), lambda place: place[0]):
-            name = self._split.files[number].filename
-            with open(name, "rb", buffering=0) as stream:
-                for place in members:
-                    _, start, length, check = place
-                    stream.seek(start)
-                    found[place] = stream.read(length)
-                    if google_crc32c.value(found[place]) != check:
-                        raise OSError(
-                            f"{name} is damaged, or has changed since it was indexed. Copy or "
-                            f"build the dataset again. If it is whole, delete {self._indexed.path}."
-                        )
-        return [found[place] for place in wanted]
+        order = np.lexsort((places[:, 1], places[:, 0]))
+        ordered, is_new = places[order, :4], np.ones(len(places), bool)
+        is_new[1:] = (ordered[1:] != ordered[:-1]).any(1)
+        found, which = self._reader.places(ordered[is_new]), np.empty(len(places), np.int64)
+        which[order] = is_new.cumsum() - 1
+        return [found[n] for n in which.tolist()]
 
-    def _column(self, leaf: Leaf, where: _Where, places: bool) -> Column:
+    def _column(self, leaf: Leaf, where: _Where, omitted: set[str], places: bool) -> Column:
         lists, parsed = record_layout.wanted([leaf]), {}
         shapes = [tuple(info.shape)[leaf.own_axes :] for info in tree.flatten(leaf.stored)]
         parts, lengths = lists[: len(shapes)], lists[len(shapes) :]
         for wanted in lists:
-            starts = numpy_ops.splits_from(where.counts[:, self._columns[wanted.key]])
-            is_read = wanted in lengths
-            parsed[wanted.key] = (
-                self._fetch(wanted, where, *locate(numpy_ops, starts))[:, 0] if is_read else None,
-                starts,
-            )
+            counts = where.counts[:, self._layout.columns[wanted.key]]
+            if wanted.key in omitted:
+                if wanted.shape is not None and wanted.default is None:
+                    raise record_layout.missing_list(wanted.key)
+                stand_in = 0 if wanted.default is None else np.size(wanted.default)
+                counts = np.where(counts == MISSING, stand_in, counts)
+            starts, values = numpy_ops.splits_from(counts), None
+            if wanted in lengths:
+                values = self._elements(wanted, where, starts, np.arange(starts[-1]))[:, 0]
+            parsed[wanted.key] = values, starts
         starts = parsed[parts[0].key][1] // parts[0].element
 
         def load(indices: np.ndarray) -> Parts:
-            owners = starts.searchsorted(indices, "right") - 1
             if places and leaf.image:
-                return self._images(leaf.image, parts[0], where, owners, indices - starts[owners])
+                return self._images(leaf.image, parts[0].key, where, *_locate(starts, indices))
             found = [
-                self._fetch(wanted, where, owners, indices - starts[owners]) for wanted in parts
+                self._elements(wanted, where, starts, indices).reshape(len(indices), *shape)
+                for wanted, shape in zip(parts, shapes, strict=True)
             ]
-            shaped = [
-                values.reshape(len(indices), *shape)
-                for values, shape in zip(found, shapes, strict=True)
-            ]
-            return tree.unflatten_as(leaf.stored, shaped)
+            return tree.unflatten_as(leaf.stored, found)
 
         return Column(
             Deferred(int(starts[-1]), load), record_layout.splits_of(numpy_ops, leaf, parsed)
         )
 
     def _images(
-        self,
-        spec: ImageSpec,
-        wanted: Wanted,
-        where: _Where,
-        owners: np.ndarray,
-        positions: np.ndarray,
+        self, spec: ImageSpec, key: str, where: _Where, owners: np.ndarray, positions: np.ndarray
     ) -> np.ndarray:
-        spans = where.first_spans[owners, self._columns[wanted.key]] + positions
-        sizes = np.tile([dim or 0 for dim in spec.shape], (len(spans), 1))
+        found = np.empty((len(owners), 7), np.int64)
+        found[:, :4] = self._places(where, self._layout.columns[key], owners, positions)
+        found[:, 4:] = [dim or 0 for dim in spec.shape]
         if None in spec.shape:
-            rows = where.first_spans[owners, self._columns[f"{wanted.key}/sizes"]] + positions
-            sizes[:, :2] = self._spans[rows, :2]
-            sizes[sizes[:, 0] == MISSING] = -1
-        return np.hstack([self._places(spans, where.files[owners], where.offsets[owners]), sizes])
+            spans = where.first_spans[owners, self._layout.size_columns[key]] + positions
+            heights, widths, checks = self._reader.spans(where.files[owners], spans).T
+            if (is_wrong := index_file.size_check(heights, widths) != checks).any():
+                raise self._reader.damaged(int(found[is_wrong.argmax(), 0]))
+            found[:, 4], found[:, 5] = heights, widths
+            found[heights == NO_SIZE, 4:] = -1
+        return found
 
-    def _fetch(
+    def _elements(
+        self, wanted: Wanted, where: _Where, starts: np.ndarray, indices: np.ndarray
+    ) -> np.ndarray:
+        """Gives a row of values for each element, of those that `starts` divides by examples."""
+        column = self._layout.columns[wanted.key]
+        fetch = self._strings if wanted.wire_dtype.kind == "O" else self._numbers
+        found = np.empty((len(indices), wanted.element), wanted.dtype)
+        at_once = -(-_VALUES_AT_ONCE // wanted.element)
+        for first in range(0, len(indices), at_once):
+            part = found[first : first + at_once]
+            owners, positions = _locate(starts, indices[first : first + at_once])
+            stored: slice | np.ndarray = slice(None)
+            if wanted.default is not None:
+                stored = where.counts[owners, column] != MISSING
+                default = np.asarray(wanted.default, wanted.wire_dtype).reshape(-1, wanted.element)
+                part[~stored] = default[positions[~stored]].astype(wanted.dtype)
+            part[stored] = fetch(wanted, where, owners[stored], positions[stored])
+        return found
+
+    def _strings(
         self, wanted: Wanted, where: _Where, owners: np.ndarray, positions: np.ndarray
     ) -> np.ndarray:
-        """Gives a row of values for each element, by its example and its position in the list."""
-        column, size = self._columns[wanted.key], wanted.element
-        per_span = int(self._per_span[column])
-        values = positions.astype(np.int64)[:, None] * size + np.arange(0, size, per_span)
-        spans, first, inverse = np.unique(
-            where.first_spans[owners, column, None] + values // per_span,
-            return_index=True,
-            return_inverse=True,
-        )
-        owners, inverse = owners[first // values.shape[1]], inverse.reshape(values.shape)
-        payloads = self.read_places(self._places(spans, where.files[owners], where.offsets[owners]))
-        if wanted.wire_dtype.kind == "O":
-            return np.array(payloads, object)[inverse]
-        numbers = wire.decode_numbers(b"".join(payloads), wanted.wire_dtype).astype(wanted.dtype)
-        if size == per_span:
-            return numbers.reshape(-1, size)[inverse[:, 0]]
-        before = (spans - where.first_spans[owners, column]) * per_span
-        held = np.minimum(where.counts[owners, column] - before, per_span)
-        starts = (held.cumsum() - held)[inverse] + values % per_span
-        return numbers[starts + np.arange(size)]
+        size, column = wanted.element, self._layout.columns[wanted.key]
+        spans = (positions[:, None] * size + np.arange(size)).ravel()
+        strings = self.read_places(self._places(where, column, owners.repeat(size), spans))
+        return np.array(strings, object).reshape(-1, size)
 
-    def _places(self, spans: np.ndarray, files: np.ndarray, records: np.ndarray) -> np.ndarray:
-        starts, lengths, checks = self._spans[spans].T
-        return np.stack([files, records + starts, lengths, checks ^ spans.astype(WORD)], 1)
+    def _numbers(
+        self, wanted: Wanted, where: _Where, owners: np.ndarray, positions: np.ndarray
+    ) -> np.ndarray:
+        column = self._layout.columns[wanted.key]
+        in_a_span = self._layout.lists[wanted.key] // wanted.element
+        spans, within = np.divmod(positions, in_a_span)
+        distinct, inverse = np.unique(owners << 32 | spans, return_inverse=True)
+        owners, spans = distinct >> 32, distinct & 0xFFFFFFFF
+        payload = b"".join(self.read_places(self._places(where, column, owners, spans)))
+        numbers = _decode_numbers(payload, wanted.wire_dtype).reshape(-1, wanted.element)
+        left = where.counts[owners, column] // wanted.element - spans * in_a_span
+        held = np.minimum(left, in_a_span)
+        return numbers[(held.cumsum() - held)[inverse] + within]
+
+    def _places(
+        self, where: _Where, column: int, owners: np.ndarray, spans: np.ndarray
+    ) -> np.ndarray:
+        """Gives the places of spans, by their examples and their positions in one list."""
+        places = np.empty((len(owners), 4), np.int64)
+        places[:, 0] = files = where.files[owners]
+        places[:, 1:] = self._reader.spans(files, where.first_spans[owners, column] + spans)
+        places[:, 1] += where.offsets[owners]
+        return places
 
 
-@dataclasses.dataclass(frozen=True)
-class _Where:
-    """For some examples: each one's file and offset, and its lists' counts and first spans."""
+def _locate(starts: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each element's example, and its position in that."""
+    owners = starts.searchsorted(indices, "right") - 1
+    return owners, (indices - starts[owners]).astype(np.int64)
 
-    files: np.ndarray
-    offsets: np.ndarray
-    counts: np.ndarray
-    first_spans: np.ndarray
+
+def _decode_numbers(payload: bytes, dtype: np.dtype) -> np.ndarray:
+    """Decodes the joined spans of float32 or int64 lists."""
+    if dtype.kind == "f":
+        return np.frombuffer(payload, "<f4")
+    if payload.isascii():  # Each integer is one byte.
+        return np.frombuffer(payload, np.uint8)
+    length, prefix = len(payload), bytearray(b"\x0a")
+    while length > 0x7F:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    return np.array(Int64List.FromString(bytes([*prefix, length]) + payload).value[:], np.int64)

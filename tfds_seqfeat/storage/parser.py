@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -12,10 +12,12 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.features.tfds_private import Example
+from tfds_seqfeat.features.tfds_private import Example, ExampleList
 from tfds_seqfeat.storage import record_layout, wire
 
 _LARGE_BYTES = 256 << 10
+# Shorter strings are cut apart faster by protobuf than by Python.
+_LONG_STRING_BYTES = 4096
 
 
 class Parser:
@@ -37,8 +39,26 @@ class Parser:
     def _lists(self, record: bytes) -> Tree:
         if len(record) >= _LARGE_BYTES:
             with contextlib.suppress(wire.UnusualRecordError, IndexError, UnicodeDecodeError):
-                return wire.cut_lists(record, self._keys)
+                return _cut_lists(record, self._keys)
         return Example.FromString(record).features.feature
+
+
+def _cut_lists(record: bytes, keys: Container[str]) -> dict[str, list[bytes] | ExampleList]:
+    """Cuts lists of long strings straight out of a record, and parses only the other wanted lists.
+
+    Parsing the whole record would copy every image once more, into memory that is always fresh.
+    """
+    found: dict[str, list[bytes] | ExampleList] = {}
+    for key, span in wire.features(record):
+        if key not in keys:
+            continue
+        kind, start, stop = next(wire.fields(record, *span), (None, 0, 0))
+        _, first, end = next(wire.fields(record, start, stop), (0, 0, 0))
+        if kind == wire.BYTES_LIST and end - first >= _LONG_STRING_BYTES:
+            found[key] = [record[a:b] for _, a, b in wire.fields(record, start, stop)]
+        else:
+            found[key] = ExampleList.FromString(memoryview(record)[slice(*span)])
+    return found
 
 
 def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted, omitted: set[str]) -> Tree:

@@ -9,11 +9,11 @@ import os
 import struct
 import threading
 from collections.abc import Callable
-from typing import IO, Protocol
-
-import google_crc32c
+from typing import Protocol
 
 from tfds_seqfeat.features.tfds_private import FileInstruction
+from tfds_seqfeat.storage import framing
+from tfds_seqfeat.storage.framing import HEAD_BYTES, TAIL_BYTES
 from tfds_seqfeat.storage.remote_file import RemoteFile
 
 # To find a Parquet file's footer, pyarrow reads this many bytes at its end.
@@ -30,52 +30,35 @@ class RecordFile(Protocol):
 
 
 class TfRecordFile:
-    """The format has no index, so this builds one as far as it has been asked to read."""
+    """The format has no index, so this finds the records as far as it has been asked to read."""
 
-    _HEAD = struct.Struct("<8sI")
-
-    def __init__(
-        self, file: FileInstruction, remote: RemoteFile | None = None, buffered: bool = True
-    ) -> None:
-        """A buffer spares small records their system calls, but reads past each large one."""
-        self._open = _opener(file, remote, buffered)
-        self._offsets = array.array("q", [0])
-        self._lock = threading.Lock()
+    def __init__(self, file: FileInstruction) -> None:
+        self._frames, self._lock = framing.Frames(os.fspath(file.filename)), threading.Lock()
 
     def read(self, rows: list[int]) -> list[bytes]:
-        with self._open() as stream:
+        with self._lock:
+            self._frames.find(rows[-1] + 1)
+        return self._frames.read(rows)
+
+
+class RemoteTfRecordFile:
+    """The same for a file in a store, which is read as a stream."""
+
+    def __init__(self, remote: RemoteFile) -> None:
+        self._remote, self._starts, self._lock = remote, array.array("q", [0]), threading.Lock()
+
+    def read(self, rows: list[int]) -> list[bytes]:
+        starts, records = self._starts, []
+        with self._remote.open() as stream:
             with self._lock:
-                self._index(stream, rows[-1] + 1)
-            records = []
+                while len(starts) <= rows[-1] + 1:
+                    stream.seek(starts[-1])
+                    starts.append(starts[-1] + framing.frame_size(stream.read(HEAD_BYTES)))
             for row in rows:
-                start = self._offsets[row] + self._HEAD.size
-                stream.seek(start)
-                records.append(stream.read(self._offsets[row + 1] - start - 4))
-                self._verify(records[-1], struct.unpack("<I", stream.read(4))[0])
-            return records
-
-    def offset_of(self, row: int) -> int:
-        """Says where a record that has been read starts in the file."""
-        return self._offsets[row] + self._HEAD.size
-
-    def _index(self, stream: IO[bytes], count: int) -> None:
-        while len(self._offsets) <= count:
-            stream.seek(self._offsets[-1])
-            length, checksum = self._HEAD.unpack(stream.read(self._HEAD.size))
-            self._verify(length, checksum)
-            size = self._HEAD.size + int.from_bytes(length, "little") + 4
-            self._offsets.append(self._offsets[-1] + size)
-
-    @staticmethod
-    def _verify(data: bytes, masked: int) -> None:
-        if masked_checksum(data) != masked:
-            raise ValueError("a record's checksum does not match")
-
-
-def masked_checksum(data: bytes) -> int:
-    """Gives the checksum that a TFRecord file keeps of each record and of its length."""
-    crc = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+                stream.seek(starts[row] + HEAD_BYTES)
+                records.append(stream.read(starts[row + 1] - starts[row] - HEAD_BYTES - TAIL_BYTES))
+                framing.verify(records[-1], *struct.unpack("<I", stream.read(TAIL_BYTES)))
+        return records
 
 
 class ArrayRecordFile:
@@ -104,7 +87,7 @@ class ParquetFile:
     def __init__(self, file: FileInstruction, remote: RemoteFile | None = None) -> None:
         import pyarrow.parquet
 
-        self._open = _opener(file, remote)
+        self._open = remote.open if remote else lambda: open(file.filename, "rb")  # noqa: SIM115
         if remote:
             # Even pieces serve a footer that is longer than the tail.
             remote.cut_at(range(0, remote.size, _PARQUET_TAIL), remote.size - _PARQUET_TAIL)
@@ -138,12 +121,6 @@ class ParquetFile:
         with self._open() as stream:
             file = pyarrow.parquet.ParquetFile(stream, metadata=self._metadata, pre_buffer=False)
             return file.read_row_group(number, use_threads=False).column(0).to_pylist()
-
-
-def _opener(
-    file: FileInstruction, remote: RemoteFile | None, buffered: bool = True
-) -> Callable[[], IO[bytes]]:
-    return remote.open if remote else lambda: open(file.filename, "rb", -1 if buffered else 0)
 
 
 def _check_count(file: FileInstruction, found: int, cause: str = "") -> None:

@@ -8,11 +8,10 @@ import functools
 import itertools
 import os
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.features.tfds_private import FileInstruction
 from tfds_seqfeat.storage import store_errors, stores
 from tfds_seqfeat.storage.downloads import Downloads
 from tfds_seqfeat.storage.record_files import (
@@ -20,6 +19,7 @@ from tfds_seqfeat.storage.record_files import (
     ArrayRecordFile,
     ParquetFile,
     RecordFile,
+    RemoteTfRecordFile,
     TfRecordFile,
 )
 from tfds_seqfeat.storage.remote_file import RemoteFile
@@ -29,7 +29,6 @@ from tfds_seqfeat.storage.splits import FILES_AT_ONCE, StoredSplit
 PARQUET_GROUP = 100
 # Only ArrayRecord keeps its files open. All the readers of a process together hold this many.
 _OPEN_FILES = 128
-_SMALL_RECORD_BYTES = 16 << 10
 
 
 class Records:
@@ -100,16 +99,14 @@ class Records:
                 )
             return _open_array_record(self, number)
         if number not in self._files:
-            buffered = self.split.record_bytes < _SMALL_RECORD_BYTES
-            kind: Callable[[FileInstruction, RemoteFile | None], RecordFile] = (
-                ParquetFile
-                if self.split.file_format == "parquet"
-                else functools.partial(TfRecordFile, buffered=buffered)
-            )
             state = self._downloads and self.split.remote_states.get(os.fspath(file.filename))
             remote = RemoteFile(state, self._downloads) if state and self._downloads else None
             with reading(file.filename, self._downloads):
-                self._files.setdefault(number, kind(file, remote))
+                if self.split.file_format == "parquet":
+                    opened: RecordFile = ParquetFile(file, remote)
+                else:
+                    opened = RemoteTfRecordFile(remote) if remote else TfRecordFile(file)
+            self._files.setdefault(number, opened)
         return self._files[number]
 
     def _locate(self, indices: Sequence[int]) -> list[tuple[int, int]]:

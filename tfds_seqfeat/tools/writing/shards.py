@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.storage.record_files import masked_checksum
+from tfds_seqfeat.storage.framing import masked_checksum
 
 
 def write_split(
