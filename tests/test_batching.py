@@ -95,6 +95,15 @@ def test_default_buckets_do_not_drop_a_small_dataset(clips, reader):
     assert len(ids(reader(clips, batch_size=7, batching=options))) > 50
 
 
+@pytest.mark.parametrize("steps", [[], [sf.ScaleJitter((9, 9), (0.7, 1.3))]])
+def test_default_buckets_fill_the_batches_of_a_small_dataset(clips, steps):
+    def count(buckets):
+        batching = Batching(max_pixels=8000, buckets=buckets)
+        return len(Reader("numpy")(clips, batching=batching, transform=steps, seed=0))
+
+    assert count(None) <= min(count(1), 0.6 * count(32))
+
+
 def test_token_budget_with_row_multiple_loses_no_length(tokens, reader):
     batches = reader(tokens, batching=Batching(max_tokens=150, batch_size_multiple=2))
     assert sorted(ids(batches)) == list(range(100))

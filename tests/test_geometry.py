@@ -386,7 +386,7 @@ def test_a_stock_dataset_takes_roles(build, reader):
 
 BATCHINGS = {
     "buckets": {"batch_size": 3, "batching": sf.Batching(buckets=3)},
-    "budget": {"batching": sf.Batching(max_pixels=30_000, buckets=2)},
+    "budget": {"batching": sf.Batching(max_pixels=30_000)},
     "static": {"batch_size": 3, "batching": sf.Batching(buckets=2, static_shapes=True)},
 }
 

@@ -147,6 +147,29 @@ def test_earlier_and_later_geometry_keep_annotations_on_their_pixels(scenes, rea
     assert joints > 50
 
 
+@pytest.mark.parametrize("degrees", [0, 25])
+def test_a_semantic_mask_agrees_with_the_masks_of_the_objects(build, degrees):
+    def example(n):
+        labels = np.random.default_rng(n).integers(1, 200, (*SIZES[n], 1), np.uint8)
+        return {"labels": labels, "depth": np.float32(labels), "masks": [labels]}
+
+    features = {
+        "labels": sf.Mask(),
+        "depth": sf.Mask(dtype=np.float32),
+        "masks": sf.Sequence(sf.Mask()),
+    }
+    steps = [
+        sf.ScaleJitter((SIDE, SIDE), (0.5, 1.5)),
+        sf.RandomRotation(degrees),
+        sf.Mosaic(SIDE, p=0.8),
+        sf.RandomAffine(degrees, (0.1, 0.1), (0.6, 1.5), size=64),
+    ]
+    source = build(features, map(example, range(len(SIZES))))
+    for sample in unbatched(numpy_reader(source, batch_size=5, transform=steps, seed=0)):
+        assert_same(sample["labels"], sum(sample["masks"], np.zeros((64, 64, 1), np.uint8)))
+        assert_same(sample["depth"], np.float32(sample["labels"]))
+
+
 def test_a_short_batch_repeats_tiles_and_filler_is_never_one(scenes):
     options = sf.Batching(remainder="pad", batch_count_multiple=3)
     steps = sf.Mosaic(SIDE, fill=GROUND)
@@ -232,7 +255,7 @@ def test_the_plan_tells_of_it(photos):
         ([sf.Filter(bool)], {}, "Filter cannot follow"),
         ([sf.Views({"a": [[]]})], {}, "Views cannot follow"),
         ([sf.Windows("objects")], {}, "Windows cannot follow"),
-        ([MOSAIC], {}, "Mosaic cannot follow"),
+        ([MOSAIC], {}, "Mosaic cannot follow.*Keep one of the two"),
     ],
 )
 def test_what_cannot_go_with_it(scenes, later, arguments, message):

@@ -81,7 +81,8 @@ def test_pixels_keeps_counts_and_runs_only_when_a_batch_is_painted(scenes):
     plan = sf.explain(scenes, split="train", numpy=True, **arguments)
     assert "take turns" in str(plan) and "headers and draws" in str(plan)
     dataset = NUMPY.load(scenes, **arguments)
-    assert len(dataset) == plan.batches and not shapes
+    assert len(dataset) == plan.batches and len(shapes) == 2  # Each call has tried one image.
+    shapes.clear()
     assert len(list(dataset)) == plan.batches and len(shapes) == COUNT
 
 
@@ -116,12 +117,13 @@ def test_pixels_runs_one_call_at_a_time_unless_it_is_concurrent(scenes):
         return image
 
     def together(image, rng):
-        most.append(both.wait())
+        if threading.current_thread() is not threading.main_thread():  # That only tries it.
+            most.append(both.wait())
         return image
 
     def read_twice(step):
-        most.clear()
         datasets = [NUMPY.load(scenes, "train[:4]", batch_size=4, transform=step) for _ in "ab"]
+        most.clear()
         threads = [threading.Thread(target=list, args=[dataset]) for dataset in datasets]
         for thread in threads:
             thread.start()
@@ -145,7 +147,22 @@ def test_pixels_runs_one_call_at_a_time_unless_it_is_concurrent(scenes):
 )
 def test_pixels_must_keep_the_shape_and_dtype(scenes, function, found):
     with pytest.raises(ValueError, match=rf"frames: .* got uint8\[4, 4, 3\], but returned {found}"):
-        samples(scenes, [sf.Resize((4, 4)), sf.Pixels(function)])
+        NUMPY.load(scenes, transform=[sf.Resize((4, 4)), sf.Pixels(function)])
+
+
+def test_pixels_is_tried_at_the_call_wherever_it_stands(scenes, reader):
+    halved = sf.Pixels(lambda image, rng: image[::2])
+    rarely = sf.RandomApply([sf.RandomFlip(), halved], p=0.001)
+    places = [[rarely], [sf.Views({"a": [[halved]]}, fields="frames")], [sf.Filter(bool), halved]]
+    for steps in places + [[dict, halved]] * (reader.name == "numpy"):
+        with pytest.raises(ValueError, match=r"use sf\.Map to change them"):
+            reader.load(scenes, transform=steps)
+
+
+def test_a_function_may_fail_on_what_a_filter_drops(scenes):
+    is_tall = sf.Filter(lambda example: example["mask"].sizes[0] > 12)
+    flat = sf.Pixels(lambda image, rng: image * 0 + image[12])
+    assert len(samples(scenes, [is_tall, flat])) == sum(n % 5 > 0 for n in range(COUNT))
 
 
 def described(sample):
@@ -171,6 +188,13 @@ def test_each_sample_is_exactly_what_its_branch_gives(scenes, reader):
     outcomes = [[crop, sf.RandomFlip(1)], [TURN], [TURN, DARK, pad], [invert], []]
     before, after = [sf.Resize((15, 23)), sf.Pad(16)], [sf.Resize((10, 12))]
     assert set(branches_taken(scenes, choice, outcomes, reader, before, after)) == set(range(5))
+
+
+@pytest.mark.parametrize("after", [[], [sf.CenterCrop((33, 35)), sf.Pad(40)]])
+def test_a_crop_beside_a_branch_that_uncovers_has_the_edges_that_it_has_alone(scenes, after):
+    outcomes = [[sf.CenterCrop((36, 39))], [sf.Pad(50)], [TURN]]
+    choice, before = sf.RandomChoice(outcomes), [sf.Resize((41, 47))]
+    assert 0 in branches_taken(scenes, choice, outcomes, before=before, after=after)
 
 
 def test_a_function_by_chance_may_follow_normalize(scenes, reader):

@@ -3,7 +3,7 @@
 import atlas
 import numpy as np
 import pytest
-from helpers import CLIPS, Reader, assert_same, file_bytes, photo, unbatched
+from helpers import CLIPS, Reader, assert_same, file_bytes, photo, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
@@ -37,7 +37,9 @@ def test_each_view_is_what_its_steps_give_alone(photos, reader, jpeg_decodes):
     }
     later = [sf.RandomVerticalFlip(p=1), sf.Normalize(0.5, 0.25)]
     arguments = {"batch_size": 4, "roles": {"box": "data"}}
-    found = unbatched(reader(photos, transform=[sf.Views(views), *later], **arguments))
+    dataset = reader.load(photos, transform=[sf.Views(views), *later], **arguments)
+    jpeg_decodes.clear()  # The call has tried `invert` on one photo.
+    found = unbatched(map(to_numpy, dataset))
     assert len(jpeg_decodes) == len(set(jpeg_decodes)) == COUNT
     assert found[0].keys() == {"id", "box", "a", "b"}
     for name, each in views.items():
@@ -127,8 +129,13 @@ def test_the_plan_and_the_picture_tell_of_them(photos):
         ([[]], None, "takes a dict"),
         ({"a/b": [[]]}, None, "no slash"),
         ({"a": sf.RandomFlip()}, None, "list of views"),
+        (
+            {"a": [sf.RandomCrop(4), sf.RandomFlip()]},
+            None,
+            r"give \[\[RandomCrop\(...\), RandomFlip.*give \[\[RandomCrop\(...\)\], \[RandomFlip",
+        ),
         ({"a": [[invert]]}, None, "use sf.Pixels"),
-        ({"a": [[sf.Map(invert)]]}, None, "may hold Clip"),
+        ({"a": [[sf.Map(dict)]]}, None, "may hold Clip"),
         ({"a": [[sf.Mosaic(4)]]}, None, "may hold Clip"),
         ({"a": [[]]}, None, r"\['box'\] would have to follow.*fields=\['camera/"),
         ({"id": [[]]}, "camera", "without those keys"),

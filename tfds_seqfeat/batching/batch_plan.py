@@ -179,9 +179,13 @@ class BatchPlan:
             boxes = np.repeat(top, count, 0)
             boxes[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
         else:
-            count = options.buckets or self._default_buckets(extents, batch_size)
+            is_all = all(x or y.small for x, y in zip(completes, self.surveys, strict=True))
             padded = axes.padded(extents if len(extents) else top)
-            boxes = buckets.choose_boxes(padded, count, axes.bytes)
+            choices = [
+                buckets.choose_boxes(padded, count, axes.bytes)
+                for count in self._bucket_counts(extents, batch_size, is_all)
+            ]
+            boxes = min(choices, key=lambda choice: self._batches(padded, choice, batch_size))
         certain = all(completes) and self.sizes.repeat
         if not options.static_shapes and not certain:
             growth = _GROWTH if options.has_budget else _GROWTH[:0]
@@ -189,14 +193,29 @@ class BatchPlan:
             boxes = np.vstack([boxes, grown, np.full_like(top, UNBOUNDED)])
         return np.minimum(boxes, UNBOUNDED).astype(np.int32)
 
-    def _default_buckets(self, extents: np.ndarray, batch_size: int | None) -> int:
-        """Each bucket drops a remainder, so small data then gets few enough to lose little."""
-        if not self.options.has_budget:
-            return 1
-        if not self.drops:
-            return _DEFAULT_BUCKETS
+    def _bucket_counts(
+        self, extents: np.ndarray, batch_size: int | None, is_all: bool
+    ) -> list[int]:
+        """Gives the numbers of buckets to try. `is_all` says that the extents are the whole data's.
+
+        Each bucket ends with a short batch, or drops it. So small data gets only as many as it
+        fills well, unless more of them give fewer batches by sparing padding.
+        """
+        if self.options.buckets or not self.options.has_budget:
+            return [self.options.buckets or 1]
+        if not (is_all or self.drops):
+            return [_DEFAULT_BUCKETS]
         rows = np.minimum(np.maximum(self._room(extents), 1), batch_size or np.inf)
-        return int(np.clip((1 / rows).sum() // _BATCHES_IN_A_BUCKET, 1, _DEFAULT_BUCKETS))
+        counts = [int(np.clip((1 / rows).sum() // _BATCHES_IN_A_BUCKET, 1, _DEFAULT_BUCKETS))]
+        while counts[-1] < _DEFAULT_BUCKETS and not self.drops:
+            counts.append(min(2 * counts[-1], _DEFAULT_BUCKETS))
+        return counts
+
+    def _batches(self, extents: np.ndarray, boxes: np.ndarray, batch_size: int | None) -> float:
+        """Says how many batches these boxes make of some examples."""
+        capacities, _ = buckets.rows_within(self._room(boxes), batch_size, self.multiple)
+        members = np.bincount(buckets.first_box(numpy_ops, extents, boxes), minlength=len(boxes))
+        return np.ceil(members / capacities).sum()
 
     def _top(self, blocks: Blocks) -> np.ndarray:
         """The largest kept extents, as one row."""

@@ -25,8 +25,7 @@ class Batching:
         max_pixels: A budget for rows x padded lengths x height x width, summed over image fields.
         max_tokens: A budget for rows x the padded length of the longest outer sequence.
         buckets: How many shape buckets to choose from the data, over length, height and width
-            together. Under a budget the default is 32, or fewer on small data with
-            `remainder="drop"`.
+            together. Under a budget the default is 32, or fewer on data that fills few batches.
         bucket_width: Takes the place of `buckets`: length L goes to bucket
             `max(ceil(L / width) - 1, 0)`.
         batch_size_multiple: The rows of a batch are a multiple of this.

@@ -57,8 +57,8 @@ def widened(xp: Backend, own: Images, wide: Images, probed: dict[str, Array]) ->
     if not wide.viewed:
         return probed
     view = own.view(xp, probed)
-    for _ in range(wide.windows - own.windows):  # No pixel lies outside these windows.
-        view = view.framed(xp, [0] * wide.channels)
+    for _ in range(wide.windows - own.windows):
+        view = view.with_idle_window(xp, wide.channels)
     values = {**probed, "views": view.numbers(xp)}
     if wide.colour_slots:
         values["colours"] = own.colours(xp, probed, wide.colour_slots)

@@ -87,6 +87,12 @@ class Images:
         return self.normalization.dtype if self.normalization else self.resampled_dtype
 
     @property
+    def normalized_by(self) -> Normalization | None:
+        """The normalization that the painted values have been through, before a barrier or not."""
+        contents = (self, *(barrier.before for barrier in self.barriers))
+        return next((x.normalization for x in contents if x.normalization), None)
+
+    @property
     def since_barrier(self) -> Images:
         """The content of the images that the last barrier gives, with what is pending on those."""
         spec = dataclasses.replace(self.spec, dtype=self.resampled_dtype)

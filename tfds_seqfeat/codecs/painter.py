@@ -12,7 +12,7 @@ from tfds_seqfeat.codecs.colours import Colours
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.tones import Tones
-from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.views import BOUNDLESS, Interpolation, View
 from tfds_seqfeat.codecs.windows import Outline
 from tfds_seqfeat.data.affine import Affine
 
@@ -73,7 +73,7 @@ class _Nearest:
         self._decode, self._is_turned = decode, windows.is_turned(view.back).tolist()
         self._back, self._allowed = view.back, []
         if view.windows:
-            start, stop = regions.whole_pixels(numpy_ops, *_allowed(view))
+            start, stop = regions.whole_pixels(numpy_ops, *_allowed(view, headers))
             self._allowed = np.hstack([start, stop]).astype(int).tolist()
             self._back = view.back._replace(shift=view.back.shift - start)
         self._upright = View(self._back, view.size).numbers(numpy_ops).tolist()
@@ -99,7 +99,7 @@ class _Blended:
         self._orientations = headers[:, Header._fields.index("orientation")].tolist()
         self._is_upside_down = (view.back.scale[:, 0] < 0).tolist()
         turned = windows.is_turned(view.back)
-        allowed = _allowed(view) if view.windows else None
+        allowed = _allowed(view, headers) if view.windows else None
         planned = regions.regions(
             numpy_ops, headers, _upright_around(view, turned), interpolation, allowed
         )
@@ -119,10 +119,13 @@ class _Blended:
             place[...] = place[::-1]
 
 
-def _allowed(view: View) -> tuple[np.ndarray, np.ndarray]:
+def _allowed(view: View, headers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gives the corners of what crops had left of each image, before any step uncovered more."""
-    frame = view.windows[0].frame
-    return frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
+    low, high = view.size * 0, headers[:, :2]
+    for frame, _ in reversed(view.windows):
+        corners = frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
+        low, high = np.where(frame.size < BOUNDLESS, corners, (low, high))
+    return low, high
 
 
 def _upright_around(view: View, turned: np.ndarray) -> View:

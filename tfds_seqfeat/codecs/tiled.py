@@ -1,6 +1,7 @@
 """The `Content` of mosaics: each is a ground, with the images of some samples of its batch on it.
 
-Those are painted first, each once. To later steps, a mosaic is an image like any decoded one.
+Those are painted first, each once. To later steps, a mosaic is an image like any decoded one. Only
+a mask is resampled straight from each tile, so that it agrees with the masks of the tiles' objects.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.codecs.pending import Pending
 from tfds_seqfeat.codecs.regions import Region
-from tfds_seqfeat.codecs.views import View
+from tfds_seqfeat.codecs.tones import Normalization
+from tfds_seqfeat.codecs.views import Change, View
 from tfds_seqfeat.data.column import Part, Parts
 
 TILES = 4
@@ -36,10 +38,16 @@ class Tiled(Images):
     Attributes:
         own: The content of the samples' own images.
         ground: The value of each channel where there is no tile.
+        blends: False for a mask.
     """
 
     own: Images
     ground: tuple[float, ...]
+    blends: bool
+
+    @property
+    def normalized_by(self) -> Normalization | None:
+        return super().normalized_by or self.own.normalized_by
 
     @property
     def since_barrier(self) -> Images:
@@ -75,18 +83,56 @@ class Tiled(Images):
         size: tuple[Number, Number],
         fill: Fill = None,
     ) -> Array:
-        if xp.NAME == "numpy":
-            probed = {**probed, "data": np.array(self._collages(probed), object)}
-        return super().paint(xp, probed, tops, size, fill)
+        if xp.NAME != "numpy":
+            return super().paint(xp, probed, tops, size, fill)
+        sizes, ground = probed["headers"][:, :2].tolist(), np.array(self.ground, self.spec.dtype)
+        tiles = self._pasted(probed) if self.blends else [[]] * len(sizes)
+        collages = [_Collage(one, ground, own) for one, own in zip(sizes, tiles, strict=True)]
+        painted = super().paint(
+            xp, {**probed, "data": np.array(collages, object)}, tops, size, fill
+        )
+        if not self.blends:
+            self._add_masks(painted, probed, tops)
+        return painted
 
-    def _collages(self, values: dict[str, np.ndarray]) -> list[_Collage]:
+    def _pasted(self, values: dict[str, np.ndarray]) -> list[list[tuple[np.ndarray, int, int]]]:
         images = _painted(self.own, _own_parts(values))
-        ground = np.array(self.ground).astype(self.spec.dtype)
-        each = zip(values["headers"][:, :2].tolist(), values["tiles"].tolist(), strict=True)
         return [
-            _Collage(size, ground, [(images[row], *at) for row, *at in tiles if row != NO_TILE])
-            for size, tiles in each
+            [(images[row], top, left) for row, top, left in tiles if row != NO_TILE]
+            for tiles in values["tiles"].tolist()
         ]
+
+    def _add_masks(self, painted: np.ndarray, values: dict[str, Array], tops: np.ndarray) -> None:
+        """Paints each tile as if it lay alone on its ground, and keeps where it shows."""
+        own, later = _own_parts(values), self.view(numpy_ops, values).numbers(numpy_ops)
+        views = self.own.view(numpy_ops, own)
+        has_pixels, numbers = views.size.all(1), views.numbers(numpy_ops)
+        data, headers = own["data"].copy(), own["headers"].copy()
+        for row in (row for row, stored in enumerate(data) if isinstance(stored, bytes)):
+            data[row] = canvas.decode(data[row], self.own.spec)
+            headers[row] = fmt.Header(*data[row].shape, fmt.RAW)
+        for i, (top, tiles) in enumerate(zip(tops.tolist(), values["tiles"], strict=True)):
+            tiles = tiles[(tiles[:, 0] != NO_TILE) & has_pixels[tiles[:, 0]]]
+            rows, same = tiles[:, 0], [i] * len(tiles)
+            if not len(rows):
+                continue
+            placing = Change.cut(-tiles[:, 1:].astype(float), values["headers"][same, :2] * 1.0)
+            view = View.of(numbers[rows], self.channels).framed(numpy_ops, self.ground)
+            view = view.changed(placing).then(View.of(later[same], self.channels))
+            alone = dataclasses.replace(self.own, viewed=True, interpolation="nearest")
+            alone = dataclasses.replace(alone, adjust=self.own.adjust or self.adjust)
+            parts = {"data": data[rows], "headers": headers[rows], "views": view.numbers(numpy_ops)}
+            height, width = view.sizes(numpy_ops)[0].tolist()
+            starts = np.arange(len(rows)) * height
+            each = alone.paint(numpy_ops, parts, starts, (len(rows) * height, width))
+            _overlay(painted[top : top + height, :width], np.split(each, len(rows)))
+
+
+def _overlay(place: np.ndarray, tiles: Sequence[np.ndarray]) -> None:
+    """Copies all that differs from the ground, which `place` holds at first and may be NaN."""
+    ground = place.copy()
+    for tile in tiles:
+        np.copyto(place, tile, where=(tile != ground) & ((tile == tile) | (ground == ground)))
 
 
 def _painted(content: Images, values: dict[str, np.ndarray]) -> list[np.ndarray]:

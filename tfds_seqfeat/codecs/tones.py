@@ -27,12 +27,14 @@ class Normalization:
         shift: What is then added to each.
         dtype: The type of the result.
         windows: How many windows come before it. The fills of the others stay as they are given.
+        highest: What white becomes in each channel. Stored floats have no limit, and give infinity.
     """
 
     scale: tuple[float, ...]
     shift: tuple[float, ...]
     dtype: np.dtype
     windows: int
+    highest: tuple[float, ...]
 
     def write(self, place: np.ndarray, pixels: np.ndarray) -> None:
         height, width, channels = pixels.shape

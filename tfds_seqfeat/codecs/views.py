@@ -16,6 +16,8 @@ ANTIALIASED = ("bilinear", "bicubic")
 TIE = 1e-9
 # How many numbers hold a view that only crops, scales and flips, and one that may also turn.
 _UPRIGHT_NUMBERS, _TURNED_NUMBERS = 6, 8
+# The side of a window that hides nothing, whatever later steps uncover. No image is as large.
+BOUNDLESS = 2.0**40
 
 
 class Change(NamedTuple):
@@ -87,10 +89,21 @@ class View(NamedTuple):
     def changed(self, change: Change) -> View:
         return View(self.back.after(change.back), change.size, self.windows)
 
+    def then(self, later: View) -> View:
+        """Gives the one view that makes of the stored image what `later` makes of this result."""
+        moved = (Window(self.then(frame)._replace(windows=()), x) for frame, x in later.windows)
+        return View(self.back.after(later.back), later.size, (*self.windows, *moved))
+
     def framed(self, xp: Backend, fill: Sequence[float]) -> View:
         """Has all that lies outside the present result get a value for each channel from now on."""
         window = Window(View(self.back, self.size), self.size[..., :1] * 0 + xp.float64(fill))
         return self._replace(windows=(*self.windows, window))
+
+    def with_idle_window(self, xp: Backend, channels: int) -> View:
+        """Adds a window that changes no pixel."""
+        side = self.size * 0 + BOUNDLESS
+        wide = self.changed(Change.cut(-side / 2, side)).framed(xp, [0] * channels)
+        return self._replace(windows=wide.windows)
 
     def numbers(self, xp: Backend) -> Array:
         """Gives all its numbers along the last axis, as a column holds them."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape, Tree
+from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import slots
 from tfds_seqfeat.data.padded import Padded
 
@@ -83,7 +84,9 @@ def describe_result(xp: Backend, path: str, result: Tree) -> tuple[Shape, np.dty
     """Gives the shape and dtype of what a function returned, and refuses an unknown rank."""
     dims, dtype = xp.describe(xp.as_array(result))
     if dims is None:
-        raise ValueError(f"{path}: the transform gave no known rank. Set it with tf.ensure_shape.")
+        raise ValueError(
+            f"{paths.naming(path)}the transform gave no known rank. Set it with tf.ensure_shape."
+        )
     return dims, dtype
 
 
@@ -95,15 +98,16 @@ def check_members_agree(xp: Backend, path: str, padded: Padded) -> Padded:
     shape = xp.shape(values)
     remedy = "Return the plain values, or an sf.Padded whose members all agree."
     described = len(padded.sizes.shape) - 1 + padded.sizes.shape[-1]
+    start = f"{paths.naming(path)}after the transform"
     if len(shape) < described:
         raise ValueError(
-            f"{path}: after the transform, its values have {len(shape)} axes, but its lengths and "
+            f"{start}, its values have {len(shape)} axes, but its lengths and "
             f"sizes describe {described}. {remedy}"
         )
     sizes = xp.largest_sizes(padded.sizes) if padded.sizes.shape[-1] else []
     for axis, extent in enumerate([*map(xp.largest, padded.lengths), *sizes], window_axes(padded)):
         problem = (
-            *(f"{path}: after the transform, axis {axis} of its values has", shape[axis]),
+            *(f"{start}, axis {axis} of its values has", shape[axis]),
             *("entries, but its lengths and sizes describe", extent, f"of them. {remedy}"),
         )
         # An axis of a fixed size keeps that size where there is no element.

@@ -6,12 +6,14 @@ from typing import NoReturn
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.column import Column, lengths_of, take_items
+from tfds_seqfeat.data.operators import refusing_operators
 from tfds_seqfeat.data.padding import dense_geometry
 from tfds_seqfeat.data.picking import Index, picked
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec
 
 
+@refusing_operators("sf.Encoded has lengths and sizes, but no pixels. For those, use sf.Map(fn).")
 class Encoded:
     """The images of one field of one sample, as `Filter` and `Map(decode=False)` see them.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
 from tfds_seqfeat.data import devices, nested_lists, picking, picture
+from tfds_seqfeat.data.operators import computing_on_values
 
 
+@computing_on_values
 class Padded(NamedTuple):
     """A padded field of an example or batch, in TensorFlow, NumPy, PyTorch or JAX.
 
@@ -119,22 +121,6 @@ class Padded(NamedTuple):
         text stay as they are.
         """
         return Padded(*devices.moved(self, arguments, options))
-
-    def __mul__(self, other: object) -> NoReturn:
-        """A tuple would repeat itself, or be joined to another, without a word."""
-        raise TypeError(
-            "sf.Padded holds values, lengths and sizes. Compute on its .values, as in "
-            "padded._replace(values=padded.values / 255)."
-        )
-
-    def __rmul__(self, other: object) -> NoReturn:
-        self.__mul__(other)
-
-    def __add__(self, other: object) -> NoReturn:
-        self.__mul__(other)
-
-    def __truediv__(self, other: object) -> NoReturn:
-        self.__mul__(other)
 
     def __repr__(self) -> str:
         nested = self.lengths if isinstance(self.lengths, tuple | list) else [self.lengths]

@@ -13,8 +13,10 @@ from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
 from tfds_seqfeat.data import devices
+from tfds_seqfeat.data.operators import computing_on_values
 
 
+@computing_on_values
 class Patches(NamedTuple):
     """The packed field of a batch read with `sf.Packing`.
 

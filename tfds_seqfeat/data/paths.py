@@ -13,6 +13,11 @@ def join(keys: Iterable[object]) -> str:
     return "/".join(map(str, keys))
 
 
+def naming(path: str) -> str:
+    """Starts a message about a field. A function's result that is one bare leaf has no path."""
+    return f"{path or 'result'}: "
+
+
 def is_within(path: str, group: str) -> bool:
     """Says whether `path` is `group` or lies below it. The empty path holds everything."""
     return not group or path == group or path.startswith(group + "/")

@@ -9,9 +9,11 @@ from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
 from tfds_seqfeat.data import devices
+from tfds_seqfeat.data.operators import computing_on_values
 from tfds_seqfeat.data.padded import Padded
 
 
+@computing_on_values
 class Ragged(NamedTuple):
     """A field under `sf.Batching(ragged=...)`: the elements of all rows, one after another.
 

@@ -27,7 +27,12 @@ def split_steps(
         name = type(steps[first].step).__name__
         _check_batching(name, batching)
         for step in (placed.step for placed in steps[first + 1 :]):
-            if step.joins_samples or isinstance(step, Map | Filter | Views | Windows):
+            if step.joins_samples:
+                raise ValueError(
+                    f"{type(step).__name__} cannot follow {name}: a transform joins the samples of "
+                    f"a batch only once. Keep one of the two, and use its p= for a chance."
+                )
+            if isinstance(step, Map | Filter | Views | Windows):
                 is_function = isinstance(step, Map | Filter)
                 raise ValueError(
                     f"{type(step).__name__} cannot follow {name}, which acts on batches that are "

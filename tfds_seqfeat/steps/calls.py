@@ -47,6 +47,26 @@ def check_callable(step: str, function: object) -> None:
         raise TypeError(f"sf.{step} takes a function, but got {function!r}.")
 
 
+def check_takes_sample(step: str, function: Callable[..., object], random: bool = False) -> None:
+    """Refuses a function that cannot take a sample and, if it is `random`, a generator."""
+    check_callable(step, function)
+    if takes(function, 1 + random):
+        return
+    if random:
+        remedy = "Give it both parameters, or leave random=True out"
+    elif step == "Map" and takes(function, 2):
+        remedy = (
+            "For fn(image, rng) on each photo, give sf.Pixels(fn). For fn(example, rng), give "
+            "sf.Map(fn, random=True)"
+        )
+    else:
+        remedy = "Bind any other arguments with functools.partial"
+    raise ValueError(
+        f"sf.{step} calls fn(example{', rng' * random}), but {name_of(function)} cannot be called "
+        f"so. {remedy}."
+    )
+
+
 def name_of(function: object) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
@@ -54,7 +74,7 @@ def name_of(function: object) -> str:
 def takes(function: Callable[..., object], count: int) -> bool:
     """Says whether a function may be called with this many arguments, as far as it tells."""
     try:
-        inspect.signature(function).bind(*range(count))
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
     except TypeError:
         return False
     except ValueError:  # It is compiled, and has no signature.

@@ -21,7 +21,7 @@ from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.image_step import ImageStep
-from tfds_seqfeat.steps.step import Context, Stage
+from tfds_seqfeat.steps.step import Context, Stage, run
 
 T = TypeVar("T")
 
@@ -36,17 +36,22 @@ class _Branch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _InBranch:
-    """The context of a branch's later steps. They go by the schema, and are shown no samples."""
+    """The context of a step in a branch, after the `stages` of that branch."""
 
-    schema: Schema
+    outer: Context
+    stages: tuple[Stage, ...]
     is_random: bool = True
     padded_shapes: Tree = None
 
+    @property
+    def schema(self) -> Schema:
+        return self.stages[-1].schema
+
     def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
-        return []
+        return self.outer.glance(lambda xp, block: call(xp, run(xp, self.stages, block)))
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
-        return []
+        return self.outer.trial(lambda xp, block: call(xp, run(xp, self.stages, block)))
 
 
 def bind_choice(
@@ -59,9 +64,10 @@ def bind_choice(
     schema = context.schema
     branches, start, total = [], 0.0, sum(weight for _, weight in entries)
     for number, (steps, weight) in enumerate(entries):
-        stages, after = [], schema
+        stages: list[Stage] = []
+        after = schema
         for position, step in enumerate(steps):
-            stage = step.bind(_InBranch(after) if position else context)
+            stage = step.bind(_InBranch(context, tuple(stages)) if position else context)
             stages.append(dataclasses.replace(stage, place=f"/{number}/{position}"))
             after = stages[-1].schema
         if weight:

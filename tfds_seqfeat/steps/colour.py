@@ -111,7 +111,7 @@ class ColorStep(PhotoStep):
 
 
 def check_not_normalized(step: str, content: Images) -> None:
-    if content.normalization or any(x.before.normalization for x in content.barriers):
+    if content.normalized_by:
         raise ValueError(
             f"{step} comes after a Normalize of {content.spec.name}, whose values are then no "
             f"longer colours. Give one Normalize, after all colour steps."

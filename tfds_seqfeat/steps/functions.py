@@ -66,7 +66,7 @@ class Map(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        calls.check_callable("Map", self.fn)
+        calls.check_takes_sample("Map", self.fn, bool(self.random))
 
     def identity(self) -> str:
         return f"Map({calls.name_of(self.fn)}, {self.decode}, {self.random})"
@@ -150,7 +150,7 @@ class Filter(Step):
     concurrent: bool = False
 
     def __post_init__(self) -> None:
-        calls.check_callable("Filter", self.fn)
+        calls.check_takes_sample("Filter", self.fn)
         settle(self, sequence=checked_fields("Filter sequence", self.sequence))
 
     def identity(self) -> str:

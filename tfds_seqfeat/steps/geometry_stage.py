@@ -112,6 +112,13 @@ def fill_of(step: GeometricStep, field: FieldSpec) -> tuple[float, ...]:
     with np.errstate(all="ignore"):
         if field.dtype.kind != "f" and (given.astype(field.dtype) != given).any():
             raise ValueError(f"{start} is {field.dtype}. Give a value which that type holds.")
+    normalized = targets.images_of(field).normalized_by
+    if normalized and (np.isfinite(given) & (given > np.max(normalized.highest) + _ROUNDING)).any():
+        meant = (given * normalized.scale + normalized.shift).round(3).tolist()
+        raise ValueError(
+            f"{start} has been normalized, and its values end at {max(normalized.highest):.3g}. "
+            f"Put Normalize after this step, or give the normalized {option}={meant}."
+        )
     return tuple(np.broadcast_to(given, channels or 1).tolist())
 
 

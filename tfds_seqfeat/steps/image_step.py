@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.steps.step import Fields, Step, settle
@@ -16,6 +17,11 @@ class ImageStep(Step):
 
     def __post_init__(self) -> None:
         settle(self, fields=checked_fields(f"{type(self).__name__} fields", self.fields))
+
+    @classmethod
+    def _why_not(cls, option: str, known: Sequence[str]) -> str:
+        by_chance = f" To take it by chance, give sf.RandomApply([{cls.__name__}(...)], p=...)."
+        return super()._why_not(option, known) + by_chance * (option == "p")
 
     @property
     def keeps_size(self) -> bool:

@@ -47,7 +47,14 @@ def bind_mosaic(context: Context, placing: tiles.Mosaic, p: float, needs_uint8: 
     for i in tiled:
         new, own_content = fields[i], targets.images_of(before.fields[i])
         raw, ground = Images.raw(new.path, new.shape, new.dtype), fill_of(placing, new)
-        content = Tiled(raw.spec, flat=raw.flat, numpy_for="Mosaic", own=own_content, ground=ground)
+        content = Tiled(
+            raw.spec,
+            flat=raw.flat,
+            numpy_for="Mosaic",
+            own=own_content,
+            ground=ground,
+            blends=new.role == IMAGE,
+        )
         fields[i] = dataclasses.replace(new, content=content)
     for i in joined:
         levels = [level._replace(length=None) for level in fields[i].levels[:1]]

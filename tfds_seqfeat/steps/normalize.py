@@ -84,7 +84,8 @@ class Normalize(PhotoStep):
         mean, std = np.zeros(channels), np.ones(channels)
         mean[:changed], std[:changed] = self.mean, self.std
         scale, shift = (tuple(x.tolist()) for x in (1 / (most * std), -mean / std))
-        normalization = Normalization(scale, shift, np.dtype(self.dtype), content.windows)
+        highest = tuple((((1 if most > 1 else np.inf) - mean) / std).tolist())
+        normalization = Normalization(scale, shift, np.dtype(self.dtype), content.windows, highest)
         return dataclasses.replace(content, normalization=normalization)
 
     def numbers(self, xp: Backend, draws: Draws) -> Array:

@@ -12,9 +12,11 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.barriers import SEED_NUMBERS, Barrier
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.codecs.views import View
+from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.steps import calls
+from tfds_seqfeat.steps import calls, targets
 from tfds_seqfeat.steps.photos import PhotoStep
+from tfds_seqfeat.steps.step import Context, Stage, run
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -56,6 +58,14 @@ class Pixels(PhotoStep):
 
     __repr__ = identity
 
+    def bind(self, context: Context) -> Stage:
+        stage = super().bind(context)
+        pairs = zip(context.schema.fields, stage.schema.fields, strict=True)
+        trial = _Trial(stage, [i for i, (old, new) in enumerate(pairs) if new is not old])
+        if not context.glance(trial):
+            context.trial(trial)
+        return stage
+
     def content_after(self, content: Images) -> Images:
         return dataclasses.replace(
             content,
@@ -84,6 +94,36 @@ class Pixels(PhotoStep):
         return Barrier(content.since_barrier, _CheckedCall(self, content.spec.name))
 
 
+class _WrongResultError(ValueError):
+    """The function did not keep an image's shape and dtype."""
+
+
+@dataclasses.dataclass
+class _Trial:
+    """Paints one image of each field that is still `untried`, to refuse a function at the call."""
+
+    stage: Stage
+    untried: list[int]
+
+    def __call__(self, xp: Backend, sample: Block) -> None:
+        if xp.NAME != "numpy" or not self.untried:
+            return
+        columns = run(xp, [self.stage], sample).columns
+        for i in self.untried.copy():
+            content, values = targets.images_of(self.stage.schema.fields[i]), columns[i].values
+            sizes = content.sizes(xp, values)
+            if not len(first := np.flatnonzero(sizes.all(1))[:1]):
+                continue
+            self.untried.remove(i)
+            image = {key: part[first] for key, part in values.items()}
+            try:
+                content.paint(xp, image, first * 0, tuple(sizes[first[0]]))
+            except _WrongResultError as error:
+                raise ValueError(*error.args) from None
+            except Exception:  # A filter may drop this sample. If none does, its batch will fail.
+                continue
+
+
 @dataclasses.dataclass(frozen=True)
 class _CheckedCall:
     step: Pixels
@@ -101,7 +141,7 @@ class _CheckedCall:
             return result
         else:
             found = f"{result.dtype}{list(result.shape)}"
-        raise ValueError(
+        raise _WrongResultError(
             f"{self.path}: the function {calls.name_of(self.step.fn)} of sf.Pixels got "
             f"{image.dtype}{list(image.shape)}, but returned {found}. Return a NumPy array of that "
             f"shape and dtype, or use sf.Map to change them."

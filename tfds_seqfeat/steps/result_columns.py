@@ -56,13 +56,13 @@ def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
 def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:
     if dtype != field.dtype and not np.can_cast(dtype, field.dtype):
         raise ValueError(
-            f"{field.path}: the transform gave {dtype}, after {TRIAL_EXAMPLES} examples of "
-            f"{field.dtype}. Cast it to one dtype."
+            f"{paths.naming(field.path)}the transform gave {dtype}, after {TRIAL_EXAMPLES} "
+            f"examples of {field.dtype}. Cast it to one dtype."
         )
     pairs = zip(field.dims, dims or (), strict=False)
     if len(dims or ()) != len(field.dims) or any(known not in (None, dim) for known, dim in pairs):
         raise ValueError(
-            f"{field.path}: the transform gave the shape {dims}, after {TRIAL_EXAMPLES} examples "
-            f"of {field.dims}. Return an sf.Padded or a list where the shape varies, or give its "
-            f"largest shape in Batching(padded_shapes=...)."
+            f"{paths.naming(field.path)}the transform gave the shape {dims}, after "
+            f"{TRIAL_EXAMPLES} examples of {field.dims}. Return an sf.Padded or a list where the "
+            f"shape varies, or give its largest shape in Batching(padded_shapes=...)."
         )

@@ -78,8 +78,8 @@ def _decoded_field(
         seen = Seen((*[None] * len(like.levels), *like.shape), like.dtype, len(like.levels))
     else:
         raise ValueError(
-            f"{path}: the transform gave only empty lists for the samples tried. Return an "
-            f"sf.Padded or an array, which says what an element is."
+            f"{paths.naming(path)}the transform gave only empty lists for the samples tried. "
+            f"Return an sf.Padded or an array, which says what an element is."
         )
     # Only a `Padded` tells which of its axes is a window's. Anything else keeps its model's.
     had_window = like is not None and like.levels != like.sequences

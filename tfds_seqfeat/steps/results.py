@@ -94,8 +94,8 @@ def see_lists(xp: Backend, path: str, lists: list[Tree]) -> Seen:
         return Seen(tuple(lengths), None, len(lengths), is_list=True)
     if any(isinstance(item, dict | list | Padded | Encoded) for item in items):
         raise ValueError(
-            f"{path}: a list that a transform returns must hold arrays or numbers, all equally "
-            f"deep. Return a dict of lists, not a list of dicts."
+            f"{paths.naming(path)}a list that a transform returns must hold arrays or numbers, "
+            f"all equally deep. Return a dict of lists, not a list of dicts."
         )
     elements = merged(path, [_see(xp, path, item) for item in items])
     return Seen((*lengths, *elements.dims), elements.dtype, len(lengths), is_list=True)
@@ -131,6 +131,6 @@ def check_paths(expected: list[str], found: list[str]) -> None:
 
 def changed_kind(path: str) -> ValueError:
     return ValueError(
-        f"{path}: the transform gave values of another rank or kind for one example than for "
-        f"another. Return an array, an sf.Padded or the same sf.Encoded field for all of them."
+        f"{paths.naming(path)}the transform gave values of another rank or kind for one example "
+        f"than for another. Return an array, an sf.Padded or the same sf.Encoded field for all."
     )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import inspect
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Protocol, TypeAlias, TypeVar
+from typing import ClassVar, Protocol, Self, TypeAlias, TypeVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
@@ -45,6 +46,18 @@ class Step(abc.ABC):
 
     # Whether it needs a whole batch. It and all later steps then run once that is formed.
     joins_samples: ClassVar[bool] = False
+
+    def __new__(cls, *arguments: object, **options: object) -> Self:
+        """Other libraries give steps of the same names more options, such as a chance."""
+        known = inspect.signature(cls.__init__).parameters if options else {}
+        takes_any = any(option.kind is option.VAR_KEYWORD for option in known.values())
+        for name in () if takes_any else options.keys() - known.keys():
+            raise TypeError(cls._why_not(name, list(known)[1:]))
+        return super().__new__(cls)
+
+    @classmethod
+    def _why_not(cls, option: str, known: Sequence[str]) -> str:
+        return f"{cls.__name__} has no option {option!r}. Its options are {', '.join(known)}."
 
     @abc.abstractmethod
     def bind(self, context: Context) -> Stage:

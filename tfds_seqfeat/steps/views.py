@@ -28,8 +28,9 @@ class Views(Step):
     ((1, 2, 8, 8, 3), (1, 6, 4, 4, 3))
 
     Args:
-        views: For each name, a list of views. A view is a step or a list of them, which may hold
-            `Clip`, `Spread`, geometry, colour, choices and `Pixels`.
+        views: For each name, a list of views. A view is a list of steps, which may hold `Clip`,
+            `Spread`, geometry, colour, choices and `Pixels`. One step needs no list of its own,
+            but a flat list of different steps is refused.
         fields: The images and masks to take. By default these are all of them. Boxes and points
             cannot be among them.
     """
@@ -77,6 +78,12 @@ def _checked(name: object, views: object) -> tuple[tuple[Step, ...], ...]:
                 f"Pixels, but holds {step!r}. For a function of an image, use sf.Pixels. Put any "
                 f"other step before Views or after it."
             )
+    if all(isinstance(view, Step) for view in views) and views.count(views[0]) < len(views):
+        names = [f"{type(step).__name__}(...)" for step in views]
+        raise ValueError(
+            f"Views: {name!r} has a flat list of different steps. For one view that passes them "
+            f"all, give [[{', '.join(names)}]]. For a view of each, give [[{'], ['.join(names)}]]."
+        )
     return lists
 
 
