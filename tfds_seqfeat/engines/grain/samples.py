@@ -15,9 +15,9 @@ from tfds_seqfeat.batching.batch_plan import DROPPED, BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column
-from tfds_seqfeat.engines.grain.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline import assembly
 from tfds_seqfeat.pipeline.labels import labels_of
+from tfds_seqfeat.pipeline.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 from tfds_seqfeat.storage.records import Records
@@ -93,9 +93,7 @@ class Loader:
                 continue
             groups, (examples, epochs) = list(wanting.values()), zip(*wanting, strict=True)
             for places, block in reader.whole_examples(examples, seed, epochs):
-                counts = windows.stage.counts(
-                    numpy_ops, windows.stage.lengths(numpy_ops, block)
-                ).tolist()
+                counts = windows.stage.counts(numpy_ops, block).tolist()
                 for row, place in enumerate(places.tolist()):
                     for sample in (x for x in groups[place] if x.nth < counts[row]):
                         sample.examples, sample.example_row = block, row
