@@ -6,6 +6,7 @@ import bisect
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +18,9 @@ from tfds_seqfeat.pipeline.plan import Plan, Shuffling
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
-# So few numbers are shuffled as a list. Grain's shuffle needs no memory, but is slow on them.
-_MOST_LISTED = 1 << 18
+# So few numbers are shuffled as a list. Of more, the order is computed for some positions at a time.
+_MOST_LISTED, _COMPUTED_AT_ONCE = 1 << 18, 1 << 14
+_FEISTEL_ROUNDS = 6
 
 
 def parquet_groups_at_once(plan: Plan, one: Input) -> int:
@@ -51,11 +53,6 @@ class Order:
             return self._unshuffled[positions.start : positions.stop : positions.step]
         purpose = ("order", self._input.number, plan.shard)
         seed = int(draws.derive(numpy_ops, self._seed, epoch * plan.reshuffle, *purpose)[0])
-        if self._anywhere and self.size > _MOST_LISTED:
-            from grain.experimental import index_shuffle
-
-            start, last = self._numbers.start, self.size - 1
-            return [start + index_shuffle(n, last, seed % 2**32, 4) for n in positions]
         starts, found = self._rounds(seed)[1], []
         for number, members in itertools.groupby(positions, lambda n: bisect.bisect(starts, n) - 1):
             found += self._round(seed, number)[
@@ -69,6 +66,8 @@ class Order:
         It also gives the position at which each round starts.
         A run is a tfrecord file, which is indexed as it is read, or a Parquet row group.
         """
+        if self._anywhere and self.size > _MOST_LISTED:
+            return [], [*range(0, self.size, _COMPUTED_AT_ONCE), self.size]
         if self._anywhere:
             return [[self._numbers]], [0, self.size]
         split = self._input.split
@@ -89,7 +88,11 @@ class Order:
         return [range(max(n, run.start), min(n + PARQUET_GROUP, run.stop)) for n in starts]
 
     def _shuffle_round(self, seed: int, number: int) -> np.ndarray:
-        runs = self._rounds(seed)[0][number]
+        rounds, starts = self._rounds(seed)
+        if not rounds:
+            positions = np.arange(starts[number], starts[number + 1])
+            return self._numbers.start + _permuted(positions, self.size, seed)
+        runs = rounds[number]
         examples = np.concatenate([np.arange(run.start, run.stop) for run in runs])
         return np.random.default_rng([seed, number + 1]).permutation(examples)
 
@@ -111,3 +114,18 @@ class Order:
                     order += rest[:length]
                     slots[i] = rest[length:] if len(rest) >= length else None
         return order
+
+
+def _permuted(positions: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Gives some entries of a random permutation of `size` numbers, without making the rest.
+
+    A Feistel network permutes the cells of a square. What lands beyond `size` goes through again.
+    """
+    side = math.isqrt(size - 1) + 1
+    rows, columns = np.divmod(positions, side)
+    for key in np.random.default_rng(seed).integers(2**62, size=_FEISTEL_ROUNDS):
+        rows, columns = columns, (rows + draws.scramble(columns + key) % side) % side
+    numbers = rows * side + columns
+    if (is_beyond := numbers >= size).any():
+        numbers[is_beyond] = _permuted(numbers[is_beyond], size, seed)
+    return numbers

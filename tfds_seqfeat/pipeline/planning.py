@@ -45,6 +45,8 @@ from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.storage.index import index_of
 
+_PAGE_BYTES, _MOST_BYTES_TO_SEARCH = 4 << 10, 1 << 30
+
 
 def make_plan(options: Options) -> Plan:
     """Plans for NumPy, in the job that this process is in now."""
@@ -127,7 +129,9 @@ class Draft:
             is_worth_it = length.batches is not None or self._is_cheap_to_pass(one, counting)
             tells = grouping is Grouping.BY_HEADERS and is_worth_it and not one.why_uncounted
             labels = own_labels[one.number] if tells and (one.index or not one.windows) else None
-            routes.append(Route(one.shard(*shard), fetching, self._shuffling(engine, one), labels))
+            routes.append(
+                Route(one.shard(*shard), fetching, self._shuffling(engine, one, shard), labels)
+            )
         splits_samples = grouping is Grouping.BY_FUNCTION or any(
             one.calls_function and one.why_uncounted for one in inputs
         )
@@ -214,13 +218,13 @@ class Draft:
             return one
         return dataclasses.replace(one, index=index_of(one.split, one.shard(*shard), one.leaves))
 
-    def _shuffling(self, engine: Engine, one: Input) -> Shuffling:
+    def _shuffling(self, engine: Engine, one: Input, shard: Shard) -> Shuffling:
         if not self.options.shuffle:
             return Shuffling.NONE
         if one.windows and not one.index:
             return Shuffling.POOL
         if engine is Engine.NUMPY:
-            jumps_anywhere = one.index or one.split.file_format == "array_record"
+            jumps_anywhere = one.index or _jumps_anywhere(one, shard)
             return Shuffling.UNIFORM if jumps_anywhere else Shuffling.ROUNDS
         if one.index:
             return Shuffling.UNIFORM if self.options.shuffle is True else Shuffling.BUFFER
@@ -284,6 +288,16 @@ def pack_plan(
     what = repr((steps, options.field, options.patch_size))
     packing.fit([survey_of(one, runner, patches, 1, what) for one in inputs])
     return packing
+
+
+def _jumps_anywhere(source: Input, shard: Shard) -> bool:
+    """Says whether whole records can be read in any order, at about the cost of file order."""
+    split = source.split
+    if split.file_format != "tfrecord" or split.remote_files:
+        return split.file_format == "array_record"
+    # To find records that are smaller than a page, a disk has to read them all.
+    shard_bytes = len(source.shard(*shard)) * split.record_bytes
+    return split.record_bytes >= _PAGE_BYTES or shard_bytes <= _MOST_BYTES_TO_SEARCH
 
 
 def _decoding(engine: Engine, field: FieldSpec) -> Decoding:

@@ -40,6 +40,18 @@ class TfRecordFile:
             self._frames.find(rows[-1] + 1)
         return self._frames.read(rows)
 
+    def read_if_found(self, rows: list[int]) -> list[bytes] | None:
+        """Gives None unless the records were found earlier, and still have their checksums.
+
+        That spares a shuffle, which takes one record from each of many files, all other checks.
+        """
+        if rows[-1] + 1 >= len(self._frames.starts):
+            return None
+        try:
+            return self._frames.read(rows)
+        except (ValueError, OSError):
+            return None
+
 
 class RemoteTfRecordFile:
     """The same for a file in a store, which is read as a stream."""

@@ -49,31 +49,21 @@ class Records:
 
     def read(self, indices: Sequence[int]) -> list[bytes]:
         records = [b""] * len(indices)
-        places = sorted(zip(self._locate(indices), range(len(indices)), strict=True))
-        groups = [(n, list(group)) for n, group in itertools.groupby(places, lambda x: x[0][0])]
-
-        def read_file(number: int, group: list[tuple[tuple[int, int], int]]) -> None:
-            rows, slots = zip(*((row, slot) for (_, row), slot in group), strict=True)
-            name = self.split.files[number].filename
-            try:
-                file = self._open(number)
-                with reading(name, self._downloads):
-                    if isinstance(file, ParquetFile):
-                        found = file.read(list(rows), self._read_group)
-                    else:
-                        found = file.read(list(rows))
-            finally:  # Records of equal size would pass every other check.
-                if (now := _version(name)) and self._versions[number] not in (None, now):
-                    raise store_errors.changed(os.fspath(name))
-            for slot, record in zip(slots, found, strict=True):
-                records[slot] = record
-
-        if self._downloads and len(groups) > 1:  # The requests for several files can overlap.
+        # For each file: the rows to read, in order, and their slots in `records`.
+        wanted: dict[int, tuple[list[int], list[int]]] = {}
+        for (number, row), slot in sorted(zip(self._locate(indices), itertools.count())):
+            rows, slots = wanted.get(number) or wanted.setdefault(number, ([], []))
+            rows.append(row)
+            slots.append(slot)
+        each = [rows for rows, _ in wanted.values()]
+        if self._downloads and len(wanted) > 1:  # The requests for several files can overlap.
             with concurrent.futures.ThreadPoolExecutor(FILES_AT_ONCE) as pool:
-                list(pool.map(read_file, *zip(*groups, strict=True)))
+                found = list(pool.map(self._read_file, wanted, each))
         else:
-            for number, group in groups:
-                read_file(number, group)
+            found = list(map(self._read_file, wanted, each))
+        for (_, slots), some in zip(wanted.values(), found, strict=True):
+            for slot, record in zip(slots, some, strict=True):
+                records[slot] = record
         return records
 
     def ids(self, indices: Sequence[int]) -> list[bytes]:
@@ -87,6 +77,22 @@ class Records:
         """Opens every file, which for Parquet shows whether it holds all that the dataset lists."""
         with concurrent.futures.ThreadPoolExecutor(16) as pool:
             list(pool.map(self._open, range(len(self.split.files))))
+
+    def _read_file(self, number: int, rows: list[int]) -> list[bytes]:
+        file = self._files.get(number)
+        if type(file) is TfRecordFile and (records := file.read_if_found(rows)):
+            return records
+        name = self.split.files[number].filename
+        try:
+            file = self._open(number)
+            with reading(name, self._downloads):
+                if isinstance(file, ParquetFile):
+                    return file.read(rows, self._read_group)
+                return file.read(rows)
+        finally:  # Records of equal size would pass every other check.
+            if (now := _version(name)) and self._versions[number] not in (None, now):
+                self._files.pop(number, None)
+                raise store_errors.changed(os.fspath(name))
 
     def _open(self, number: int) -> RecordFile:
         file = self.split.files[number]
@@ -106,7 +112,7 @@ class Records:
                     opened: RecordFile = ParquetFile(file, remote)
                 else:
                     opened = RemoteTfRecordFile(remote) if remote else TfRecordFile(file)
-            self._files.setdefault(number, opened)
+            return self._files.setdefault(number, opened)
         return self._files[number]
 
     def _locate(self, indices: Sequence[int]) -> list[tuple[int, int]]:
