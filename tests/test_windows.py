@@ -233,14 +233,14 @@ def test_a_clip_before_windows_shortens_the_episode(anyhow):
     assert len(starts) == np.count_nonzero(LENGTHS) and any(start for _, start in starts)
 
 
-def test_a_function_before_windows_runs_once_for_each_episode_and_pass(episodes):
+def test_a_function_that_draws_runs_once_for_each_episode_and_pass(episodes):
     calls = []
 
-    def note(episode):
+    def note(episode, rng):
         calls.append(int(episode["id"]))
         return episode
 
-    steps = [sf.Map(note, decode=False), PAIRS]
+    steps = [sf.Map(note, decode=False, random=True), PAIRS]
     dataset = NUMPY.load(episodes, batch_size=4, transform=steps, shuffle=True, epochs=2)
     calls.clear()
     assert sorted(names(dataset)) == sorted(EVERY * 2)

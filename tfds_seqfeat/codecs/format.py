@@ -33,7 +33,7 @@ WORDS = struct.Struct("<8i")
 # zstd's magic number, then the descriptor: one segment, a 4-byte content size, a checksum.
 FRAME_START = b"\x28\xb5\x2f\xfd\xa4"
 # A zstd block holds at most 128 KiB and takes at least 4 bytes.
-_BEST_RATIO = 1 << 15
+BEST_RATIO = 1 << 15
 
 JPEG_MAGIC = b"\xff\xd8\xff"
 PNG_MAGIC = b"\x89PNG"
@@ -184,7 +184,7 @@ def unpack(
         | (frame ^ int.from_bytes(FRAME_START[1:], "little", signed=True))
         | (content ^ height * row_pitch)
         | content // (limits.MAX_IMAGE_BYTES + 1)
-        | content // (length * _BEST_RATIO + 1)
+        | content // (length * BEST_RATIO + 1)
     )
     over = limits.MAX_IMAGE_PIXELS + 1
     fault = (

@@ -15,7 +15,14 @@ from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf, walk
-from tfds_seqfeat.pipeline import batch_steps, mixing, step_list, stored_schema, windowing
+from tfds_seqfeat.pipeline import (
+    batch_steps,
+    example_steps,
+    mixing,
+    step_list,
+    stored_schema,
+    windowing,
+)
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
@@ -24,6 +31,7 @@ from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
 from tfds_seqfeat.steps.step import Expansion, Stage, Step, run
+from tfds_seqfeat.storage.index import index_of
 from tfds_seqfeat.storage.record_layout import TFDS_ID
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import StoredSplit, open_split
@@ -38,6 +46,7 @@ class Binder:
     Attributes:
         steps: Describes all that has been bound, alike in every process.
         padded_shapes: That option, for the one step whose results it can declare.
+        tries_pixels: Whether the step that is being bound needs its trial samples' images.
     """
 
     inputs: list[Input]
@@ -46,6 +55,7 @@ class Binder:
     roles: Mapping[str, Role]
     steps: str
     padded_shapes: Tree = None
+    tries_pixels: bool = True
 
     @property
     def schema(self) -> Schema:
@@ -68,14 +78,19 @@ class Binder:
         return NumpyRunner().trial(unfiltered, self.inputs[0].schema, self._as_batch(call))
 
     def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
-        results = self.runner.trial(self.inputs, self.inputs[0].schema, self._as_batch(call))
+        needs_images = self.tries_pixels or bool(self.inputs[0].batch_stages)
+        inputs = [dataclasses.replace(source, needs_images=needs_images) for source in self.inputs]
+        results = self.runner.trial(inputs, inputs[0].schema, self._as_batch(call))
         if not results and self.inputs[0].why_uncounted:
             raise nothing_stays(self.inputs, self.runner)
         return results
 
     def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
+        context = dataclasses.replace(
+            self, padded_shapes=padded_shapes, tries_pixels=placed.step.tries_pixels
+        )
         try:
-            stage = placed.step.bind(dataclasses.replace(self, padded_shapes=padded_shapes))
+            stage = placed.step.bind(context)
         except NeedsPythonError:
             raise ValueError(
                 f"pure_graph=True, but {placed.step.identity()} runs Python, which no other "
@@ -109,9 +124,8 @@ class Binder:
 
     def check_roles(self, roles: Mapping[str, Role]) -> None:
         """Refuses a path that no schema on the way has had."""
-        schemas = [
-            x for one in self.inputs for x in (one.stored, *(s.schema for s in one.all_stages))
-        ]
+        stages = [stage for one in self.inputs for stage in (*one.stages_ahead, *one.all_stages)]
+        schemas = [*(one.stored for one in self.inputs), *(stage.schema for stage in stages)]
         for path in roles:
             select(sorted({known for schema in schemas for known in schema.paths}), path, "roles")
 
@@ -133,9 +147,12 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
         empty_dicts = stored_schema.empty_dicts_of(split, options.decoders)
         stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
-        binders.append(Binder([one], options, runner, both, repr(both)))
         own_steps = step_list.transform_steps(source.transform, "source")
         batch_steps.refuse_in_source(own_steps)
+        every_step = [*own_steps, *step_list.transform_steps(options.transform, "transform")]
+        if options.indexes_windows and example_steps.may_use_index([x.step for x in every_step]):
+            one = dataclasses.replace(one, index=index_of(split, range(split.size), one.leaves))
+        binders.append(Binder([one], options, runner, both, repr(both)))
         for placed in own_steps:
             binders[-1].add(placed)
         binders[-1].check_roles(own_roles)

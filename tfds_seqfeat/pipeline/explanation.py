@@ -49,7 +49,8 @@ def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
     if route.shuffling is Shuffling.POOL and one.windows:
         shuffling += f", {min(one.windows.pool, split.size):,} at a time"
     samples = f"unknown: {one.why_uncounted}" if one.why_uncounted else f"{len(route.samples):,}"
-    steps = [stage.name for stage in one.all_stages if stage.name]
+    steps = [f"{stage.name}, once for each example" for stage in one.stages_ahead if stage.name]
+    steps += [stage.name for stage in one.all_stages if stage.name]
     steps += [f"{stage.name}, on each batch" for stage in one.batch_stages]
     steps += [plan.last_function[0].identity()] if plan.last_function else []
     handed_over = {} if plan.engine is Engine.NUMPY else one.needs_numpy_painter

@@ -13,6 +13,7 @@ from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.pipeline.example_results import ExampleResults
 from tfds_seqfeat.pipeline.shards import balanced_cuts
 from tfds_seqfeat.steps.step import Expansion, Stage
 from tfds_seqfeat.storage.index import IndexedFiles
@@ -27,7 +28,7 @@ class Windowing:
     an example has, `starts` is an estimate, and the example's last number stands for all the rest.
 
     Attributes:
-        before: The stages that see whole examples.
+        before: The stages that see whole examples, but for those that have run ahead.
         stage: The stage that makes samples of them.
         starts: The number of each example's first sample, and last the number of all samples.
         by_chance: Whether a draw or a function has a say in which samples an example gives. Hosts
@@ -75,6 +76,9 @@ class Input:
         stages: The stages that see samples.
         batch_stages: The stages that see a whole batch, which all sources share.
         index: The index by which single elements are fetched, if the reader uses one.
+        results: What the first stages made of each example, if they have run ahead. Examples then
+            come from here, and those stages are in no other attribute.
+        needs_images: If False, images that come through the index are left as references.
     """
 
     number: int
@@ -87,6 +91,8 @@ class Input:
     stages: tuple[Stage, ...] = ()
     index: IndexedFiles | None = None
     batch_stages: tuple[Stage, ...] = ()
+    results: ExampleResults | None = None
+    needs_images: bool = True
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
@@ -97,19 +103,42 @@ class Input:
         )
 
     @property
+    def stages_ahead(self) -> tuple[Stage, ...]:
+        return self.results.stages if self.results else ()
+
+    @property
     def picking_stages(self) -> tuple[Stage, ...]:
-        """The first stages, which go by positions alone and so can run before anything is read."""
-        return tuple(itertools.takewhile(lambda stage: stage.positional, self.stages))
+        """The first stages, if they pick a few elements of whole examples by position."""
+        positional = tuple(itertools.takewhile(lambda stage: stage.positional, self.stages))
+        last = max((n for n, stage in enumerate(positional, 1) if stage.shortens), default=0)
+        return () if self.windows else positional[:last]
+
+    @functools.cached_property
+    def stages_on_references(self) -> tuple[Stage, ...]:
+        """The first stages that see samples, if a function among them may leave some images out."""
+        stages = tuple(itertools.takewhile(lambda stage: not stage.decodes, self.stages))
+        return stages if self.index and any(stage.calls_function for stage in stages) else ()
+
+    @property
+    def example_schema(self) -> Schema:
+        """The schema of the examples as they come, before `all_stages`."""
+        return self.results.schema if self.results else self.stored
+
+    def schema_after(self, stages: tuple[Stage, ...]) -> Schema:
+        """Gives the schema of the samples after the first few of `stages`."""
+        if stages:
+            return stages[-1].schema
+        return self.windows.stage.schema if self.windows else self.example_schema
 
     @property
     def schema(self) -> Schema:
         """The schema of the samples that a batch is formed of."""
-        return self.all_stages[-1].schema if self.all_stages else self.stored
+        return self.schema_after(self.stages)
 
     @property
     def needs_numpy_painter(self) -> dict[str, str]:
         """The fields that a graph cannot paint at some stage, each with the step that is why."""
-        stages = (*self.all_stages, *self.batch_stages)
+        stages = (*self.stages_ahead, *self.all_stages, *self.batch_stages)
         contents = [(f.path, f.content) for stage in stages for f in stage.schema.fields]
         return {path: x.numpy_for for path, x in contents if isinstance(x, Images) and x.numpy_for}
 
@@ -150,6 +179,10 @@ class Input:
     def size(self) -> int:
         """How many sample numbers it has."""
         return int(self.windows.starts[-1]) if self.windows else self.split.size
+
+    def fingerprint(self) -> object:
+        """Changes whenever the examples may have, as they come to `all_stages`."""
+        return self.split.fingerprint(), self.results and self.results.digest
 
     def shard(self, index: int, count: int) -> range:
         """Gives one of `count` runs of sample numbers, which are as equal as can be."""

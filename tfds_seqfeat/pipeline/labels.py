@@ -13,6 +13,7 @@ from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.batching.survey import Sizes
+from tfds_seqfeat.data import deferred
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.pipeline.inputs import Input
@@ -35,7 +36,7 @@ def labels_of(
     if not (batching and batching.keyed):
         return xp.zeros([block.count(xp)], "int32")
     if source.sizes is Sizes.CLIPPED:
-        block = step.bound(xp, source.stages, stored)
+        block = step.bound(xp, source.stages, deferred.read(stored))
     return batching.assign(xp, measure(xp, batching.fields, block))
 
 
@@ -88,6 +89,7 @@ class LabelsAhead:
                 )
             else:
                 samples = stored.take(numpy_ops, rows)
+            samples = deferred.read(samples)
             block = step.run(numpy_ops, source.stages, samples)
             found[members] = labels_of(numpy_ops, self.batching, source, samples, block)
         return found
@@ -101,7 +103,7 @@ class LabelsAhead:
     @functools.cached_property
     def key(self) -> str:
         """Changes whenever the labels may have."""
-        source, files = self.source, self.source.split.fingerprint()
+        source, files = self.source, self.source.fingerprint()
         facts = (self.steps, source.number, source.stored.paths, self.batching.labelling)
         return repr(("labels", facts, self.shard, files))
 

@@ -7,7 +7,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -75,9 +75,6 @@ class Options:
     read_config: tfds.ReadConfig | None = None
     pure_graph: bool | None = None
 
-    # Whether the frames of windows are fetched through an index, which the first call builds.
-    indexes_windows: ClassVar[bool] = False
-
     def __post_init__(self) -> None:
         """Checks the numbers, and takes over what `read_config` says of the same matters."""
         config = self.read_config
@@ -110,14 +107,22 @@ class Options:
             return self.pure_graph
         return self.read_config is not None and not self.read_config.assert_cardinality
 
+    @property
+    def indexes_windows(self) -> bool:
+        """Whether windows are fetched through an index. That puts Python into a graph."""
+        return not self.wants_pure_graph and (bool(self.shuffle) or not self._interleaves)
+
+    @property
+    def _interleaves(self) -> bool:
+        config = self.read_config
+        return config is not None and not isinstance(config.interleave_cycle_length, str)
+
     def indexes_clips(self, record_bytes: int) -> bool:
         """Says whether a clip's elements are fetched through an index, for records of this size.
 
         That puts Python into a graph.
         """
-        config = self.read_config
-        interleaves = config and not isinstance(config.interleave_cycle_length, str)
-        return not (self.wants_pure_graph or interleaves) and record_bytes >= 1 << 20
+        return not (self.wants_pure_graph or self._interleaves) and record_bytes >= 1 << 20
 
     def sources(self) -> dict[Source, float]:
         """Gives each source with its share of the whole."""
@@ -146,8 +151,6 @@ class NumpyOptions(Options):
 
     workers: int | None = None
 
-    indexes_windows: ClassVar[bool] = True
-
     def __post_init__(self) -> None:
         super().__post_init__()
         workers, config = self.workers, self.read_config
@@ -175,6 +178,10 @@ class NumpyOptions(Options):
     @property
     def wants_pure_graph(self) -> bool:
         return False
+
+    @property
+    def indexes_windows(self) -> bool:
+        return True
 
     def indexes_clips(self, record_bytes: int) -> bool:
         # A smaller record is read whole about as fast as a few of its elements are fetched.

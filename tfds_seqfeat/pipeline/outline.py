@@ -28,6 +28,8 @@ _BLOCK_BYTES = 256 << 20
 
 def outline_reader(source: Input, examples: range) -> Reader | None:
     """Gives a reader of these examples' outline, unless they cannot have one."""
+    if source.results:  # Those hold no payload either.
+        return Reader(source)
     fields = source.stored.fields
     if not examples or not all(isinstance(field.content, Images | Plain) for field in fields):
         return None  # Only decoding tells the sizes of such a field.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
@@ -155,12 +156,7 @@ class Draft:
             supervised_keys=inputs[0].split.supervised_keys if options.as_supervised else None,
             read_config=config,
             identity=self._identity(shard[1]),
-            fingerprints=tuple(
-                stage.fingerprint
-                for one in inputs
-                for stage in one.all_stages
-                if stage.calls_function
-            ),
+            fingerprints=tuple(digest for one in inputs for digest in _fingerprints(one)),
         )
 
     def check_something_stays(self, inputs: Sequence[Input], shard: Shard) -> None:
@@ -208,9 +204,8 @@ class Draft:
         """Has a source whose first stages pick a few elements of large records fetch only those."""
         has_buckets = isinstance(self.batching, BatchPlan) and self.batching.keyed
         if has_buckets and one.sizes is Sizes.CLIPPED:
-            return dataclasses.replace(one, index=None)  # Its bucket depends on all its elements.
-        picks = any(stage.shortens for stage in one.picking_stages)
-        if one.windows or not (picks and self.options.indexes_clips(one.split.record_bytes)):
+            return one  # Its bucket depends on all its elements.
+        if not (one.picking_stages and self.options.indexes_clips(one.split.record_bytes)):
             return one
         return dataclasses.replace(one, index=index_of(one.split, one.shard(*shard), one.leaves))
 
@@ -223,7 +218,7 @@ class Draft:
             jumps_anywhere = one.index or one.split.file_format == "array_record"
             return Shuffling.UNIFORM if jumps_anywhere else Shuffling.ROUNDS
         if one.index:
-            return Shuffling.UNIFORM if self.options.shuffle is True else Shuffling.BUFFER
+            return Shuffling.UNIFORM
         is_clipped = any(stage.shortens for stage in leading(one.stages))
         return Shuffling.BUFFER_OF_CLIPS if is_clipped else Shuffling.BUFFER
 
@@ -284,6 +279,14 @@ def pack_plan(
     what = repr((steps, options.field, options.patch_size))
     packing.fit([survey_of(one, runner, patches, 1, what) for one in inputs])
     return packing
+
+
+def _fingerprints(source: Input) -> list[str | None]:
+    stages = (*source.stages_ahead, *source.all_stages)
+    digests = [stage.fingerprint for stage in stages if stage.calls_function]
+    if source.results and source.windows:  # A position means another sample if any count differs.
+        digests.append(hashlib.sha256(source.windows.starts.tobytes()).hexdigest()[:16])
+    return digests
 
 
 def _decoding(engine: Engine, field: FieldSpec) -> Decoding:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
@@ -11,14 +13,17 @@ import tqdm
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import deferred, draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.inputs import Input, leading
 from tfds_seqfeat.pipeline.trials import trial_samples
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.storage import references
 from tfds_seqfeat.storage.index import Index
 from tfds_seqfeat.storage.parser import Parser
 from tfds_seqfeat.storage.records import Records
@@ -49,6 +54,9 @@ class Runner(Protocol):
     ) -> Iterator[np.ndarray]:
         """Measures the samples with these numbers, until `limit` rows of numbers have come."""
 
+    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
+        """Gives a stage that does the same, and also takes NumPy blocks of this schema."""
+
 
 class Reader:
     """Threads may share it, but a forked process needs one of its own."""
@@ -58,7 +66,10 @@ class Reader:
         self._leaves = one.leaves[:-1] if one.with_ids else one.leaves
         self._parser = Parser(self._leaves)
         self._index = one.index and Index(one.split, one.index)
-        self._at_once = SAMPLES_AT_ONCE if one.index else one.split.records_in(_PARSED_BYTES)
+        is_deferred = one.index or one.results
+        self._at_once = SAMPLES_AT_ONCE if is_deferred else one.split.records_in(_PARSED_BYTES)
+        delays_images = one.results or one.stages_on_references or not one.needs_images
+        self._refers = bool(one.index and delays_images)
 
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
@@ -86,9 +97,30 @@ class Reader:
 
     def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
         """Runs the stages that see samples, and reads what is left of their values."""
-        return (
-            (rows, deferred.read(block)) for rows, block in run_stages(self.input.stages, samples)
-        )
+        source = self.input
+        first = source.stages_on_references if self._refers else source.stages
+        for rows, block in run_stages(first, samples):
+            block, rest = deferred.read(block), source.stages[len(first) :]
+            if source.needs_images or any(stage.decodes for stage in rest):
+                block = self.with_images(source.schema_after(first), block)
+            yield from ((rows[kept], result) for kept, result in run_stages(rest, block))
+
+    def with_images(self, schema: Schema, block: Block) -> Block:
+        """Reads the images to which a block only refers."""
+        return references.with_images(self.read_places, schema, block) if self._refers else block
+
+    def read_places(self, places: np.ndarray) -> list[bytes]:
+        assert self._index
+        return self._index.read_places(places)
+
+    def samples(self, numbers: np.ndarray, seed: int, epoch: int) -> Block:
+        """Gives up to `SAMPLES_AT_ONCE` samples through the index, before their stages."""
+        windows, (examples, nths) = self.input.windows, self.input.locate(numbers)
+        if not windows:
+            return next(self.stored(examples.tolist(), seed, [epoch]))
+        distinct, rows = np.unique(examples, return_inverse=True)
+        ((_, block),) = self.whole_examples(distinct.tolist(), seed, [epoch])
+        return windows.stage.select(numpy_ops, block, *numpy_ops.int32([rows, nths]))
 
     def unprepared(self, wanted: range, bounding: bool = False) -> Iterator[Block]:
         """Yields the samples with these numbers, drawn as for seed 0 and epoch 0.
@@ -97,14 +129,17 @@ class Reader:
         """
         examples, windows = self.input.examples_of(wanted), self.input.windows
         for start in range(0, len(examples), 1024):
-            some = examples[start : start + 1024]
+            some: Sequence[int] = examples[start : start + 1024]
+            if self.input.results:
+                kept = self.input.results.examples
+                some = kept[slice(*kept.searchsorted([some[0], some[-1] + 1]))].tolist()
             if not windows:
                 yield from self.stored(some)
                 continue
             stage = windows.stage.bounding() if bounding else windows.stage
             for places, block in self._bounded(some) if bounding else self.whole_examples(some):
                 rows, nths = stage.every_sample(numpy_ops, block)
-                samples = windows.numbers(numpy_ops, some.start + places[rows], nths)
+                samples = windows.numbers(numpy_ops, numpy_ops.int64(some)[places[rows]], nths)
                 inside = np.flatnonzero((samples >= wanted.start) & (samples < wanted.stop))
                 for at in range(0, len(inside), SAMPLES_AT_ONCE):
                     chosen = inside[at : at + SAMPLES_AT_ONCE]
@@ -116,7 +151,12 @@ class Reader:
             yield from (block for _, block in self.prepared(samples))
 
     def _columns(self, examples: Sequence[int]) -> list[Column]:
-        if self._index:
+        if self.input.results:
+            return self.input.results.columns(examples)
+        if self._index and self._refers:
+            places = self._index.columns(self._leaves, examples, places=True)
+            columns = list(map(_as_references, self._leaves, places))
+        elif self._index:
             columns = self._index.columns(self._leaves, examples)
         else:
             columns = self._parser.parse(self.records.read(examples))
@@ -124,7 +164,7 @@ class Reader:
             columns.append(Column(np.array(self.records.ids(examples), object), ()))
         return columns
 
-    def _bounded(self, examples: range) -> Iterator[tuple[np.ndarray, Block]]:
+    def _bounded(self, examples: Sequence[int]) -> Iterator[tuple[np.ndarray, Block]]:
         """As `whole_examples`, but the examples keep all that any draw could pick."""
         assert self.input.windows
         done = 0
@@ -132,6 +172,13 @@ class Reader:
             places = done + np.arange(len(stored.keys))
             yield places, step.bound(numpy_ops, self.input.windows.before, stored)
             done += len(stored.keys)
+
+
+def _as_references(leaf: Leaf, places: Column) -> Column:
+    if not isinstance(content := leaf.field.content, Images):
+        return places
+    refer = functools.partial(references.references_to, content.spec)
+    return Column(places.values.then(refer), places.splits)
 
 
 def progress(title: str, total: int) -> tqdm.tqdm:
@@ -169,9 +216,12 @@ class NumpyRunner:
         self, one: Input, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
         count = 0
-        for block in Reader(one).blocks(wanted):
+        for block in Reader(dataclasses.replace(one, needs_images=False)).blocks(wanted):
             found = measure(numpy_ops, block)
             yield found
             count += len(found)
             if limit is not None and count >= limit:
                 return
+
+    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
+        return stage

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.survey import Blocks, StreamSurvey, Survey
+from tfds_seqfeat.data import deferred
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Measure, Reader, Runner, progress
 from tfds_seqfeat.steps import step
@@ -75,7 +76,7 @@ class StoredSurvey:
     def _key(self) -> str:
         one = self._input
         fields = [(leaf.path, leaf.field.dims) for leaf in one.leaves]
-        return repr((self._what, one.number, fields, one.split.fingerprint()))
+        return repr((self._what, one.number, fields, one.fingerprint()))
 
     @functools.cached_property
     def _sample(self) -> np.ndarray:
@@ -101,5 +102,7 @@ class StoredSurvey:
         with progress(f"Measuring {one.split.name}", sum(map(len, ranges))) as bar:
             for wanted in ranges:
                 for samples in reader.unprepared(wanted, bounding):
-                    yield self._measure(numpy_ops, run(numpy_ops, one.stages, samples))
+                    yield self._measure(
+                        numpy_ops, run(numpy_ops, one.stages, deferred.read(samples))
+                    )
                     bar.update(len(samples.keys))

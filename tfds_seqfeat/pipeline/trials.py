@@ -57,7 +57,7 @@ def _spread(reader: Reader) -> Iterator[Block]:
 
 
 def _picks(source: Input) -> np.ndarray:
-    """Gives a sample's number from each of some equal stretches of the data.
+    """Gives the numbers of samples from all over the data.
 
     To reach into a remote file costs its download, so there they all lie in the first file.
     """
@@ -65,6 +65,11 @@ def _picks(source: Input) -> np.ndarray:
     if source.split.remote_files:
         examples = source.split.files[0].take
         size = int(source.windows.starts[examples]) if source.windows else examples
+    return spread_over(size)
+
+
+def spread_over(size: int) -> np.ndarray:
+    """Gives a number from each of some equal stretches of `range(size)`."""
     stretches = np.arange(TRIAL_EXAMPLES)
     shares = (stretches + stretches * _GOLDEN_RATIO % 1) / TRIAL_EXAMPLES
-    return np.unique((shares * size).astype(np.int64))
+    return np.unique((shares * size).astype(np.int64))[:size]

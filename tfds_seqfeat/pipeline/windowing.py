@@ -16,12 +16,12 @@ from tfds_seqfeat.data.column import lengths_of
 from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.sizing import Sizing
+from tfds_seqfeat.pipeline.example_steps import run_ahead
 from tfds_seqfeat.pipeline.inputs import Input, Windowing
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.reader import Reader, Runner, progress, run_stages
 from tfds_seqfeat.steps.step import Expansion
 from tfds_seqfeat.storage.cache import cached
-from tfds_seqfeat.storage.index import index_of
 
 # The pools of all sources together hold about this many bytes of examples.
 POOL_BYTES = 192 << 20
@@ -43,18 +43,31 @@ def with_windows(
     """
     if one.windows:
         raise ValueError(f"{one.split.name} has sf.Windows twice. Give each source at most one.")
+    if not options.wants_pure_graph:
+        schemas = [one.stored, *(earlier.schema for earlier in one.stages)]
+        one = dataclasses.replace(one, stages=tuple(map(runner.for_numpy, one.stages, schemas)))
+    if stage.reads_values and one.random:  # No count would hold for every epoch.
+        one = dataclasses.replace(one, index=None)
+    one = run_ahead(one)
     by_chance = stage.draws_samples or one.calls_function or one.random
     windows = Windowing(
         one.stages, stage, np.arange(one.split.size + 1), by_chance, one.split.block
     )
-    if options.indexes_windows and all(earlier.positional for earlier in one.stages):
-        one = dataclasses.replace(one, index=index_of(one.split, range(one.split.size), one.leaves))
+    if one.index:
+        windows = dataclasses.replace(windows, starts=_starts(_counts(one, stage, steps)))
+    else:
+        windows = _for_pool(one, windows, options, runner, steps)
+    return dataclasses.replace(one, windows=windows, stages=())
+
+
+def _for_pool(
+    one: Input, windows: Windowing, options: Options, runner: Runner, steps: str
+) -> Windowing:
+    """Numbers the samples of a source that has no index, and sizes its pool."""
     if windows.exact:
-        lengths, counts = _lengths_and_counts(one, stage, steps).T
-        if len(lengths) and not counts.any():
-            raise ValueError(f"{one.split.name}: {stage.why_empty(int(lengths.max()))}")
+        counts = _counts(one, windows.stage, steps)
     elif options.shard or not isinstance(options.shuffle, bool):
-        counts = np.maximum(stage.most(numpy_ops, _stored_lengths(one)), 1)
+        counts = np.maximum(windows.stage.most(numpy_ops, _stored_lengths(one)), 1)
     else:
         counts = np.ones(one.split.size, np.int64)
     pool = windows.pool
@@ -62,9 +75,11 @@ def with_windows(
         pool = int(POOL_BYTES * one.weight / _example_bytes(one, runner))
     elif options.shuffle:
         pool = -(-options.shuffle * len(counts) // max(int(counts.sum()), 1))
-    starts = np.append(0, np.cumsum(counts, dtype=np.int64))
-    windows = dataclasses.replace(windows, starts=starts, pool=max(pool, 1))
-    return dataclasses.replace(one, windows=windows, stages=())
+    return dataclasses.replace(windows, starts=_starts(counts), pool=max(pool, 1))
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(counts, dtype=np.int64))
 
 
 def why_no_sample(one: Input, runner: Runner) -> str | None:
@@ -83,8 +98,13 @@ def _measured(stage: Expansion, xp: Backend, examples: Block) -> Array:
     return xp.stack([stage.lengths(xp, examples), stage.counts(xp, examples)], 1)
 
 
-def _lengths_and_counts(one: Input, stage: Expansion, steps: str) -> np.ndarray:
-    """Gives each example's length as the stage sees it, and its samples. They are counted once."""
+def _counts(one: Input, stage: Expansion, steps: str) -> np.ndarray:
+    """Says how many samples each example gives, and refuses a source that gives none."""
+    if one.results and not len(one.results.examples):
+        raise ValueError(
+            f"sf.Filter drops every example that would be read of {one.split.name}. Loosen it, "
+            f"or leave that source out."
+        )
 
     def compute() -> np.ndarray:
         reader, found = Reader(one), [_NO_EXAMPLES]
@@ -96,7 +116,12 @@ def _lengths_and_counts(one: Input, stage: Expansion, steps: str) -> np.ndarray:
 
     # The steps are those of all sources, which may share their files.
     key = ("counts", steps, one.number, one.stored.paths, one.split.fingerprint())
-    return cached(repr(key), compute)
+    lengths, found = (compute() if one.results else cached(repr(key), compute)).T
+    if len(lengths) and not found.any():
+        raise ValueError(f"{one.split.name}: {stage.why_empty(int(lengths.max()))}")
+    counts = np.zeros(one.split.size, np.int64)
+    counts[one.results.examples if one.results else slice(None)] = found
+    return counts
 
 
 def _stored_lengths(one: Input) -> np.ndarray:

@@ -68,6 +68,10 @@ class Map(Step):
     def __post_init__(self) -> None:
         calls.check_callable("Map", self.fn)
 
+    @property
+    def tries_pixels(self) -> bool:
+        return self.decode
+
     def identity(self) -> str:
         return f"Map({calls.name_of(self.fn)}, {self.decode}, {self.random})"
 
@@ -93,6 +97,7 @@ class Map(Step):
             schema=after,
             random=self.random,
             calls_function=True,
+            decodes=self.decode,
             fingerprint=fingerprint.digest(),
         )
 
@@ -152,6 +157,10 @@ class Filter(Step):
     def __post_init__(self) -> None:
         calls.check_callable("Filter", self.fn)
         settle(self, sequence=checked_fields("Filter sequence", self.sequence))
+
+    @property
+    def tries_pixels(self) -> bool:
+        return False
 
     def identity(self) -> str:
         sequence = f", sequence={list(self.sequence)}" if self.sequence else ""

@@ -45,6 +45,13 @@ class Step(abc.ABC):
 
     # Whether it needs a whole batch. It and all later steps then run once that is formed.
     joins_samples: ClassVar[bool] = False
+    # Whether its stage is an `Expansion`.
+    expands: ClassVar[bool] = False
+
+    @property
+    def tries_pixels(self) -> bool:
+        """Whether the samples that it is tried on need their images, and not only their sizes."""
+        return True
 
     @abc.abstractmethod
     def bind(self, context: Context) -> Stage:
@@ -68,6 +75,7 @@ class Stage(abc.ABC):
             but this is False, they are bucketed by `bound`, so batches can be counted ahead.
         calls_function: Whether it runs a user's code. It then gets one sample at a time, and
             nothing after it is known ahead.
+        decodes: Whether that code gets pixels. Until then, images may be references.
         keeps_values: Whether that code only chooses, and so changes no value.
         fingerprint: A digest of that code's trial results, if two trials agreed.
         drops: The name of the step, if it can drop samples.
@@ -81,6 +89,7 @@ class Stage(abc.ABC):
     random: bool = False
     random_sizes: bool = False
     calls_function: bool = False
+    decodes: bool = False
     keeps_values: bool = False
     fingerprint: str | None = None
     drops: str = ""

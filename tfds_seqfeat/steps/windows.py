@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Windows(Step):
     goal: Fields = None
     goal_at: Literal["future", "last"] = "future"
     limit: int | None = None
+
+    expands: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.sequence, str) or not self.sequence:

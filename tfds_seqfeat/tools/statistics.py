@@ -85,7 +85,7 @@ def statistics(
         read()
         return summaries[index].table()
 
-    key = ("statistics", binder.steps, one.split.fingerprint())
+    key = ("statistics", binder.steps, one.fingerprint())
     return {
         known[i].path: _named(
             table(i)

@@ -42,6 +42,16 @@ def as_numpy_holds(spec: ImageSpec, values: dict[str, np.ndarray]) -> dict[str, 
     return {**values, "data": data, "headers": headers}
 
 
+def as_graph_holds(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Undoes `as_numpy_holds`."""
+    data, headers = values["data"].copy(), values["headers"].copy()
+    for i, image in enumerate(data):
+        if isinstance(image, np.ndarray):
+            data[i] = image.tobytes()
+            headers[i, Header._fields.index("pitch")] = image[:1].nbytes
+    return {**values, "data": data, "headers": headers}
+
+
 def _as_array(data: bytes, header: Header, dtype: np.dtype) -> np.ndarray:
     """A graph holds a decoded image as the bytes of its padded rows."""
     if not data:

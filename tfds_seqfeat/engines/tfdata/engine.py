@@ -196,5 +196,10 @@ def _tf_options(plan: Plan) -> tf.data.Options:
         options.experimental_distribute.auto_shard_policy = policy.OFF
     elif plan.sharing is Sharing.SERVICE or batches_may_differ:
         options.experimental_distribute.auto_shard_policy = policy.FILE
+    # Samples that are named by position can be made again, so a checkpoint need hold none. Buckets
+    # and packing cannot be saved in that way.
+    is_keyed = plan.batching is not None and plan.batching.keyed
+    if all(one.windows and one.index for one in plan.inputs) and not is_keyed:
+        options.experimental_symbolic_checkpoint = True
     options.autotune.ram_budget = _TUNING_BYTES
     return options

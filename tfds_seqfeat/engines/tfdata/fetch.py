@@ -1,59 +1,122 @@
-"""Fetches only the elements that a clip keeps, through the index that the NumPy reader uses.
+"""Fetches only the elements that samples keep, through the index that the NumPy reader uses.
 
 TensorFlow has no op that reads a part of a file, so this is a Python function in the graph.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import dataclasses
+import functools
+from collections.abc import Mapping
 
 import numpy as np
 import tensorflow as tf
 
-from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.arrays.backend import Backend, Number
+from tfds_seqfeat.codecs.images import Images, canvas_of
 from tfds_seqfeat.data import deferred
-from tfds_seqfeat.data.block import Block, concatenate
-from tfds_seqfeat.data.column import Column, Part, map_parts, parts
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.data.draws import Draws
+from tfds_seqfeat.engines.tfdata.crossing import block_from_python
+from tfds_seqfeat.engines.tfdata.own_stages import light_map
+from tfds_seqfeat.engines.tfdata.stages import Dataset
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Reader, run_stages
+from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
+from tfds_seqfeat.steps import step
+from tfds_seqfeat.steps.step import Stage
+from tfds_seqfeat.storage import references
 
-# Gives a block from a batch of examples' "number", "seed" and "epoch".
-Fetch = Callable[[Mapping[str, tf.Tensor]], Block]
+_CLIPS_AT_ONCE = 8
+# With TensorFlow's default of 4, neighbours in the data are often neighbours in the order.
+_SHUFFLE_ROUNDS = 16
 
 
-def fetcher(one: Input) -> Fetch:
-    """Its blocks have passed the source's `picking_stages`."""
-    reader, stages = Reader(one), one.picking_stages
-    fields = stages[-1].schema.fields
-    splits = Part(np.dtype(np.int32))
-    layouts = [(field.content.layout(), (splits,) * len(field.levels)) for field in fields]
-    members = [Part(np.dtype(np.int64)), *(part for x in layouts for part in _members(x))]
+def named(
+    source: Input, start: Number, stop: Number, seed: Number, epoch: Number, order: Number | None
+) -> Dataset:
+    """Names a run of samples, a few at a time, as `Fetcher.fetch` takes them.
 
-    def read(numbers: np.ndarray, seeds: np.ndarray, epochs: np.ndarray) -> list[np.ndarray]:
-        stored = reader.stored(numbers.tolist(), int(seeds[0]), epochs.tolist())
-        picked = (block for some in stored for _, block in run_stages(stages, some))
-        block = concatenate(list(map(deferred.read, picked)))
-        arrays = [block.keys, *(part for column in block.columns for part in _members(column))]
-        return [np.asarray(array, part.dtype) for array, part in zip(arrays, members, strict=True)]
+    `order` is the seed of a uniform shuffle, if there is to be one. That needs no buffer.
+    """
+    size = SAMPLES_AT_ONCE if source.windows else _CLIPS_AT_ONCE
+    start, count = tf_ops.int64(start), tf_ops.int64(stop - start)
 
-    def fetch(named: Mapping[str, tf.Tensor]) -> Block:
-        arguments = [named["number"], named["seed"], named["epoch"]]
-        found = tf.numpy_function(read, arguments, [tf.as_dtype(x.dtype) for x in members], False)
-        keys, *rest = (
-            tf.ensure_shape(tensor, [None, *part.shape])
-            for tensor, part in zip(found, members, strict=True)
+    def name(first: tf.Tensor) -> dict[str, tf.Tensor]:
+        positions = tf.range(first, tf.minimum(first + size, count))
+        if order is not None:
+            key = tf_ops.int64(order)
+            positions = tf.raw_ops.RandomIndexShuffle(
+                index=positions,
+                seed=tf.stack([key % 2**21, key // 2**21 % 2**21, key // 2**42 % 2**21]),
+                max_index=count - 1,
+                rounds=_SHUFFLE_ROUNDS,
+            )
+        numbers = start + tf.reshape(positions, [-1])
+        return {"numbers": numbers, "seed": tf_ops.int64(seed), "epoch": tf_ops.int64(epoch)}
+
+    return light_map(Dataset.range(0, count, size), name)
+
+
+class Fetcher:
+    """Divides a source's stages between Python and the graph.
+
+    Attributes:
+        schema: The schema of the fetched blocks.
+        stages: What the graph must then run.
+    """
+
+    def __init__(self, source: Input) -> None:
+        self._reader, picking = Reader(source), source.picking_stages
+        self.schema, stages = source.schema_after(picking), list(source.stages)
+        if on_references := source.stages_on_references:
+            read = self._reader.read_places
+            stages.insert(len(on_references), _ReadImages(read, schema=on_references[-1].schema))
+        self.stages = tuple(stages[len(picking) :])
+
+    def fetch(self, names: Mapping[str, tf.Tensor]) -> Block:
+        arguments = [names["numbers"], names["seed"], names["epoch"]]
+        return block_from_python(self.schema, self._read, arguments)
+
+    def _read(self, numbers: np.ndarray, seed: np.ndarray, epoch: np.ndarray) -> Block:
+        reader, source = self._reader, self._reader.input
+        samples = reader.samples(numbers, int(seed), int(epoch))
+        block = deferred.read(step.run(numpy_ops, source.picking_stages, samples))
+        return block if source.stages_on_references else reader.with_images(self.schema, block)
+
+
+@dataclasses.dataclass(frozen=True)
+class _ReadImages(Stage):
+    """Does in a graph what `references.with_images` does in NumPy."""
+
+    read: references.ReadPlaces
+
+    def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
+        fields, columns = self.schema.fields, list(block.columns)
+        chosen = [i for i, field in enumerate(fields) if references.may_have_references(field)]
+        if not chosen:
+            return block
+        values = [columns[i].values for i in chosen]
+        items = [x["data"] if isinstance(x, dict) else x for x in values]
+        found = tf.numpy_function(
+            functools.partial(_resolved, self.read),
+            items,
+            [tf.string, tf.int32] * len(items),
+            False,
         )
-        given = iter(rest)
-        columns = (
-            Column(map_parts(lambda _: next(given), values), tuple(next(given) for _ in levels))
-            for values, levels in layouts
-        )
-        return Block(tuple(columns), keys)
+        for i, old, data, indices in zip(chosen, items, found[::2], found[1::2], strict=True):
+            content, (new, splits) = fields[i].content, columns[i]
+            data = tf.ensure_shape(data, old.shape)
+            if isinstance(new, dict) and isinstance(content, Images):
+                indices = tf.reshape(indices, [-1, 1])
+                read = canvas_of(xp).read_headers(tf.gather_nd(data, indices), content.spec)
+                headers = tf.tensor_scatter_nd_update(new["headers"], indices, read)
+                columns[i] = Column({**new, "data": data, "headers": headers}, splits)
+            else:
+                columns[i] = Column(data, splits)
+        return block.with_columns(columns)
 
-    return fetch
 
-
-def _members(column: tuple[Tree, tuple[Tree, ...]]) -> list[Tree]:
-    """Lists the arrays of a column, or the `Part` of each."""
-    values, splits = column
-    return [*parts(values), *splits]
+def _resolved(read: references.ReadPlaces, *columns: np.ndarray) -> list[np.ndarray]:
+    return [array for items in columns for array in references.resolved(read, items)]

@@ -18,6 +18,7 @@ from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.engines.tfdata import fetch, pools, records, rows
+from tfds_seqfeat.engines.tfdata.crossing import TracedStage
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
@@ -31,7 +32,6 @@ Label = Callable[[Block, Block], tf.Tensor]
 
 # The blocks of records that are being parsed at one time take at most this many bytes, or two.
 _PARSING_BYTES = 256 << 20
-_FETCHED_AT_ONCE = 8
 
 
 def prepare(
@@ -41,23 +41,21 @@ def prepare(
     threads: int = tf.data.AUTOTUNE,
     shuffle: Callable[[Dataset], Dataset] = lambda samples: samples,
     pooled: Callable[[Dataset], Dataset] | None = None,
-    by_index: bool = False,
 ) -> Dataset:
     """Parses records and runs the stages. Gives each sample's int64 label and its row.
 
     Args:
         one: The source.
-        stored: Its records.
+        stored: Its records or, if it has an index, what `fetch.named` gives.
         label: Gives the labels, from a block before and after the stages.
         threads: How many calls may run at once.
         shuffle: Is applied after the stages that come before any function or window.
         pooled: For a source with windows, `pools.pooled` as a function of the examples.
-        by_index: Whether `stored` only names the examples, as `fetch.fetcher` takes them.
     """
-    if by_index:
-        picking, blocks = one.picking_stages, stored.batch(_FETCHED_AT_ONCE)
-        schema, rest = picking[-1].schema, one.stages[len(picking) :]
-        return _run(blocks, fetch.fetcher(one), schema, rest, label, (1, threads), lambda x: x)
+    if one.index:
+        fetcher = fetch.Fetcher(one)
+        schema, stages = fetcher.schema, fetcher.stages
+        return _run(stored, fetcher.fetch, schema, stages, label, (1, threads), lambda x: x)
     fitting = max(_PARSING_BYTES // (one.split.block * one.split.record_bytes), 2)
     parsers = (
         fitting if threads == tf.data.AUTOTUNE and fitting < (os.cpu_count() or 1) else threads
@@ -143,9 +141,11 @@ class GraphRunner:
 
         with tf.init_scope():  # The survey runs now, also inside a tf.function.
             key = draws.first_key(tf_ops, 0, 0, one.number)[0]
-            stored = records.read_files(
-                one, records.list_files(one, examples.start, examples.stop), key
-            )
+            if one.index:
+                stored = fetch.named(one, wanted.start, wanted.stop, 0, 0, None)
+            else:
+                files = records.list_files(one, examples.start, examples.stop)
+                stored = records.read_files(one, files, key)
             pooled = functools.partial(pools.pooled, one, key, (wanted.start, wanted.stop), None, 1)
             found = own_map(prepare(one, stored, pooled=pooled), measured)
             iterator = found.unbatch().take(limit or -1).batch(1024).as_numpy_iterator()
@@ -155,6 +155,9 @@ class GraphRunner:
             if block is None:
                 return
             yield block
+
+    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
+        return TracedStage.of(stage, before) if stage.calls_function else stage
 
 
 def _calls_python(graph_def: tf.compat.v1.GraphDef) -> bool:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import numpy_ops, tf_ops
-from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.arrays.backend import Backend, Number
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
-from tfds_seqfeat.engines.tfdata import iterations, pools, records, samples
+from tfds_seqfeat.engines.tfdata import fetch, iterations, pools, records, samples
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map
 from tfds_seqfeat.engines.tfdata.raw_stages import shuffle_once
@@ -62,17 +62,15 @@ class SourceReader:
 
         if self._route.fetching is Fetching.ELEMENTS:
             named = self._passes(self._named, current)
-            return samples.prepare(self.input, named, label, self._threads, by_index=True)
+            return samples.prepare(self.input, named, label, self._threads)
         if self.input.windows or shuffles_clips:
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
 
     def _named(self, current: Pass) -> Dataset:
-        """Gives the number, seed and epoch of each example, for a source that has an index."""
-        numbers = Dataset.range(*map(tf_ops.int64, self._share(current)))
-        seed, epoch = (Dataset.from_tensors(tf_ops.int64(x)).repeat() for x in current[:2])
-        shuffled = self._shuffled(numbers, current, "samples")
-        return Dataset.zip({"number": shuffled, "seed": seed, "epoch": epoch})
+        """Names the samples of a source that has an index."""
+        order = self._shuffle_seed(current, "samples") if self.plan.shuffle else None
+        return fetch.named(self.input, *self._share(current), current.seed, current.epoch, order)
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
         plan, one = self.plan, self.input
@@ -140,14 +138,15 @@ class SourceReader:
         if self._route.shuffling is Shuffling.NONE:
             return dataset
         size = max(len(self.input.split.files) if what == "files" else self._buffer_size, 1)
-        epoch = current.epoch * int(plan.reshuffle)
-        purpose = (what, self.input.number, plan.shard)
         if plan.sharing is Sharing.SERVICE:
-            seed = int(draws.derive(numpy_ops, current.seed, epoch, *purpose)[0])
+            seed = int(self._shuffle_seed(current, what, numpy_ops))
             return dataset.shuffle(size, seed, plan.reshuffle)
-        return shuffle_once(
-            dataset, size, draws.derive(tf_ops, current.seed, epoch, *purpose)[0] + current.worker
-        )
+        return shuffle_once(dataset, size, self._shuffle_seed(current, what))
+
+    def _shuffle_seed(self, current: Pass, what: str, xp: Backend = tf_ops) -> Number:
+        epoch = current.epoch * int(self.plan.reshuffle)
+        purpose = (what, self.input.number, self.plan.shard)
+        return draws.derive(xp, current.seed, epoch, *purpose)[0] + current.worker
 
     @functools.cached_property
     def _buffer_size(self) -> int:
@@ -158,8 +157,6 @@ class SourceReader:
             return min(self.input.windows.pool // 2 + 1, len(wanted))
         if plan.shuffle is not True:
             return min(plan.shuffle, len(wanted))
-        if self._route.shuffling is Shuffling.UNIFORM:
-            return min(budget // _OVERHEAD_BYTES, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
         # Clipped samples are shuffled instead of their records, since more of them fit.
         if self._route.shuffling is Shuffling.BUFFER_OF_CLIPS and size < len(wanted):

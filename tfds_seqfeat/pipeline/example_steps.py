@@ -1,0 +1,79 @@
+"""Runs the steps before `Windows` once for each example, so that the index can still serve."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import io
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tfds_seqfeat.data import deferred
+from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.pipeline.example_results import ExampleResults
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.reader import Reader, progress, run_stages
+from tfds_seqfeat.pipeline.trials import spread_over
+from tfds_seqfeat.steps.functions import Map
+from tfds_seqfeat.steps.step import Step
+from tfds_seqfeat.storage.block_file import BlockWriter
+
+# The numbers of whole examples are read in blocks that stand for about this many bytes of records.
+_BLOCK_BYTES = 32 << 20
+
+
+def may_use_index(steps: Sequence[Step]) -> bool:
+    """Says whether unbound steps make windows, with no function before that draws or decodes."""
+    for step in steps:
+        if step.expands:
+            return True
+        if isinstance(step, Map) and (step.decode or step.random):
+            return False
+    return False
+
+
+def run_ahead(source: Input) -> Input:
+    """Leaves a source only stages that go by positions, or else takes it off the index.
+
+    The others run now, unless they decode, draw, or give two results for one example.
+    """
+    count = max((n for n, stage in enumerate(source.stages, 1) if not stage.positional), default=0)
+    if not (source.index and count):
+        return source
+    ahead = dataclasses.replace(source, stages=source.stages[:count], needs_images=False)
+    if any(stage.random or stage.decodes for stage in ahead.stages) or not _repeats(ahead):
+        return dataclasses.replace(source, index=None)
+    results = ExampleResults(ahead.stages, functools.partial(_all_results, ahead))
+    return dataclasses.replace(source, results=results, stages=source.stages[count:])
+
+
+def _all_results(source: Input) -> Iterator[tuple[np.ndarray, Block]]:
+    reader, size = Reader(source), source.split.records_in(_BLOCK_BYTES)
+    with progress(f"Running episode steps on {source.split.name}", source.size) as bar:
+        for start in range(0, source.size, size):
+            examples = np.arange(start, min(start + size, source.size))
+            yield from _results(reader, examples)
+            bar.update(len(examples))
+
+
+def _results(reader: Reader, examples: np.ndarray) -> Iterator[tuple[np.ndarray, Block]]:
+    done = 0
+    for stored in reader.stored(examples.tolist()):
+        for rows, block in run_stages(reader.input.stages, stored):
+            yield examples[done + rows], deferred.read(block)
+        done += len(stored.keys)
+
+
+def _repeats(source: Input) -> bool:
+    """Tries the stages twice on examples from all over the data, and compares every byte."""
+    reader = Reader(source)
+
+    def written(example: np.ndarray) -> bytes:
+        writer = BlockWriter(stream := io.BytesIO(), source.schema)
+        for _, block in _results(reader, example):
+            writer.add(block)
+        return stream.getvalue()
+
+    tried = spread_over(source.size)[:, None] if source.calls_function else []
+    return all(written(example) == written(example) for example in tried)
