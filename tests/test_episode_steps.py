@@ -50,12 +50,13 @@ def episodes(build):
 
 @pytest.fixture
 def frames_read(monkeypatch):
-    """Lists the images that are read for references."""
+    """Lists the images that are read through the index."""
     found, read = [], Index.read_places
 
     def counted(self, places):
-        found.extend(map(tuple, places.tolist()))
-        return read(self, places)
+        strings = read(self, places)
+        found.extend(x for x in strings if x.startswith((b"\x89PNG", b"\x93SF")))
+        return strings
 
     monkeypatch.setattr(Index, "read_places", counted)
     return found
@@ -211,7 +212,7 @@ def test_a_changed_function_of_the_same_name_gets_nothing_from_an_earlier_call(e
             dict(enumerate(LENGTHS[least:], least))
         )
     other = iter(load(NUMPY, episodes, steps(0)))
-    with pytest.raises(ValueError, match="function"):
+    with pytest.raises(ValueError, match="not of this pipeline"):
         other.set_state(iter(load(NUMPY, episodes, steps(8))).get_state())
 
 
