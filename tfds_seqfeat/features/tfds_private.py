@@ -17,6 +17,7 @@ from tensorflow_datasets.core import (
 )
 from tensorflow_datasets.core.features.feature import dtype_from_str, dtype_to_str
 from tensorflow_datasets.core.utils.dtype_utils import cast_to_numpy
+from tensorflow_datasets.core.utils.error_utils import record_error_context
 from tensorflow_datasets.core.utils.file_utils import incomplete_dir, list_data_dirs
 from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as lazy_tf
 from tensorflow_datasets.core.utils.py_utils import flatten_nest_dict, pack_as_nest_dict, reraise
@@ -126,13 +127,31 @@ def find_builder(name: str, data_dir: Any) -> tfds.core.DatasetBuilder:
 
     `tfds.builder` would read a folder's dataset named "davis" with the catalogue's class.
     """
-    cls = registered._DATASET_REGISTRY.get(name.partition(":")[0].partition("/")[0])
-    if cls and not cls.__module__.startswith("tensorflow_datasets."):
+    if _users_class(name):
         return tfds.builder(name, data_dir=data_dir)
     for root in list_data_dirs(data_dir):
         if ":" not in name and (versions := list_all_versions(f"{root}/{name}")):
             return tfds.builder_from_directory(f"{root}/{name}/{versions[-1]}")
     return read_only_builder.builder_from_files(name, data_dir=data_dir)
+
+
+def lacks_version_of_class(name: str, data_dir: str) -> bool:
+    """Says whether `find_builder` would make the user's own builder where it is not prepared.
+
+    TFDS may then look for its description on Google Cloud Storage.
+    """
+    if (cls := _users_class(name)) is None:
+        return False
+    config = cls.builder_configs.get(name.partition("/")[2]) or cls.default_builder_config
+    if ":" not in name and (version := (config and config.version) or cls.VERSION):
+        name = f"{name}:{version}"
+    with record_error_context():
+        return read_only_builder._find_builder_dir(name, data_dir=data_dir) is None
+
+
+def _users_class(name: str) -> type[tfds.core.DatasetBuilder] | None:
+    cls = registered._DATASET_REGISTRY.get(name.partition(":")[0].partition("/")[0])
+    return cls if cls and not cls.__module__.startswith("tensorflow_datasets.") else None
 
 
 def in_format(file: FileInstruction, file_format: tfds.core.FileFormat) -> str:

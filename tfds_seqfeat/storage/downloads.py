@@ -18,7 +18,6 @@ from collections.abc import Callable
 from typing import IO
 
 import filelock
-from etils import epath
 
 from tfds_seqfeat.storage import cache, stores
 
@@ -69,7 +68,7 @@ class Downloads:
             data = fetch()
             with contextlib.suppress(OSError):  # The disk may be full.
                 if size <= self._limit:
-                    stores.write_whole(epath.Path(path), data)
+                    stores.write_whole(path, data)
                     self._trim(size)
             if not path.exists():
                 self._remember(key, data)

@@ -19,9 +19,9 @@ from tfds_seqfeat.storage.downloads import FOLDER_VARIABLE, LIMIT_VARIABLE, Down
 from tfds_seqfeat.storage.stores import RemoteState
 
 # The bytes of a piece, and the fewest of one that is cut to hold whole parts of the file.
-_S3_PIECES = 4 << 20, 1 << 20
-# TensorFlow's client for gs:// has a buffer of 64 MiB, which it fills for a read of any size.
-_OTHER_PIECES = 63 << 20, 32 << 20
+_OBJECT_PIECES = 4 << 20, 1 << 20
+# Outside an object store, each piece costs a second request, for the file's version.
+_OTHER_PIECES = 16 << 20, 4 << 20
 # Reading in order fetches ahead by up to this share of what lies behind, and up to so many bytes.
 _AHEAD_SHARE, _AHEAD_BYTES = 1 / 5, 28 << 20
 # A read that gets no whole piece takes these bytes more, which hold a record's checksum.
@@ -34,7 +34,7 @@ class RemoteFile:
     def __init__(self, state: RemoteState, downloads: Downloads) -> None:
         self._state, self._downloads = state, downloads
         self.size = state.size
-        pieces = _S3_PIECES if stores.is_s3(state.name) else _OTHER_PIECES
+        pieces = _OBJECT_PIECES if stores.is_object_store(state.name) else _OTHER_PIECES
         self._piece_bytes, self._least_bytes = pieces
         self._cuts = [*range(0, self.size, self._piece_bytes), self.size]
         self._reads_ahead = True

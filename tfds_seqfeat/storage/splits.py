@@ -19,7 +19,7 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.tfds_private import Feature, FileInstruction
 from tfds_seqfeat.storage import stores
-from tfds_seqfeat.storage.remote_builder import INFO_FILE, open_on_s3
+from tfds_seqfeat.storage.remote_builder import INFO_FILE, in_store, open_remote, remote_folder
 from tfds_seqfeat.storage.stores import RemoteState
 
 # A shuffle that cannot jump between all files mixes the examples of this many at a time.
@@ -135,12 +135,13 @@ def open_split(
             [file.replace(filename=tfds_private.in_format(file, file_format)) for file in some]
             for some in (files, every)
         )
+    files, every = (in_store(builder, some) for some in (files, every))
     if reorder := getattr(read_config, "experimental_interleave_sort_fn", None):
         files = reorder(files)
-    on_s3 = any(stores.is_s3(file.filename) for file in files)
-    if on_s3 and file_format.value == "array_record":
+    folder = remote_folder(builder)
+    if folder and file_format.value == "array_record" and not folder.startswith("gs://"):
         raise ValueError(
-            f"{builder.name} is stored as array_record, whose library cannot read from s3://. "
+            f"{builder.name} is stored as array_record, whose library cannot read from {folder}. "
             f"Copy the dataset to a local disk, or build it as tfrecord or parquet."
         )
     total_bytes = sum(part.num_bytes for part in info.splits.values())
@@ -163,8 +164,7 @@ def open_split(
         ),
         shifts=_shifts(read, every),
     )
-    if on_s3:  # This fixes the files' versions, so that all worker processes read the same ones.
-        opened.fingerprint()
+    _ = opened.remote_states  # This fixes the versions, so that all workers read the same ones.
     return opened
 
 
@@ -190,20 +190,20 @@ def _shifts(files: Sequence[FileInstruction], every: Sequence[FileInstruction]) 
 def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
     """From a builder, a prepared directory, the directory of its versions, or a name.
 
-    For a dataset on S3, the builder's own `data_dir` holds only a copy of the description, while
-    its `info.splits` name the remote files.
+    For a dataset in a store, the builder knows only a copy of the description. `open_split` names
+    the remote files.
     """
     if isinstance(source, str | os.PathLike):
         given = os.fspath(source)
         data_dir = None if _is_location(source) else data_dir
-        root = _s3_root(given, data_dir)
+        root = _remote_root(given, data_dir)
         try:
             if root is None:
                 source = _find(given, data_dir)
             elif root == given:
-                source = open_on_s3(root, None, lambda copy: _find(copy, None))
+                source = open_remote(root, None, lambda copy: _find(copy, None))
             else:
-                source = open_on_s3(root, given, lambda copy: _find(given, copy))
+                source = open_remote(root, given, lambda copy: _find(given, copy))
         except tfds.core.DatasetNotFoundError as error:
             place = "the default data_dir" if data_dir is None else repr(os.fspath(data_dir))
             raise FileNotFoundError(
@@ -221,7 +221,8 @@ def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.Dat
             f"source must be a dataset name, a builder, a prepared directory or "
             f"{{source: weight}}, but is a {type(source).__name__}."
         )
-    if not source.data_path.exists():
+    is_remote = stores.is_remote(source.data_dir)
+    if not (stores.entries(source.data_dir) if is_remote else source.data_path.exists()):
         raise FileNotFoundError(
             f"{source.name} is not prepared in {source.data_dir}. Call its download_and_prepare()."
         )
@@ -231,17 +232,15 @@ def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.Dat
 def check_tensorflow_reads(
     source: Tree, data_dir: epath.PathLike | None, schemes: Collection[str]
 ) -> None:
-    """Refuses a dataset on S3, without a request, unless TensorFlow's `schemes` include it."""
+    """Refuses, without a request, a dataset in a store that is not among TensorFlow's `schemes`."""
+    place = None
     if isinstance(source, tfds.core.DatasetBuilder):
-        templates = [getattr(x, "filename_template", None) for x in source.info.splits.values()]
-        places = [template.data_dir for template in templates if template]
+        place = remote_folder(source)
     elif isinstance(source, str | os.PathLike):
-        places = [_s3_root(os.fspath(source), None if _is_location(source) else data_dir) or ""]
-    else:
-        return
-    if "s3" not in schemes and (place := next(filter(stores.is_s3, places), None)):
+        place = _remote_root(os.fspath(source), None if _is_location(source) else data_dir)
+    if place and (scheme := place.partition("://")[0]) not in schemes:
         raise ValueError(
-            f"sf.load cannot read from {place}, since TensorFlow knows no s3://. Use "
+            f"sf.load cannot read from {place}, since TensorFlow knows no {scheme}://. Use "
             f"sf.load_numpy, which takes the same arguments, or copy the dataset to a local disk."
         )
 
@@ -252,17 +251,18 @@ def _is_location(source: epath.PathLike) -> bool:
     return stores.is_remote(given) or os.path.isabs(given) or given.startswith((".", "~"))
 
 
-def _s3_root(source: str, data_dir: epath.PathLike | None) -> str | None:
-    """Gives the folder on S3 in which the dataset is to be looked for, if there is one."""
+def _remote_root(source: str, data_dir: epath.PathLike | None) -> str | None:
+    """Gives the remote folder in which the dataset is to be looked for, if there is one."""
     if data_dir is None and (stores.is_remote(source) or os.path.isdir(os.path.expanduser(source))):
         root = source
     else:
         root = data_dir or tfds.core.constants.DATA_DIR
-    return os.fspath(root) if isinstance(root, str | os.PathLike) and stores.is_s3(root) else None
+    is_remote = isinstance(root, str | os.PathLike) and stores.is_remote(root)
+    return os.fspath(root) if is_remote else None
 
 
 def _find(source: str, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
-    """Opens a directory or a name that TFDS can reach by itself.
+    """Opens a local directory or name.
 
     What can be read as both is the name if `data_dir` is given, and otherwise the directory.
     """

@@ -68,7 +68,7 @@ def save(picture: PIL.Image.Image, path: str) -> None:
     stream, suffix = io.BytesIO(), os.path.splitext(path)[1].lower()
     picture.save(stream, PIL.Image.registered_extensions().get(suffix, "PNG"))
     if stores.is_remote(path):
-        stores.write_whole(epath.Path(path), stream.getvalue())
+        stores.write_whole(path, stream.getvalue())
     else:
         pathlib.Path(path).write_bytes(stream.getvalue())
     print(f"Wrote {printable(path)}")
