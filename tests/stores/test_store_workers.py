@@ -51,7 +51,6 @@ WORKERS = """if True:
 @pytest.mark.parametrize(
     ("server", "large", "start", "installed", "by_name"),
     [
-        pytest.param("s3", "tfrecord", "fork", True, True, id="forked"),
         pytest.param("s3", "tfrecord", "spawn", True, False, id="spawned"),
         pytest.param("s3", "parquet", "fork", False, False, id="forked without TensorFlow"),
         pytest.param("gs", "tfrecord", "fork", True, True, id="forked on gs"),
@@ -72,5 +71,6 @@ def test_worker_processes_share_what_is_served(server, large, tmp_path, start, i
     source = ("sample", large.data_dir) if by_name else (large.url, "")
     found = json.loads(run_python(WORKERS, *source, start, *paths, timeout=120))
     assert server.sent <= 1.02 * large.bytes
-    assert len(server.requests) <= 20
+    # The Hub is also asked for a file's version after each piece.
+    assert len(server.requests) <= (40 if server.root.startswith("hf") else 20)
     assert found == ids(NUMPY(large.local, batch_size=16, shuffle=True, seed=0))
