@@ -13,7 +13,7 @@ import posixpath
 import re
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import tensorflow_datasets as tfds
 
@@ -37,8 +37,8 @@ def remote_folder(builder: tfds.core.DatasetBuilder) -> str | None:
 
 
 def in_store(
-    builder: tfds.core.DatasetBuilder, files: Sequence[FileInstruction]
-) -> Sequence[FileInstruction]:
+    builder: tfds.core.DatasetBuilder, files: list[FileInstruction]
+) -> list[FileInstruction]:
     """Gives a builder's files under their true names. TFDS cannot hold the URLs of most stores."""
     if (folder := _folders.get(builder)) is None:
         return files
