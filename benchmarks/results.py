@@ -44,6 +44,8 @@ TABLES = {
     "bytes_read": _amounts("Bytes read once indexed", "kB a sample"),
     "worker_time": _amounts("CPU time with four worker processes", "ms a sample"),
     "worker_bytes": _amounts("Bytes read by four worker processes", "kB a sample"),
+    "indexing": Table("Indexing files that are in the page cache", "MB a second", max),
+    "indexing_bytes": _amounts("Bytes read before the first batch, with an empty cache", "MB"),
     "gil": _amounts("CPU time that holds the GIL", "percent"),
 }
 

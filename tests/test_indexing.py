@@ -18,6 +18,7 @@ from helpers import Reader, assert_same, image, unbatched
 import tfds_seqfeat as sf
 from tfds_seqfeat.storage import cache as cache_module
 from tfds_seqfeat.storage import index_file, indexing
+from tfds_seqfeat.tools.cli.main import main
 
 NUMPY = Reader("numpy")
 FRAMES = {"id": np.int64, "frames": sf.Sequence(sf.Image())}
@@ -252,3 +253,22 @@ def test_processes_that_ask_the_cache_together_compute_once():
         assert cache_module.cached("numbers", compute).tolist() == [0, 1, 2]
 
     assert in_processes(ask, 3) == [0, 0, 0] and calls.value == 1
+
+
+def test_the_command_does_a_jobs_work_ahead(videos, cache, monkeypatch, capsys):
+    assert main(["index", videos.data_dir, "--statistics", "id"]) == 0
+    printed = capsys.readouterr().out
+    assert "sample train: 6 examples in 3 files" in printed and str(cache) in printed
+    monkeypatch.setattr(index_file, "write", None)
+    check(load(videos))
+    monkeypatch.setattr(sys.modules[sf.statistics.__module__], "Reader", None)
+    assert sf.statistics(videos, split="train", fields="id")["id"]["mean"] == 2.5
+
+
+def test_the_command_refuses_at_once_what_would_not_help(videos, build, cache, capsys):
+    other = build(FRAMES, VIDEOS[:1], file_format="array_record")
+    assert main(["index", videos.data_dir, other.data_dir]) == 1
+    assert "convert --file-format tfrecord" in capsys.readouterr().err and not cache.exists()
+    cache.touch()
+    assert main(["index", videos.data_dir]) == 1
+    assert "cannot be written" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Shuffling, epochs, shards, mixtures, sources and read_config, in both readers."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import tensorflow_datasets as tfds
 from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, unbatched
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.pipeline import order as order_module
+from tfds_seqfeat.pipeline import planning
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +27,32 @@ def test_shuffled_shards_cover_each_epoch_once(numbers, reader):
     for epoch in (0, 1):
         found = [n for shard in shards for n in np.split(np.array(shard), 2)[epoch]]
         assert sorted(found) == list(range(1001))
+
+
+@pytest.fixture(scope="module")
+def sorted_classes(build):
+    """100 classes in order, each in a file of its own."""
+    return build({"id": np.int64}, [{"id": n} for n in range(2000)], shards=100)
+
+
+@pytest.mark.parametrize("most_listed", [10_000, 100], ids=["listed", "computed"])
+def test_load_numpy_shuffles_uniformly_over_many_files(sorted_classes, monkeypatch, most_listed):
+    monkeypatch.setattr(order_module, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(order_module, "_COMPUTED_AT_ONCE", 300)
+    dataset = sf.load_numpy(sorted_classes, split="train", batch_size=50, shuffle=True, seed=0)
+    first, second = (np.array([batch["id"] for batch in dataset]) for _ in range(2))
+    assert sorted(first.ravel()) == sorted(second.ravel()) == list(range(2000))
+    assert (first == second).mean() < 0.01
+    uniform = 100 * (1 - math.comb(1980, 50) / math.comb(2000, 50))
+    assert np.mean([len(set(batch // 20)) for batch in first]) == pytest.approx(uniform, abs=1.2)
+
+
+def test_very_many_small_records_are_shuffled_in_rounds(sorted_classes, monkeypatch):
+    monkeypatch.setattr(planning, "_MOST_BYTES_TO_SEARCH", 1000)
+    arguments = {"split": "train", "batch_size": 50, "shuffle": True}
+    assert "some files" in str(sf.explain(sorted_classes, numpy=True, **arguments))
+    batches = list(sf.load_numpy(sorted_classes, **arguments))
+    assert len(set(batches[0]["id"] // 20)) <= 16 and sorted(ids(batches)) == list(range(2000))
 
 
 def test_more_shards_than_examples(clips, reader):

@@ -1,6 +1,8 @@
 """`sf.statistics` against NumPy, and what `inspect` shows of them."""
 
 import json
+import multiprocessing
+import pathlib
 import sys
 
 import numpy as np
@@ -104,6 +106,77 @@ def test_results_are_kept_for_each_split(robot, monkeypatch):
     check(sf.statistics(robot, split="train[9:18]", fields="id")["id"], range(9, 18))
     monkeypatch.setattr(MODULE, "Reader", None)
     check(sf.statistics(robot, split="train[:9]", fields="id")["id"], range(9))
+
+
+@pytest.fixture(scope="module")
+def filmed(build):
+    """Each step has a frame of 12 KB."""
+    step = {"action": tfds.features.Tensor(shape=(3,), dtype=np.float32), "frame": sf.Image()}
+    steps = [
+        [{"action": x, "frame": image(64, 64, seed=2 * t + 1)} for t, x in enumerate(actions)]
+        for actions in ACTIONS[:6]
+    ]
+    return build({"steps": sf.Sequence(step)}, [{"steps": x} for x in steps], shards=3)
+
+
+def bytes_read():
+    return int(pathlib.Path("/proc/self/io").read_text().split()[1])
+
+
+def data_bytes(builder):
+    return sum(path.stat().st_size for path in pathlib.Path(builder.data_dir).glob("*.tfrecord*"))
+
+
+needs_counters = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's counters")
+
+
+@needs_counters
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([sf.Clip(20)], [x[:20] for x in ACTIONS[:6]]),
+        ([sf.Filter(lambda e: len(e["steps"]["action"]) > 20)], ACTIONS[3:6]),
+        ([sf.Filter(lambda e: len(e["steps"]["action"]) > 20), sf.Windows("steps")], ACTIONS[3:6]),
+    ],
+    ids=["clip", "filter", "filter and windows"],
+)
+def test_steps_read_no_image_of_large_examples(filmed, steps, expected):
+    sf.statistics(filmed, split="train", fields="steps/action")  # This builds the index.
+    source, before = sf.Source(filmed, split="train", transform=steps), bytes_read()
+    found = sf.statistics(source, fields="steps/action")["steps/action"]
+    assert bytes_read() - before < data_bytes(filmed) / 10
+    check(found, np.concatenate(expected))
+
+
+@needs_counters
+def test_ranks_read_the_data_once_between_them(filmed, monkeypatch, tmp_path):
+    context, summarise = multiprocessing.get_context("fork"), MODULE._blocks
+    barrier, total, passes = context.Barrier(3), context.Value("q"), context.Value("i")
+
+    def counted(source):
+        with passes.get_lock():
+            passes.value += 1
+        return summarise(source)
+
+    def rank():
+        barrier.wait(30)
+        before = bytes_read()
+        found = sf.statistics(filmed, split="train", fields="steps")["steps/action"]
+        sf.explain(filmed, split="train", numpy=True, transform=[sf.Windows("steps")])
+        with total.get_lock():
+            total.value += bytes_read() - before
+        check(found, np.concatenate(ACTIONS[:6]))
+
+    sf.explain(filmed, split="train", numpy=True, transform=[sf.Windows("steps")])  # It imports.
+    monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path))
+    monkeypatch.setattr(MODULE, "_blocks", counted)
+    ranks = [context.Process(target=rank, daemon=True) for _ in range(3)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(60)
+    assert [process.exitcode for process in ranks] == [0, 0, 0] and passes.value == 1
+    assert 1 < total.value / data_bytes(filmed) < 1.2
 
 
 def test_quantiles_of_many_elements_come_from_a_fair_seeded_sample(build, monkeypatch, tmp_path):

@@ -4,7 +4,7 @@ import tempfile
 
 from benchmarks import options
 from benchmarks.results import Recorder
-from benchmarks.training import catalog, measures
+from benchmarks.training import catalog, indexing, measures
 
 # The first two are the speeds of `sf.load_numpy` and of `sf.load`.
 MEASURES = {
@@ -13,6 +13,7 @@ MEASURES = {
     "memory": lambda job, given: measures.memory(job),
     "bytes_read": lambda job, given: measures.bytes_read(job),
     "workers": lambda job, given: measures.workers(job, given.rounds, given.seconds),
+    "indexing": lambda job, given: indexing.rows(job, given.rounds),
     "gil": lambda job, given: measures.gil(job, given.seconds),
 }
 

@@ -18,7 +18,7 @@ from tfds_seqfeat.pipeline.plan import Plan, Shuffling
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
-# So few numbers are shuffled as a list. Of more, the order is computed for some positions at a time.
+# So few numbers are shuffled as a list. A longer order is computed a part at a time.
 _MOST_LISTED, _COMPUTED_AT_ONCE = 1 << 18, 1 << 14
 _FEISTEL_ROUNDS = 6
 

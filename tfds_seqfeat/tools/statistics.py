@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from etils import epath
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.checks import checked_fields
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.padded import Padded
@@ -19,15 +20,19 @@ from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import FieldSpec, sized_axes
 from tfds_seqfeat.pipeline.binding import bind_sources
+from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
+from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader, progress
 from tfds_seqfeat.pipeline.source import Dataset, Source
 from tfds_seqfeat.roles.rasters import IMAGE
-from tfds_seqfeat.storage.cache import cached
+from tfds_seqfeat.storage import cache
+from tfds_seqfeat.storage.index import index_of
 
 NAMES = ("mean", "std", "min", "max", "q01", "q99")
 # Quantiles come from a sample of at most this many elements, and this many bytes for each field.
 _SAMPLE_ELEMENTS, _SAMPLE_BYTES = 1_000_000, 64 << 20
+_LARGE_RECORD_BYTES, _BLOCK_BYTES = 64 << 10, 32 << 20
+_VALUES_AT_ONCE = 1 << 20
 
 
 def statistics(
@@ -39,7 +44,8 @@ def statistics(
 ) -> dict[str, dict[str, int | np.ndarray]]:
     """Gives the statistics of numeric fields over all their elements, without decoding an image.
 
-    The result is kept in the cache, unless a `Source` runs a function.
+    Of large local `tfrecord` examples it reads only the numbers, through the index. The result is
+    computed once for all ranks and kept in the cache, unless a `Source` runs a function.
 
     >>> found = sf.statistics(scenes, split="train", fields="objects")["objects/box"]
     >>> found["count"], found["mean"].round(2).tolist()
@@ -77,7 +83,7 @@ def statistics(
         # With no steps, nothing needs the other leaves.
         kept = range(len(known)) if one.all_stages else list(summaries)
         leaves = one.leaves if one.all_stages else tuple(one.leaves[i] for i in kept)
-        for block in Reader(dataclasses.replace(one, leaves=leaves)).blocks(range(one.size)):
+        for block in _blocks(dataclasses.replace(one, leaves=leaves)):
             for i, summary in summaries.items():
                 summary.add(block.columns[kept.index(i)])
 
@@ -85,15 +91,32 @@ def statistics(
         read()
         return summaries[index].table()
 
-    key = ("statistics", binder.steps, one.split.fingerprint())
-    return {
-        known[i].path: _named(
-            table(i)
-            if one.calls_function
-            else cached(repr((key, known[i].path)), functools.partial(table, i))
-        )
-        for i in summaries
-    }
+    key = ("statistics", binder.steps, one.fingerprint())
+    if one.calls_function:
+        return {known[i].path: _named(table(i)) for i in summaries}
+    with cache.alone(repr(key)):  # One rank reads all the fields, and the others then find them.
+        return {
+            known[i].path: _named(
+                cache.cached(repr((key, known[i].path)), functools.partial(table, i))
+            )
+            for i in summaries
+        }
+
+
+def _blocks(source: Input) -> Iterator[Block]:
+    """Yields all samples. Large records are read through the index, which leaves their images."""
+    split = source.split
+    needs_records = source.windows or any(stage.decodes for stage in source.stages)
+    if not (source.index or needs_records) and split.record_bytes >= _LARGE_RECORD_BYTES:
+        index = index_of(split, range(split.size), source.leaves)
+        source = dataclasses.replace(source, index=index)
+    reader = Reader(dataclasses.replace(source, needs_images=False))
+    at_once = max(source.size, 1) if source.windows else split.records_in(_BLOCK_BYTES)
+    with progress(f"Statistics of {split.name}", source.size) as bar:
+        for start in range(0, source.size, at_once):
+            for block in reader.blocks(range(start, min(start + at_once, source.size))):
+                yield block
+                bar.update(len(block.keys))
 
 
 def is_numeric(field: FieldSpec) -> bool:
@@ -124,8 +147,11 @@ class Summary:
         if self._varying:
             values = values[Padded(values, (), shapes[:, : self._varying]).pixel_mask()]
         values = values.reshape(-1, len(self._mean))
-        if not len(values):
-            return
+        at_once = -(-_VALUES_AT_ONCE // len(self._mean))
+        for start in range(0, len(values), at_once):
+            self._add(values[start : start + at_once])
+
+    def _add(self, values: np.ndarray) -> None:
         self._keep_some(values)
         exact, total = values.astype(np.float64), self.count + len(values)
         with np.errstate(invalid="ignore"):  # Infinities and NaN show in the result.

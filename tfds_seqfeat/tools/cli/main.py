@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.storage.record_files import FORMATS
-from tfds_seqfeat.tools.cli import build, convert, demo
+from tfds_seqfeat.tools.cli import build, convert, demo, index
 from tfds_seqfeat.tools.cli.output import printable, quiet, save
 from tfds_seqfeat.tools.writing.options import ENCODINGS
 
@@ -53,6 +53,8 @@ def _parser() -> argparse.ArgumentParser:
 
     _build_options(command("build", build.run, "build a dataset from folders of images or videos"))
     _convert_options(command("convert", convert.run, "store a dataset's images another way"))
+
+    _index_options(command("index", index.run, "index a dataset's files ahead of a job"))
 
     inspect = command("inspect", _inspect, "report lengths, sizes, bytes and padding waste")
     show = command("show", _show, "draw one batch, with its padding marked")
@@ -129,6 +131,19 @@ def _convert_options(sub: argparse.ArgumentParser) -> None:
     )
     sub.add_argument("--overwrite", action="store_true", help="replace an earlier conversion")
     _storing_options(sub)
+
+
+def _index_options(sub: argparse.ArgumentParser) -> None:
+    sub.add_argument("datasets", nargs="+", metavar="dataset", help="a name, or a directory")
+    sub.add_argument("--data-dir", help="where to look for the names")
+    sub.add_argument("--split", help="such as 'train[:95%%]' (default: each split)")
+    sub.add_argument(
+        "--statistics",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="also compute and keep sf.statistics of this field, for that split",
+    )
 
 
 def _storing_options(sub: argparse.ArgumentParser) -> None:
