@@ -7,6 +7,7 @@ import pathlib
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 
 import helpers
@@ -214,8 +215,8 @@ def test_without_a_cache_workers_share_a_temporary_index(videos, cache, tmp_path
         return NUMPY.load(videos, batch_size=4, transform=windows, shuffle=True, seed=0, workers=0)
 
     def job():
-        cache_module.temporary_folder.cache_clear()
-        cache_module.tempfile.tempdir = str(scratch)
+        cache_module._scratch.cache_clear()
+        tempfile.tempdir = str(scratch)
         os.environ["TFDS_SEQFEAT_CACHE"] = os.path.join(data_files(videos)[0], "no folder")
         with pytest.warns(UserWarning, match="Set TFDS_SEQFEAT_CACHE"):
             dataset = shuffled()
@@ -235,7 +236,7 @@ def test_without_a_cache_workers_share_a_temporary_index(videos, cache, tmp_path
     process = FORK.Process(target=job)
     process.start()
     process.join(60)
-    assert process.exitcode == 0 and not list(scratch.glob("tfds_seqfeat-*"))
+    assert process.exitcode == 0 and not list(scratch.rglob("*.index"))
 
 
 def test_processes_that_ask_the_cache_together_compute_once():

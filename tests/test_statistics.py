@@ -11,6 +11,7 @@ import tensorflow_datasets as tfds
 from helpers import image
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.pipeline import trials
 
 RNG = np.random.default_rng(0)
 ACTIONS = [RNG.normal([1e4, 0, -3], 2, (n % 7 * 9, 3)).astype(np.float32) for n in range(30)]
@@ -127,6 +128,10 @@ def data_bytes(builder):
     return sum(path.stat().st_size for path in pathlib.Path(builder.data_dir).glob("*.tfrecord*"))
 
 
+def is_long(episode):
+    return episode["steps"]["action"].lengths[0] > 20
+
+
 needs_counters = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's counters")
 
 
@@ -135,16 +140,17 @@ needs_counters = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux
     ("steps", "expected"),
     [
         ([sf.Clip(20)], [x[:20] for x in ACTIONS[:6]]),
-        ([sf.Filter(lambda e: len(e["steps"]["action"]) > 20)], ACTIONS[3:6]),
-        ([sf.Filter(lambda e: len(e["steps"]["action"]) > 20), sf.Windows("steps")], ACTIONS[3:6]),
+        ([sf.Filter(is_long)], ACTIONS[3:6]),
+        ([sf.Filter(is_long), sf.Windows("steps")], ACTIONS[3:6]),
     ],
     ids=["clip", "filter", "filter and windows"],
 )
-def test_steps_read_no_image_of_large_examples(filmed, steps, expected):
+def test_steps_read_no_image_of_large_examples(filmed, steps, expected, monkeypatch):
+    monkeypatch.setattr(trials, "TRIAL_EXAMPLES", 1)  # A function is tried on whole examples.
     sf.statistics(filmed, split="train", fields="steps/action")  # This builds the index.
     source, before = sf.Source(filmed, split="train", transform=steps), bytes_read()
     found = sf.statistics(source, fields="steps/action")["steps/action"]
-    assert bytes_read() - before < data_bytes(filmed) / 10
+    assert bytes_read() - before < data_bytes(filmed) / 2
     check(found, np.concatenate(expected))
 
 

@@ -19,7 +19,7 @@ RANKS = 8
 
 
 def rows(job, rounds):
-    """Gives both rows for the `droid` job. Its files are in the page cache after the first round."""
+    """Gives both rows for the `droid` job. Its files stay in the page cache."""
     if job.name != "droid":
         return
     size = sum(path.stat().st_size for path in job.source().glob("*.tfrecord-*"))

@@ -10,7 +10,6 @@ import multiprocessing.util
 import os
 import pathlib
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 
 import filelock
@@ -18,6 +17,7 @@ import numpy as np
 from etils import epath
 
 from tfds_seqfeat.storage import stores
+from tfds_seqfeat.storage.scratch import ScratchFolder
 
 CACHE_VARIABLE = "TFDS_SEQFEAT_CACHE"
 # Part of every key. Raise it when the meaning of what is kept changes.
@@ -26,29 +26,31 @@ _VERSION = 3
 _in_memory: dict[str, list[np.ndarray]] = {}
 
 
-def default_folder() -> epath.Path:
+def _default_folder() -> epath.Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return epath.Path(home, "tfds_seqfeat")
 
 
 def folder() -> epath.Path:
-    return epath.Path(os.environ.get(CACHE_VARIABLE) or default_folder())
+    return epath.Path(os.environ.get(CACHE_VARIABLE) or _default_folder())
 
 
 def local_folder() -> pathlib.Path:
     """Gives the folder for what must lie on a disk, even if the cache is in a store."""
-    return pathlib.Path(default_folder() if stores.is_remote(folder()) else folder())
+    return pathlib.Path(_default_folder() if stores.is_remote(folder()) else folder())
+
+
+def temporary_folder() -> pathlib.Path:
+    """Stands in for a cache that cannot be written, until the process that made it ends."""
+    return _scratch().path
 
 
 @functools.cache
-def temporary_folder() -> pathlib.Path:
-    """Stands in for a cache that cannot be written. The process that made it removes it.
-
-    Unlike `atexit`, this finalizer also runs in a worker process, and never in a forked copy.
-    """
-    path = tempfile.mkdtemp(prefix="tfds_seqfeat-")
-    multiprocessing.util.Finalize(None, shutil.rmtree, (path, True), exitpriority=-1)
-    return pathlib.Path(path)
+def _scratch() -> ScratchFolder:
+    scratch = ScratchFolder()
+    # A worker process skips `atexit`, but runs this. A forked copy does not.
+    multiprocessing.util.Finalize(None, shutil.rmtree, (scratch.path, True), exitpriority=-1)
+    return scratch
 
 
 def name_for(key: str, suffix: str) -> str:
