@@ -75,5 +75,5 @@ def _repeats(source: Input) -> bool:
             writer.add(block)
         return stream.getvalue()
 
-    tried = spread_over(source.size)[:, None] if source.calls_function else []
-    return all(written(example) == written(example) for example in tried)
+    tried = spread_over(source.size)[:, None]
+    return not source.calls_function or all(written(x) == written(x) for x in tried)

@@ -95,8 +95,9 @@ def _for_numpy(field: FieldSpec, values: Parts) -> Parts:
         for i, item in enumerate(values["items"]):
             items[i] = tf.make_ndarray(TensorProto.FromString(item))
         return {**values, "items": items}
-    is_probed = isinstance(content, Images) and isinstance(values, dict)
-    return as_numpy_holds(content.spec, values) if is_probed else values
+    if isinstance(content, Images) and isinstance(values, dict):
+        return as_numpy_holds(content.spec, values)
+    return values
 
 
 @dataclasses.dataclass(frozen=True)
