@@ -1,5 +1,7 @@
 """Finding a dataset in a store, and the stores that each reader takes."""
 
+import contextlib
+import pathlib
 import re
 import sys
 
@@ -20,10 +22,13 @@ from remote_data import (
     on_every_store,
     uploaded,
 )
+from store_server import StoreServer
 from tensorflow_datasets.core.utils import gcs_utils
+from werkzeug import Request, Response
+from werkzeug.utils import send_file
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.storage import splits
+from tfds_seqfeat.storage import remote_file, splits
 from tfds_seqfeat.storage.records import Records
 
 
@@ -169,16 +174,48 @@ def test_what_is_no_store():
         NUMPY.load("simplecache::memory://data")
 
 
-def test_any_other_store_that_fsspec_knows(clips):
+def test_any_other_store_that_fsspec_knows(clips, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_SEQFEAT_CACHE", "memory://kept/cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     memory = fsspec.filesystem("memory")
     memory.put(clips.data_dir, "/kept/sample/1.0.0", recursive=True)
     split = splits.open_split("memory://kept/sample", "train", None, None)
     memory.pipe_file(split.remote_files[0], memory.cat_file(split.remote_files[0]))
     with pytest.raises(OSError, match="replaced while it was being read"):
         Records(split).read([0])
-    expected = NUMPY(clips, batch_size=8)
-    assert_batches(NUMPY("sample", data_dir="memory://kept", batch_size=8), expected)
+    options = {"batch_size": 8, "batching": sf.Batching(buckets=2)}
+    found = NUMPY("sample", data_dir="memory://kept", **options)
+    assert memory.glob("/kept/cache/*.npz")
+    assert_batches(found, NUMPY(clips, **options))
     memory.rm("/kept", recursive=True)
+
+
+class WebServer(StoreServer):
+    """Serves a folder as web servers do, with a page of links for a listing."""
+
+    def __init__(self, folder):
+        self.folder, self.serves_ranges = pathlib.Path(folder), True
+        super().__init__()
+
+    @Request.application
+    def serve(self, request):
+        if request.path == "/data":
+            links = [f'<a href="{path.name}">' for path in self.folder.iterdir()]
+            return Response("\n".join(links), content_type="text/html")
+        path = self.folder / request.path.removeprefix("/data/")
+        return send_file(path, request.environ, conditional=self.serves_ranges)
+
+
+def test_a_web_server(server, clips, no_waiting, monkeypatch):
+    monkeypatch.setattr(remote_file, "_OTHER_PIECES", (8192, 8192))
+    with contextlib.closing(WebServer(clips.data_dir)) as web:
+        web.serves_ranges = False
+        with pytest.raises(ConnectionError, match=r"sent \d+ bytes where 8192 were asked for"):
+            NUMPY(f"{web.address}/data", batch_size=8)
+        web.serves_ranges, web.faults = True, ["busy"]
+        web.faulty = "/data$"
+        assert_batches(NUMPY(f"{web.address}/data", batch_size=8), NUMPY(clips, batch_size=8))
+        assert not web.faults
 
 
 @pytest.mark.parametrize("file_format", FORMATS)

@@ -9,13 +9,13 @@ import io
 import multiprocessing.util
 import os
 import pathlib
+import posixpath
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 
 import filelock
 import numpy as np
-from etils import epath
 
 from tfds_seqfeat.storage import stores
 
@@ -26,18 +26,19 @@ _VERSION = 3
 _in_memory: dict[str, list[np.ndarray]] = {}
 
 
-def default_folder() -> epath.Path:
+def _default_folder() -> str:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return epath.Path(home, "tfds_seqfeat")
+    return os.path.join(home, "tfds_seqfeat")
 
 
-def folder() -> epath.Path:
-    return epath.Path(os.environ.get(CACHE_VARIABLE) or default_folder())
+def folder() -> str:
+    """Gives a path or a URL."""
+    return os.environ.get(CACHE_VARIABLE) or _default_folder()
 
 
 def local_folder() -> pathlib.Path:
     """Gives the folder for what must lie on a disk, even if the cache is in a store."""
-    return pathlib.Path(default_folder() if stores.is_remote(folder()) else folder())
+    return pathlib.Path(_default_folder() if stores.is_remote(folder()) else folder())
 
 
 @functools.cache
@@ -75,7 +76,7 @@ def cached(key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
 
 def cached_arrays(key: str, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
     """Does the same for a list of arrays."""
-    path = folder() / name_for(key, ".npz")
+    path = posixpath.join(folder(), name_for(key, ".npz"))
     if (result := _kept(key, path)) is not None:
         return result
     with alone(key):
@@ -90,7 +91,7 @@ def cached_arrays(key: str, compute: Callable[[], list[np.ndarray]]) -> list[np.
     return result
 
 
-def _kept(key: str, path: epath.Path) -> list[np.ndarray] | None:
+def _kept(key: str, path: str) -> list[np.ndarray] | None:
     if key not in _in_memory:
         with contextlib.suppress(Exception):  # Missing or damaged, it is only a cache.
             return list(np.load(io.BytesIO(stores.read_whole(path))).values())

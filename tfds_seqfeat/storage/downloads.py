@@ -111,8 +111,7 @@ def _writable_folder() -> pathlib.Path:
     named = os.environ.get(FOLDER_VARIABLE)
     if named and stores.is_remote(named):
         raise ValueError(f"{FOLDER_VARIABLE} must be a folder on this machine, but is {named!r}.")
-    base = cache.default_folder() if stores.is_remote(cache.folder()) else cache.folder()
-    folder = pathlib.Path(named or base / "downloads").expanduser()
+    folder = pathlib.Path(named or cache.local_folder() / "downloads").expanduser()
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 # What stores call the mark that changes with a file, the most telling first.
 _VERSION_KEYS = (
     *("generation", "ETag", "etag", "blob_id", "xet_hash"),
-    *("mtime", "last_modified", "modify", "created"),
+    *("mtime", "Last-Modified", "last_modified", "modify", "created"),
 )
 # The clients of these can ask for one version of a file, and retry every request by themselves.
 _OBJECT_STORES = ("s3", "gs")
@@ -177,7 +177,7 @@ def _read_and_check(
     client: AbstractFileSystem, file: RemoteState, start: int, stop: int
 ) -> bytes | None:
     """Where no version can be asked for, looks afterwards whether the file is still the same."""
-    # The other clients open a file for this, which would read ahead.
+    # A client that is not asynchronous opens the file for this, and would read ahead.
     reading: dict[str, Any] = {} if client.async_impl else {"cache_type": "none"}
     looking = {}
     if scheme(file.name) == "hf":  # This spares it a listing of the whole folder.
