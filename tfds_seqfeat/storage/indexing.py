@@ -66,8 +66,8 @@ def find_or_build(files: Sequence[FileInstruction], layout: Layout, name: str) -
     for _ in range(2):  # Someone may empty the cache meanwhile.
         try:
             return job.run(cache.local_folder())
-        except OSError as error:
-            if not error.errno:  # The data is damaged.
+        except (OSError, NotImplementedError) as error:  # The latter says that there are no locks.
+            if isinstance(error, OSError) and not error.errno:  # The data is damaged.
                 raise
             reason = str(error)
     found = job.run(cache.temporary_folder())
