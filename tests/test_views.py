@@ -82,6 +82,14 @@ def test_one_decoding_without_a_batch_and_for_a_function(photos, how, jpeg_decod
     assert last["camera"].keys() == {"labels"}
 
 
+def test_large_photos_keep_their_pixels_while_their_memory_is_used_again(build):
+    files = [file_bytes(np.full((220, 240, 3), 20 * n, np.uint8), "JPEG") for n in range(9)]
+    source = build({"photo": sf.Image()}, [{"photo": file} for file in files])
+    steps = sf.Views({"a": [[]], "b": [sf.RandomCrop(9)]})
+    for n, sample in enumerate(unbatched(numpy_reader(source, batch_size=3, transform=steps))):
+        assert all((sample[name]["photo"][0] == 20 * n).all() for name in "ab")
+
+
 def test_clips_as_views(clips, reader):
     views = [
         sf.Clip(2, start=0.0),

@@ -74,7 +74,13 @@ class Recycler:
             self._idle.append(block)
 
 
-_recycler = Recycler()
+class _Scratch(Recycler):
+    """Holds the single images that a batch needs only while it is painted."""
+
+    LEAST_BYTES, MOST_IDLE_BYTES, MOST_IDLE_BLOCKS = 1 << 17, 128 << 20, 128
+
+
+_recycler, _scratch = Recycler(), _Scratch()
 
 
 def use(recycler: Recycler) -> None:
@@ -92,3 +98,11 @@ def full(shape: Sequence[int], dtype: np.dtype, fill: Fill = None) -> np.ndarray
     if fill is not None:
         array[...] = fill  # Unlike `ndarray.fill`, this frees the GIL.
     return array
+
+
+def scratch(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """Gives an array that may hold anything, for an image that no batch will keep."""
+    size = math.prod(map(int, shape)) * dtype.itemsize
+    if not _scratch.LEAST_BYTES <= size <= _scratch.MOST_IDLE_BYTES // 2:
+        return np.empty(shape, dtype)
+    return _scratch.array(shape, dtype, clear=False)

@@ -88,7 +88,9 @@ class _Shared(Pending):
     decoded: np.ndarray | None = None
 
     def pixels(self, region: Region | None) -> np.ndarray:
-        image = canvas.decode(self.data, self.spec) if self.decoded is None else self.decoded
+        image = self.decoded
+        if image is None:
+            image = canvas.decode_for_painting(self.data, self.spec)
         self.uses -= 1
         self.decoded = image if self.uses > 0 else None
         return image if region is None else region.cut(image)

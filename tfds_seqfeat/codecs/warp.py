@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from tfds_seqfeat.codecs import resample
+from tfds_seqfeat.codecs.antialias import antialiased
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.views import Interpolation
 from tfds_seqfeat.data.affine import Affine
@@ -40,7 +41,7 @@ def smooth(
     flag = cv2.INTER_CUBIC if kernel == "bicubic" else cv2.INTER_LINEAR
 
     def warped(part: np.ndarray, out: np.ndarray) -> np.ndarray:
-        filtered, block = resample.antialiased(part, region)
+        filtered, block = antialiased(part, region)
         rimmed = cv2.copyMakeBorder(filtered, *[_RIM] * 4, cv2.BORDER_REPLICATE)
         to_rimmed = Affine(1 / np.array(block), np.full(2, _RIM)).after(back)
         return resample.warp_into(out, rimmed, to_rimmed, flag, cv2.BORDER_CONSTANT)
