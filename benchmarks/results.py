@@ -26,6 +26,7 @@ def _amounts(title, unit, best=min):
 
 TABLES = {
     "recipes": Table("Whole recipes", "samples a second", max),
+    "robot_recipes": Table("Published robot pipelines", "frames a second", max),
     "training": Table("Training jobs", "samples a second", max),
     "training_start": Table("Training jobs, from the call to the first batch", "seconds"),
     "functions": Table("A function that changes nothing", "examples a second", max),
@@ -41,6 +42,8 @@ TABLES = {
     "real_share": _amounts("Real values in the batches", "percent", max),
     "memory": _amounts("Peak memory above idle", "MB"),
     "epoch_time": _amounts("Time for an epoch as the data grows", "seconds"),
+    "start_growth": _amounts("From the call to the first batch as the data grows", "seconds"),
+    "episodes": _amounts("Distinct episodes in a batch of 256", "episodes", max),
     "bytes_read": _amounts("Bytes read once indexed", "kB a sample"),
     "worker_time": _amounts("CPU time with four worker processes", "ms a sample"),
     "worker_bytes": _amounts("Bytes read by four worker processes", "kB a sample"),

@@ -121,14 +121,21 @@ def recipe_data(build, tmp_path_factory):
         "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
-    for name, cameras in {"arm": ["image_0"], "kitchen": ["rgb", "hand"]}.items():
+    for name, cameras in {
+        "arm": ["image_0", "image_1", "image_2"],
+        "kitchen": ["rgb", "hand"],
+    }.items():
         camera = tfds.features.Image(shape=(16, 16, 3), encoding_format="png")
         action = tfds.features.Tensor(shape=(7,), dtype=np.float32)
+        seen = {**dict.fromkeys(cameras, camera), "state": action}
         steps = tfds.features.Dataset(
-            {"observation": dict.fromkeys(cameras, camera), "action": action}
+            {"observation": seen, "action": action, "language_instruction": np.str_}
         )
         frames = dict.fromkeys(cameras, file_bytes(image(16, 16), "PNG"))
-        episode = [{"observation": frames, "action": np.full(7, n, np.float32)} for n in range(9)]
+        episode = [
+            {"observation": {**frames, "state": x}, "action": x, "language_instruction": "wipe"}
+            for x in np.tile(np.arange(9, dtype=np.float32)[:, None], 7)
+        ]
         builders[name] = build({"steps": steps}, [{"steps": episode}] * 3)
     for name, builder in builders.items():
         shutil.copytree(builder.data_dir, data_dir / name / "1.0.0")
@@ -173,10 +180,11 @@ def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
             assert main(shlex.split(line, comments=True)) == 0
 
 
-def test_the_robot_recipe_never_imports_tensorflow(recipe_data, tmp_path):
+def test_the_robot_recipes_never_import_tensorflow(recipe_data, tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(recipe_data, tmp_path / "data")
-    _, code = blocks(ROOT / "docs/robots.md")[0]
+    without = [code for _, code in blocks(ROOT / "docs/robots.md") if "tf." not in code]
+    code = "\n".join(without)
     report = """
 import sys
 has_wrist, wrist = batch["field_mask"]["images/wrist"], batch["images"]["wrist"].values

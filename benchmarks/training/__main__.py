@@ -5,6 +5,7 @@ import tempfile
 from benchmarks import options
 from benchmarks.results import Recorder
 from benchmarks.training import catalog, measures
+from benchmarks.training.droid import measures as robots
 
 # The first two are the speeds of `sf.load_numpy` and of `sf.load`.
 MEASURES = {
@@ -14,6 +15,10 @@ MEASURES = {
     "bytes_read": lambda job, given: measures.bytes_read(job),
     "workers": lambda job, given: measures.workers(job, given.rounds, given.seconds),
     "gil": lambda job, given: measures.gil(job, given.seconds),
+    "robot_shuffle": lambda job, given: robots.shuffle(job),
+    "robot_recipes": lambda job, given: robots.recipes(job, given),
+    "robot_bytes": lambda job, given: robots.bytes_read(job),
+    "robot_growth": lambda job, given: robots.growth(job, given),
 }
 
 
@@ -23,7 +28,8 @@ def main():
     recorder = Recorder(arguments)
     with tempfile.TemporaryDirectory() as scratch:
         names = options.chosen(catalog.JOBS, arguments.only)
-        jobs = [catalog.prepare(name, arguments.keep or scratch, arguments.data) for name in names]
+        arguments.keep = arguments.keep or scratch
+        jobs = [catalog.prepare(name, arguments.keep, arguments.data) for name in names]
         for measure in options.chosen(MEASURES, arguments.only):
             for job in jobs:
                 for row in MEASURES[measure](job, arguments):

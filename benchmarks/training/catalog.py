@@ -27,6 +27,7 @@ JOBS = {
     "steps_40": functools.partial(Steps, episode_length=40),
     "steps_1000": functools.partial(Steps, episode_length=1000),
     "droid": functools.partial(Droid, episodes=240),
+    "droid_24": functools.partial(Droid, episodes=24),
     "map_crops": functools.partial(Functions, workload="crops"),
     "map_frames": functools.partial(Functions, workload="frames"),
 }

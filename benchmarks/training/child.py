@@ -3,16 +3,19 @@
 A request is a line of JSON that names a method of `Runner` and gives its arguments.
 """
 
+import functools
 import importlib
 import json
 import math
 import mmap
+import operator
 import os
 import pathlib
 import statistics
 import sys
 import time
 
+import numpy as np
 import tree
 
 from benchmarks import timing
@@ -71,6 +74,12 @@ class Runner:
         """Takes more samples, and returns the process's peak bytes above idle so far."""
         self._take(samples)
         return proc_bytes("self/status", "VmHWM") - self.idle_bytes
+
+    def distinct(self, path, count):
+        """Returns the mean number of different values that a field has in each of some batches."""
+        batches = (next(self.batches) for _ in range(count))
+        leaves = (functools.reduce(operator.getitem, path.split("/"), x) for x in batches)
+        return statistics.fmean(len(np.unique(leaf)) for leaf in leaves)
 
     def bytes_read(self, samples):
         """Takes more samples, and returns the bytes read for each. Mapped files do not count."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import writing
 from benchmarks.training import data
+from benchmarks.training.droid import pipelines
 from benchmarks.training.job import Job, Side
 
 CAMERAS = ("image_0", "image_1", "image_2")
@@ -70,11 +71,21 @@ class Droid(Job):
 
         return {"transform": [sf.Windows("steps")]}
 
+    def through(self, reader, pipeline, **overrides):
+        """Returns endless shuffled batches from one of `pipelines`."""
+        options = pipeline({"source": self.source(), "split": "train"})
+        del options["source"]
+        return self.read(reader, **{"shuffle": True, **options, **overrides})
+
     def sides(self):
-        return {
-            reader: Side(label, reader, functools.partial(self.ours, reader))
-            for reader, label in [("numpy", "`load_numpy`"), ("tf", "`sf.load`")]
-        }
+        """Returns each reader by its key, and with each pipeline, as in "numpy openvla"."""
+        sides = {}
+        for reader, name in [("numpy", "`load_numpy`"), ("tf", "`sf.load`")]:
+            sides[reader] = Side(name, reader, functools.partial(self.ours, reader))
+            for pipeline, label in pipelines.LABELS.items():
+                batches = functools.partial(self.through, reader, pipeline)
+                sides[f"{reader} {pipeline.__name__}"] = Side(f"{name}, {label}", reader, batches)
+        return sides
 
     def comparisons(self, reader):
         return []
