@@ -144,6 +144,16 @@ def take_rows(xp: Backend, column: Column, rows: Array) -> Column:
     return Column(map_parts(lambda part: xp.take(part, rows), column.values), tuple(new_splits))
 
 
+def one_row(column: Column, row: int) -> Column:
+    """Gives a copy of one outermost row of a NumPy column, sooner than `take_rows` does."""
+    start, stop, new_splits = row, row + 1, []
+    for splits in column.splits:
+        own = splits[start : stop + 1]
+        start, stop = own[0], own[-1]
+        new_splits.append(own - start)
+    return Column(map_parts(lambda part: part[start:stop].copy(), column.values), tuple(new_splits))
+
+
 def take_items(xp: Backend, column: Column, depth: int, splits: Array, items: Array) -> Column:
     """Replaces the items of one level by those with the given indices, divided by `splits`."""
     inner = take_rows(xp, Column(column.values, column.splits[depth + 1 :]), items)

@@ -29,24 +29,35 @@ class Unpadded(NamedTuple):
 
 def from_array(xp: Backend, array: Array, depth: int) -> Unpadded:
     """Reads a plain array whose first `depth` axes are sequences. All of it is real."""
-    dims, splits = xp.shape(array), []
+    values, splits = _flattened(xp, array, depth)
+    return Unpadded(values, element_shapes(xp, values, None), splits)
+
+
+def even_splits(xp: Backend, lengths: Sequence[Number]) -> tuple[tuple[Array, ...], Number]:
+    """Gives the splits of one sample whose levels have these lengths, and how many elements."""
+    splits = []
     count: Number = 1
-    for dim in dims[:depth]:
-        splits.append(xp.arange(count + 1) * dim)
-        count = count * dim
-    values = xp.reshape(array, [count, *dims[depth:]])
-    return Unpadded(values, element_shapes(xp, values, None), tuple(splits))
+    for length in lengths:
+        splits.append(xp.arange(count + 1) * length)
+        count = count * length
+    return tuple(splits), count
+
+
+def _flattened(xp: Backend, array: Array, depth: int) -> tuple[Array, tuple[Array, ...]]:
+    dims = xp.shape(array)
+    splits, count = even_splits(xp, dims[:depth])
+    return xp.reshape(array, [count, *dims[depth:]]), splits
 
 
 def from_padded(xp: Backend, padded: Padded) -> Unpadded:
     depth, dims = len(padded.sizes.shape) - 1, xp.shape(padded.values)
-    splits = list(from_array(xp, padded.values, window_axes(padded)).splits)
+    splits = list(even_splits(xp, dims[: window_axes(padded)])[0])
     for level in padded.lengths:
         lengths = xp.reshape(xp.int32(level), [-1])
         if splits:
             lengths = xp.take(lengths, slots(xp, 1, splits, dims[: len(splits)]))
         splits.append(xp.splits_from(lengths))
-    values = from_array(xp, padded.values, depth).values
+    values = _flattened(xp, padded.values, depth)[0]
     sizes = xp.reshape(xp.int32(padded.sizes), [xp.count(values), padded.sizes.shape[-1]])
     if depth == 1:  # The real elements come first, and a slice copies nothing.
         values, sizes = values[: splits[0][1]], sizes[: splits[0][1]]

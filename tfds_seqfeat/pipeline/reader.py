@@ -150,13 +150,9 @@ def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.nda
     if len(together) == len(stages):
         yield rows, block
         return
-    block = deferred.read(block)
-    for row in rows[:, None]:
-        sample = block.take(numpy_ops, row) if len(rows) > 1 else block
-        for stage in stages[len(together) :]:
-            sample = step.run(numpy_ops, [stage], sample) if len(sample.keys) else sample
-        if len(sample.keys):
-            yield row, sample
+    function, rest = stages[len(together)], stages[len(together) + 1 :]
+    for rows, some in function.apply_to_each(deferred.read(block)):
+        yield from ((rows[kept], result) for kept, result in run_stages(rest, some))
 
 
 class NumpyRunner:

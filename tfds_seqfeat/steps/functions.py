@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
-from tfds_seqfeat.codecs.alternatives import encoded
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.sharing import pad_views
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.checks import checked_fields
-from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.decoded import check_members_agree
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.padded import Padded
-from tfds_seqfeat.data.padding import pad_one
-from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps import calls, results
 from tfds_seqfeat.steps.element_filter import bind_element_filter
 from tfds_seqfeat.steps.fingerprint import Fingerprint
+from tfds_seqfeat.steps.one_by_one import example_of, examples_of, joined_again
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
@@ -100,9 +98,14 @@ class Map(Step):
         self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[Tree], T]
     ) -> T:
         """Runs the function on a block of one sample, and gives `finish` of its checked result."""
-        arguments = [example_of(xp, schema, block, self.decode)]
-        if self.random:
-            arguments.append(xp.randomness(draws.words(2)[0]))
+        example = example_of(xp, schema, block, self.decode)
+        return self.call_on(xp, example, draws.words(2)[0] if self.random else None, finish)
+
+    def call_on(
+        self, xp: Backend, example: Tree, words: Array | None, finish: Callable[[Tree], T]
+    ) -> T:
+        """`words` are the sample's draws, if the function is random."""
+        arguments = [example] if words is None else [example, xp.randomness(words)]
 
         def checked(path: str, leaf: Tree) -> Tree:
             if leaf is None:
@@ -184,7 +187,9 @@ class Filter(Step):
         self, schema: Schema, xp: Backend, sample: Block, check: Callable[[object], Array]
     ) -> Array:
         """Runs the function on a block of one sample, and gives `check` of its answer."""
-        example = example_of(xp, schema, sample, decode=False)
+        return self.call_on(xp, example_of(xp, schema, sample, decode=False), check)
+
+    def call_on(self, xp: Backend, example: Tree, check: Callable[[object], Array]) -> Array:
         return xp.call(calls.guarded(xp, self.fn, [example], self.concurrent), check)
 
 
@@ -197,6 +202,18 @@ class _Mapped(Stage):
         to_columns = functools.partial(columns_of, xp, self.schema)
         return block.with_columns(self.step.call(xp, self.before, block, draws, to_columns))
 
+    def apply_to_each(self, block: Block) -> Iterator[tuple[np.ndarray, Block]]:
+        to_columns = functools.partial(columns_of, numpy_ops, self.schema)
+        words = Draws(numpy_ops, block.keys, self.place).words(2) if self.random else None
+
+        def result(row: int, example: Tree) -> Block:
+            own = None if words is None else words[row]
+            columns = self.step.call_on(numpy_ops, example, own, to_columns)
+            return Block(tuple(columns), block.keys[row : row + 1], block.cuts)
+
+        examples = examples_of(self.before, block, self.step.decode)
+        return joined_again(map(result, itertools.count(), examples))
+
 
 @dataclasses.dataclass(frozen=True)
 class _Filtered(Stage):
@@ -205,30 +222,26 @@ class _Filtered(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return block.take(xp, xp.flatnonzero(xp.reshape(self.keeps(xp, block), [1])))
 
+    def apply_to_each(self, block: Block) -> Iterator[tuple[np.ndarray, Block]]:
+        check = functools.partial(_one_bool, numpy_ops)
+        examples = examples_of(self.schema, block, decode=False)
+        rows = numpy_ops.flatnonzero(
+            np.array([self.step.call_on(numpy_ops, example, check) for example in examples])
+        )
+        if len(rows):
+            yield rows, block.take(numpy_ops, rows)
+
     def keeps(self, xp: Backend, sample: Block) -> Array:
-        def checked(answer: object) -> Array:
-            flag = None if answer is None else xp.as_array(answer)
-            shape, dtype = ((0,), None) if flag is None else xp.describe(flag)
-            if shape or dtype != np.bool_:
-                raise ValueError(
-                    f"The function of sf.Filter must return one bool, but returned {answer!r}. "
-                    f"Compare a number with something, and reduce an array with any or all. To "
-                    f"remove elements and keep the example, give sequence=."
-                )
-            return xp.reshape(flag, [])
-
-        return self.step.call(self.schema, xp, sample, checked)
+        return self.step.call(self.schema, xp, sample, functools.partial(_one_bool, xp))
 
 
-def example_of(xp: Backend, schema: Schema, block: Block, decode: bool) -> Tree:
-    """Gives the one sample of a block as users see it."""
-    fields, columns = schema.fields, block.columns
-    views = pad_views(xp, fields, columns, lambda _, *part: pad_one(xp, *part)) if decode else {}
-
-    def leaf(field: FieldSpec, column: Column) -> Tree:
-        if isinstance(field.content, Images) and not decode:
-            return encoded(xp, fields, field, column)
-        return pad_one(xp, field, column)
-
-    leaves = [views[i] if i in views else leaf(fields[i], columns[i]) for i in range(len(fields))]
-    return schema.nest(leaves)
+def _one_bool(xp: Backend, answer: object) -> Array:
+    flag = None if answer is None else xp.as_array(answer)
+    shape, dtype = ((0,), None) if flag is None else xp.describe(flag)
+    if shape or dtype != np.bool_:
+        raise ValueError(
+            f"The function of sf.Filter must return one bool, but returned {answer!r}. "
+            f"Compare a number with something, and reduce an array with any or all. To "
+            f"remove elements and keep the example, give sequence=."
+        )
+    return xp.reshape(flag, [])

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Protocol, TypeAlias, TypeVar
 
+import numpy as np
+
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.steps.one_by_one import joined_again, samples_of
 
 T = TypeVar("T")
 
@@ -90,6 +94,13 @@ class Stage(abc.ABC):
     @abc.abstractmethod
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives the block after the step."""
+
+    def apply_to_each(self, block: Block) -> Iterator[tuple[np.ndarray, Block]]:
+        """Runs a stage that calls a function on each sample of a NumPy block in turn.
+
+        Yields blocks of the results, each with the rows of `block` that its samples were.
+        """
+        return joined_again(run(numpy_ops, [self], sample) for sample in samples_of(block))
 
     def keeps(self, xp: Backend, sample: Block) -> Array:
         """Says whether a block's one sample stays. A stage that drops does nothing else."""
