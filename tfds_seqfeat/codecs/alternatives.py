@@ -5,6 +5,7 @@ the rest, as when it picks a camera. None of them is decoded for that.
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Backend
@@ -13,6 +14,13 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.spec import FieldSpec
+
+# Fields that agree in all this, as a robot's cameras mostly do, fill a column in the same way.
+_form_of = operator.attrgetter(
+    *("dims", "role", "content.known_size"),
+    *(f"content.spec.{name}" for name in ("dtype", "labels", "headers", "files", "raw")),
+    *(f"content.{x.name}" for x in dataclasses.fields(Images) if x.name not in ("spec", "known")),
+)
 
 
 def encoded(xp: Backend, fields: Sequence[FieldSpec], field: FieldSpec, column: Column) -> Encoded:
@@ -63,7 +71,7 @@ def open_to(field: FieldSpec, others: Sequence[FieldSpec]) -> FieldSpec:
 def column_as(xp: Backend, field: FieldSpec, leaf: Encoded) -> Column:
     """Gives what a function returned as a column of `field`, the spec that its trials gave."""
     given = leaf.field
-    if given.content is field.content and given.dims == field.dims:
+    if _form_of(given) == _form_of(field):
         return leaf.column
     _check_alike(field.path, field, given)
     own, wide = content_of(given), content_of(field)

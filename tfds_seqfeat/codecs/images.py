@@ -73,7 +73,7 @@ class Images:
     def channels(self) -> int:
         return self.spec.channels or 0
 
-    @property
+    @functools.cached_property
     def known_size(self) -> KnownSize:
         return self.known or KnownSize.of(self.spec.shape)
 

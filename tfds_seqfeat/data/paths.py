@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.padded import Padded
 
@@ -68,8 +70,10 @@ def map_leaves(function: Callable[[str, Tree], Tree], node: Tree, path: str = ""
 
     A `Padded` is one leaf, and so is a list.
     """
+    if node is None or type(node) is np.ndarray:  # Asking `Mapping` takes several times as long.
+        return function(path, node)
     prefix = f"{path}/" if path else ""
-    if isinstance(node, Mapping):
+    if type(node) is dict or isinstance(node, Mapping):
         return {key: map_leaves(function, child, f"{prefix}{key}") for key, child in node.items()}
     if not isinstance(node, tuple) or isinstance(node, Padded):
         return function(path, node)

@@ -12,12 +12,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.padded import Padded
+
+_NUMBERS = frozenset([int, float, bool])
 
 
 class _Thread(threading.local):
@@ -105,6 +108,11 @@ def guarded(
     return call
 
 
+def is_numbers(value: object) -> TypeGuard[list[float]]:
+    """Says whether this is a list of Python's numbers, such as a tokeniser gives."""
+    return type(value) is list and _NUMBERS.issuperset(map(type, value))
+
+
 def _own_copy(result: Tree, given: Sequence[np.ndarray]) -> Tree:
     """Copies the arrays that the function made, since its next call may write to them."""
     if isinstance(result, np.ndarray):
@@ -112,6 +120,8 @@ def _own_copy(result: Tree, given: Sequence[np.ndarray]) -> Tree:
             np.may_share_memory(result, array) for array in given
         )
         return result if is_given else result.copy()
+    if is_numbers(result):
+        return result.copy()
     if isinstance(result, Mapping):
         return {key: _own_copy(child, given) for key, child in result.items()}
     if isinstance(result, list | tuple):

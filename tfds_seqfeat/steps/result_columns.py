@@ -17,9 +17,8 @@ from tfds_seqfeat.data.contents import Arrays, Plain
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec, Schema
+from tfds_seqfeat.steps.calls import is_numbers
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES, changed_kind, check_paths, see_lists
-
-_NUMBERS = frozenset([int, float, bool])
 
 
 def columns_of(xp: Backend, schema: Schema, result: Tree) -> list[Column]:
@@ -35,7 +34,7 @@ def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
         return alternatives.column_as(xp, field, leaf)
     depth = len(field.levels)
     if xp.NAME == "numpy":
-        if type(leaf) is list and depth == 1 and leaf and _NUMBERS.issuperset(map(type, leaf)):
+        if depth == 1 and is_numbers(leaf) and leaf:
             leaf = np.array(leaf)
         if type(leaf) is np.ndarray and isinstance(field.content, Plain):
             return _plain_column(field, leaf)
