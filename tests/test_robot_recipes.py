@@ -226,11 +226,9 @@ def test_openpis_augmentation_is_a_map_of_colours(page, dataset, episodes):
     batch = next(NUMPY.iterate(**page["openpi"](dataset, encode), batch_size=8, seed=0))
     gains = []
     for image, expected in zip(batch["base"], openpi_reference(episodes), strict=False):
-        outer = [file for file in expected["files"][:2] if letterbox(file).any()]
-        if image.std() > 0:  # Bridge's episodes have black frames for a camera that they lack.
-            error, gain = min(colour_map(image, letterbox(file)) for file in outer)
-            assert error < 0.6 and 0.7 * 0.6 < gain < 1.3 * 1.4
-            gains.append(gain)
+        error, gain = min(colour_map(image, letterbox(file)) for file in expected["files"][:2])
+        assert error < 0.6 and 0.7 * 0.6 < gain < 1.3 * 1.4
+        gains.append(gain)
     assert np.ptp(gains) > 0.1
 
 

@@ -6,6 +6,7 @@ image of the same size would, so steps can read its header, and it ends with the
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import struct
 from collections.abc import Callable
@@ -61,7 +62,12 @@ def with_images(read: ReadPlaces, schema: Schema, block: Block) -> Block:
         if not isinstance(old.values, dict):
             return Column(resolved(read, old.values)[0], old.splits)
         (data, indices), headers = resolved(read, old.values["data"]), old.values["headers"].copy()
-        headers[indices] = canvas.read_headers(data[indices], field.content.spec)
+        # A function may have picked another field's image, so its own header says what is due.
+        spec = field.content.spec
+        any_size = dataclasses.replace(spec, shape=(None, None, spec.channels))
+        headers[indices] = canvas.read_headers(data[indices], any_size)
+        if not np.array_equal(headers[:, :2], old.values["headers"][:, :2]):
+            raise ValueError(spec.damaged)
         return Column({**old.values, "data": data, "headers": headers}, old.splits)
 
     return block.with_columns(map(column, schema.fields, block.columns))
