@@ -7,6 +7,7 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.plan import Decoding, Engine, Plan, Shuffling
+from tfds_seqfeat.pipeline.pool_size import PoolSize
 
 
 class Explanation:
@@ -46,8 +47,8 @@ def _of_reader(plan: Plan) -> list[tuple[str, str]]:
 def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
     route, split = plan.route(one), one.split
     shuffling = route.shuffling.value
-    if route.shuffling is Shuffling.POOL and one.windows:
-        shuffling += f", {min(one.windows.pool, split.size):,} at a time"
+    if route.shuffling is Shuffling.POOL and one.windows and one.windows.pool:
+        shuffling += _of_pool(plan, one, one.windows.pool)
     samples = f"unknown: {one.why_uncounted}" if one.why_uncounted else f"{len(route.samples):,}"
     steps = [f"{stage.name}, once for each example" for stage in one.stages_ahead if stage.name]
     steps += [stage.name for stage in one.all_stages if stage.name]
@@ -63,6 +64,19 @@ def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
         ("samples an epoch", samples),
     ]
     return [*rows, ("weight", f"{one.weight:.3g}")] if len(plan.inputs) > 1 else rows
+
+
+def _of_pool(plan: Plan, one: Input, size: PoolSize) -> str:
+    examples = min(size.examples, len(one.examples_of(plan.route(one).samples)))
+    if size.in_graph:
+        return f" in memory, {examples:,} at a time"
+    if plan.shuffle is not True:
+        return f" on disk, which grows to {size.samples:,} samples or {size.bytes / 1e9:.3g} GB"
+    examples = min(examples, max(size.bytes // one.split.record_bytes, 1))
+    return (
+        f" on disk, which grows to {size.bytes / 1e9:.3g} GB at most: {examples:,} examples at a "
+        f"time, going by their records"
+    )
 
 
 def _of_batches(plan: Plan) -> list[tuple[str, str]]:

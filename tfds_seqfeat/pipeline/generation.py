@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import NamedTuple
@@ -80,10 +81,11 @@ class Generation:
         self._counts: list[int] = []
         self._samples = 0
 
-    def fill(self, share: float, cancelled: threading.Event) -> None:
-        """Reads examples until it has this share of those that it will have."""
+    def fill(self, share: float, cancelled: threading.Event, seconds: float = math.inf) -> None:
+        """Reads examples until it has this share of those that it will have, or the time is up."""
+        deadline = time.monotonic() + seconds
         supply, at_once = self.supply, self._reader.input.split.records_in(_READ_BYTES)
-        while self.lacks(share):
+        while self.lacks(share) and time.monotonic() < deadline:
             if cancelled.is_set():
                 raise CancelledError
             # The first reads are short, since only examples tell how many will fit.

@@ -14,6 +14,7 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.example_results import ExampleResults
+from tfds_seqfeat.pipeline.pool_size import PoolSize
 from tfds_seqfeat.pipeline.shards import balanced_cuts
 from tfds_seqfeat.steps.step import Expansion, Stage
 from tfds_seqfeat.storage.index import IndexedFiles
@@ -33,21 +34,23 @@ class Windowing:
         starts: The number of each example's first sample, and last the number of all samples.
         by_chance: Whether a draw or a function has a say in which samples an example gives. Hosts
             may not agree on those, so each example must then lie whole in one shard.
-        pool: How many examples are held to shuffle their samples, where there is no index.
+        pool: How much is held to shuffle the samples, where there is no index.
+        uncounted: Whether nothing was read to count the samples. Each example then has one number.
     """
 
     before: tuple[Stage, ...]
     stage: Expansion
     starts: np.ndarray
     by_chance: bool
-    pool: int
+    pool: PoolSize | None = None
+    uncounted: bool = False
     _cuts: dict[int, list[int]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @property
     def exact(self) -> bool:
         """Whether `starts` counts the samples."""
         is_drawn = self.stage.reads_values and any(stage.random for stage in self.before)
-        return _told_by_headers(self.before) and not is_drawn
+        return _told_by_headers(self.before) and not (is_drawn or self.uncounted)
 
     def cuts(self, shards: int) -> list[int]:
         """Gives the sample numbers at which to cut, if each example must lie in one shard."""
@@ -101,6 +104,10 @@ class Input:
             if self.windows
             else self.stages
         )
+
+    @property
+    def pools_in_graph(self) -> bool:
+        return bool(self.windows and self.windows.pool and self.windows.pool.in_graph)
 
     @property
     def stages_ahead(self) -> tuple[Stage, ...]:
@@ -160,6 +167,8 @@ class Input:
         """Says why `size` is not the number of samples that come, if it is not."""
         if self.drops:
             return f"{' and '.join(self.drops)} decides which samples stay"
+        if self.windows and self.windows.uncounted:
+            return "an endless stream does not read a store to count windows"
         if self.windows and not self.windows.exact:
             return "a function or a draw decides how many windows an example gives"
         return None

@@ -30,16 +30,19 @@ def parquet_groups_at_once(plan: Plan, one: Input) -> int:
 class Order:
     """Maps the positions of an epoch to numbers in one source's shard.
 
-    With an index those are the numbers of samples, and otherwise of examples.
+    With an index those are the numbers of samples, and otherwise of examples. `samples` may name a
+    part of the shard.
     """
 
-    def __init__(self, plan: Plan, one: Input, seed: int) -> None:
+    def __init__(self, plan: Plan, one: Input, seed: int, samples: range | None = None) -> None:
         self._plan, self._input, self._seed = plan, one, seed
-        samples = plan.route(one).samples
+        samples = plan.route(one).samples if samples is None else samples
         self._numbers = samples if one.index else one.examples_of(samples)
         self._shuffling = plan.route(one).shuffling
-        # A pool takes its examples from wherever their format lets a reader jump.
-        jumps = one.split.file_format == "array_record"
+        # A pool shuffles what it is given, so it takes runs whole where a jump costs a whole run.
+        is_costly = bool(one.split.remote_files) or one.split.file_format == "parquet"
+        self._keeps_runs = self._shuffling is Shuffling.POOL and is_costly
+        jumps = one.split.file_format == "array_record" and not self._keeps_runs
         self._anywhere = jumps or self._shuffling is Shuffling.UNIFORM
         self.size = len(self._numbers)
         self._rounds = functools.lru_cache(2)(self._choose_rounds)
@@ -77,7 +80,7 @@ class Order:
             runs = [group for run in runs for group in self._row_groups(run)]
             at_once = parquet_groups_at_once(self._plan, self._input)
         runs = [runs[i] for i in np.random.default_rng(seed).permutation(len(runs))]
-        count = -(-len(runs) // at_once)
+        count = len(runs) if self._keeps_runs else -(-len(runs) // at_once)
         rounds = [runs[i::count] for i in range(count)]
         return rounds, [0, *itertools.accumulate(sum(map(len, runs)) for runs in rounds)]
 
@@ -91,6 +94,8 @@ class Order:
     def _shuffle_round(self, seed: int, number: int) -> np.ndarray:
         runs = self._rounds(seed)[0][number]
         examples = np.concatenate([np.arange(run.start, run.stop) for run in runs])
+        if self._keeps_runs:
+            return examples
         return np.random.default_rng([seed, number + 1]).permutation(examples)
 
     @functools.cached_property

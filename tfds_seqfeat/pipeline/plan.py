@@ -72,6 +72,7 @@ class WorkerSharing(enum.Enum):
 
     TAKE_TURNS = "they take turns at one sequence of batches"
     # A function may give another result in each process, so they could not agree on the batches.
+    # And where a store's windows are not counted, each process would have to hold every example.
     SPLIT_SAMPLES = "each makes batches of its own share of the samples"
 
 

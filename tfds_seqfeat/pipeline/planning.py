@@ -130,7 +130,8 @@ class Draft:
             labels = own_labels[one.number] if tells and (one.index or not one.windows) else None
             routes.append(Route(one.shard(*shard), fetching, self._shuffling(engine, one), labels))
         splits_samples = grouping is Grouping.BY_FUNCTION or any(
-            one.calls_function and one.why_uncounted for one in inputs
+            (one.calls_function and one.why_uncounted) or (one.windows and one.windows.uncounted)
+            for one in inputs
         )
         return Plan(
             engine=engine,

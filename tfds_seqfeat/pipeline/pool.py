@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
@@ -29,6 +30,8 @@ _REMOTE_SHARE_AT_FIRST = 1 / 8
 _FEW_GENERATIONS = 4
 # The next generation is full when this share of the samples before it has been given.
 _FULL_AFTER = 0.8
+# Filling ahead pauses this often, since a process that exits waits for its threads.
+_SECONDS_AT_ONCE = 1
 
 
 class Place(NamedTuple):
@@ -86,7 +89,7 @@ class Pool:
     follows_a_pass: bool = False
 
     def __post_init__(self) -> None:
-        assert self.reader.input.windows
+        assert self.reader.input.windows and self.reader.input.windows.pool
         size = self.reader.input.windows.pool
         self._size = dataclasses.replace(size, bytes=max(size.bytes // self.share[1], 1))
         self._filling: Future[None] | None = None
@@ -162,11 +165,12 @@ class Pool:
             return
         if not following.lacks(share):
             return
+        fill = functools.partial(following.fill, share, self.cancelled, _SECONDS_AT_ONCE)
         if self.threads:
-            self._filling = self.threads.submit(following.fill, share, self.cancelled)
+            self._filling = self.threads.submit(fill)
             return
         try:
-            following.fill(share, self.cancelled)
+            fill()
         except Exception as error:  # As with threads, the samples at hand come first.
             self._filling = Future()
             self._filling.set_exception(error)
@@ -176,7 +180,7 @@ class Pool:
         if filling:
             with contextlib.suppress(ConnectionError):  # The store may be back by now.
                 filling.result()
-        if self.cancelled.is_set():
+        if self.cancelled.is_set():  # A filter may drop every example of an endless stream.
             raise CancelledError
         generation.fill(1, self.cancelled)
         generation.finish()

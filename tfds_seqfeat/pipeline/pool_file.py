@@ -16,7 +16,7 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block, bytes_in, concatenate
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.pipeline.pool_size import BYTES_VARIABLE, FIRST_BYTES
-from tfds_seqfeat.storage import scratch
+from tfds_seqfeat.storage import disks
 from tfds_seqfeat.storage.block_file import BlockFile, BlockWriter
 
 # Gives a block that holds the examples in these rows, and the row of each of them in that block.
@@ -45,7 +45,7 @@ class OnDisk:
     """Does what `InMemory` does. The file goes when the last sample that needs it has gone."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._folder = schema, scratch.folder()
+        self._schema, self._folder = schema, disks.temporary_folder()
         self._keys: list[np.ndarray] = []
         with self._writing():
             self._stream = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
@@ -90,8 +90,8 @@ def check_room(needed: int) -> None:
     """Warns at the start of a job, since a pool may take hours to grow to these bytes."""
     if needed <= FIRST_BYTES:
         return
-    folder = scratch.folder()
-    if scratch.is_memory(folder):
+    folder = disks.temporary_folder()
+    if disks.is_memory(folder):
         problem = "which is memory"
     elif shutil.disk_usage(folder).free < needed:
         problem = "which has less room"

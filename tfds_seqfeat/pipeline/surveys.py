@@ -66,8 +66,8 @@ class StoredSurvey:
     def summary(
         self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
     ) -> np.ndarray:
-        wanted = self._input.shard(*shard)
-        if self.small and self.sizes.repeat:
+        wanted, windows = self._input.shard(*shard), self._input.windows
+        if self.small and self.sizes.repeat and not (windows and windows.uncounted):
             return reduce([self._sample[wanted.start : wanted.stop]])
         key = f"{self._key} {what} {shard}"
         return cached(key, lambda: reduce(self._blocks([wanted], bounded=True)))

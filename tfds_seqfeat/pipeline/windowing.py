@@ -19,13 +19,12 @@ from tfds_seqfeat.data.sizing import Sizing
 from tfds_seqfeat.pipeline.example_steps import run_ahead
 from tfds_seqfeat.pipeline.inputs import Input, Windowing
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.pool_size import FIRST_BYTES, PoolSize, pool_size
 from tfds_seqfeat.pipeline.reader import Reader, Runner, progress, run_stages
 from tfds_seqfeat.steps.step import Expansion
 from tfds_seqfeat.storage.cache import cached
 
-# The pools of all sources together hold about this many bytes of examples.
-POOL_BYTES = 192 << 20
-_EXAMPLES_TO_WEIGH = 4
+_EXAMPLES_TO_WEIGH, _EXAMPLES_TO_COUNT = 4, 16
 _NO_EXAMPLES = np.zeros((0, 2), np.int32)
 
 
@@ -50,9 +49,7 @@ def with_windows(
         one = dataclasses.replace(one, index=None)
     one = run_ahead(one)
     by_chance = stage.draws_samples or one.calls_function or one.random
-    windows = Windowing(
-        one.stages, stage, np.arange(one.split.size + 1), by_chance, one.split.block
-    )
+    windows = Windowing(one.stages, stage, np.arange(one.split.size + 1), by_chance)
     if one.index:
         windows = dataclasses.replace(windows, starts=_starts(_counts(one, stage, steps)))
     else:
@@ -64,18 +61,29 @@ def _for_pool(
     one: Input, windows: Windowing, options: Options, runner: Runner, steps: str
 ) -> Windowing:
     """Numbers the samples of a source that has no index, and sizes its pool."""
-    if windows.exact:
-        counts = _counts(one, windows.stage, steps)
-    elif options.shard or not isinstance(options.shuffle, bool):
-        counts = np.maximum(windows.stage.most(numpy_ops, _stored_lengths(one)), 1)
-    else:
-        counts = np.ones(one.split.size, np.int64)
-    pool = windows.pool
-    if options.shuffle is True:
-        pool = int(POOL_BYTES * one.weight / _example_bytes(one, runner))
-    elif options.shuffle:
-        pool = -(-options.shuffle * len(counts) // max(int(counts.sum()), 1))
-    return dataclasses.replace(windows, starts=_starts(counts), pool=max(pool, 1))
+    if options.epochs is None and one.split.remote_files:
+        windows = dataclasses.replace(windows, by_chance=True, uncounted=True)
+    elif windows.exact:
+        windows = dataclasses.replace(windows, starts=_starts(_counts(one, windows.stage, steps)))
+    elif options.shard:
+        estimates = _estimated_counts(one, windows.stage, one.split.size)
+        windows = dataclasses.replace(windows, starts=_starts(estimates))
+    if not options.wants_pure_graph:
+        return dataclasses.replace(windows, pool=pool_size(options.shuffle, one.weight))
+    examples = max(_examples_in_graph(one, windows, options.shuffle, runner), 1)
+    return dataclasses.replace(windows, pool=PoolSize(examples, in_graph=True))
+
+
+def _examples_in_graph(one: Input, windows: Windowing, shuffle: bool | int, runner: Runner) -> int:
+    """Says how many examples a pure graph holds at a time."""
+    if not shuffle:
+        return one.split.block
+    if shuffle is True:
+        return int(FIRST_BYTES * one.weight / _example_bytes(one, runner))
+    counts = np.diff(windows.starts)
+    if not windows.exact:
+        counts = _estimated_counts(one, windows.stage, min(_EXAMPLES_TO_COUNT, one.split.size))
+    return -(-shuffle * len(counts) // max(int(counts.sum()), 1))
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:
@@ -124,22 +132,28 @@ def _counts(one: Input, stage: Expansion, steps: str) -> np.ndarray:
     return counts
 
 
-def _stored_lengths(one: Input) -> np.ndarray:
+def _estimated_counts(one: Input, stage: Expansion, examples: int) -> np.ndarray:
+    """Guesses how many samples each of the first examples gives, and never says none."""
+    return np.maximum(stage.most(numpy_ops, _stored_lengths(one, examples)), 1)
+
+
+def _stored_lengths(one: Input, examples: int) -> np.ndarray:
     """Estimates the lengths after a function by those of the longest stored outermost sequences."""
     firsts = {leaf.levels[0].path: leaf for leaf in one.leaves if len(leaf.levels) > leaf.own_axes}
     if not firsts:
-        return np.ones(one.size, np.int32)
+        return np.ones(examples, np.int32)
     leaves = tuple(firsts.values())
     reader = Reader(dataclasses.replace(one, leaves=leaves, with_ids=False, stages=()))
 
     def compute() -> np.ndarray:
         found = [
             np.max([lengths_of(column.splits[0]) for column in block.columns], 0)
-            for block in reader.unprepared(range(one.size))
+            for block in reader.unprepared(range(examples))
         ]
         return np.concatenate([np.zeros(0, np.int32), *found])
 
-    return cached(repr(("stored lengths", list(firsts), one.split.fingerprint())), compute)
+    key = ("stored lengths", list(firsts), examples, one.split.fingerprint())
+    return cached(repr(key), compute)
 
 
 def _example_bytes(one: Input, runner: Runner) -> float:

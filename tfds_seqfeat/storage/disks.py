@@ -1,4 +1,4 @@
-"""Finds room on a local disk for files that have no name, and so end with their process."""
+"""Finds a local folder for large temporary files, which must not take memory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tfds_seqfeat.storage import cache, stores
 _MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
 
 
-def folder() -> str:
+def temporary_folder() -> str:
     """Gives the temporary folder or, if that is memory, the first usual one that is on a disk."""
     candidates = [os.environ.get("TMPDIR", ""), tempfile.gettempdir(), "/var/tmp"]
     if not stores.is_remote(cache.folder()):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -33,8 +34,9 @@ class Sample:
         position: Its position in that source's order for the epoch.
         example: The number of its example.
         nth: Its number among the samples of that example.
-        examples: Until it is prepared, a block that holds its whole example, if one is at hand.
-        example_row: The example's row in that block.
+        select: Until it is prepared, and if its whole example is at hand, what gathers samples from
+            the rows of their examples and their `nth`.
+        example_row: The example's row for that.
         block: Once it is prepared, the block that holds it. It stays None if it is dropped.
         row: Its row in that block.
         label: Its bucket or, under packing, the patches that it needs.
@@ -45,7 +47,7 @@ class Sample:
     position: int
     example: int
     nth: int = 0
-    examples: Block | None = None
+    select: Callable[[np.ndarray, np.ndarray], Block] | None = None
     example_row: int = 0
     block: Block | None = None
     row: int = 0
@@ -65,7 +67,9 @@ class Loader:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.readers = plan, []
         for one in plan.inputs:
-            kept = 2 + (parquet_groups_at_once(plan, one) if plan.shuffle else 2)
+            kept = 2 + (
+                parquet_groups_at_once(plan, one) if plan.shuffle and not one.windows else 2
+            )
             self.readers.append(Reader(one, Records(one.split, kept)))
 
     def prepare(self, seed: int, samples: Sequence[Sample], label: bool = True) -> list[Sample]:
@@ -87,18 +91,19 @@ class Loader:
             if not (windows := reader.input.windows):
                 continue
             wanting = collections.defaultdict(list)
-            for sample in (sample for sample in members if sample.examples is None):
+            for sample in (sample for sample in members if sample.select is None):
                 wanting[sample.example, sample.epoch].append(sample)
             if not wanting:
                 continue
             groups, (examples, epochs) = list(wanting.values()), zip(*wanting, strict=True)
             for places, block in reader.whole_examples(examples, seed, epochs):
                 counts = windows.stage.counts(numpy_ops, block).tolist()
+                select = functools.partial(windows.stage.select, numpy_ops, block)
                 for row, place in enumerate(places.tolist()):
                     for sample in (x for x in groups[place] if x.nth < counts[row]):
-                        sample.examples, sample.example_row = block, row
+                        sample.select, sample.example_row = select, row
         return [
-            x for x in samples if x.examples is not None or not self.readers[x.source].input.windows
+            x for x in samples if x.select is not None or not self.readers[x.source].input.windows
         ]
 
     def build(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
@@ -141,16 +146,15 @@ class Loader:
             return
         by_block = collections.defaultdict(list)
         for sample in self.find_examples(seed, samples):
-            by_block[id(sample.examples)].append(sample)
-        for members in by_block.values():
-            examples = members[0].examples
-            assert examples is not None
+            by_block[sample.select].append(sample)
+        for select, members in by_block.items():
+            assert select is not None
             for start in range(0, len(members), SAMPLES_AT_ONCE):
                 some = members[start : start + SAMPLES_AT_ONCE]
                 rows, nths = numpy_ops.int32([(x.example_row, x.nth) for x in some]).T
-                yield some, windows.stage.select(numpy_ops, examples, rows, nths)
+                yield some, select(rows, nths)
             for sample in members:
-                sample.examples = None
+                sample.select = None
 
     def _attach(self, samples: Sequence[Sample], block: Block, labels: np.ndarray) -> None:
         """Gives each bucket its own block, so that a waiting sample keeps no others alive."""

@@ -22,6 +22,7 @@ from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.labels import LabelsAhead
 from tfds_seqfeat.pipeline.order import Order
 from tfds_seqfeat.pipeline.plan import Grouping
+from tfds_seqfeat.pipeline.pool import Pool
 
 # A task that calls a function prepares about this many bytes, and at most this many samples.
 _TASK_BYTES, _TASK_SAMPLES = 8 << 20, 32
@@ -132,18 +133,19 @@ def _named(
     loader: Loader, workers: Workers, seed: int, one: Input, cursor: Cursor
 ) -> Iterator[Sample]:
     """Yields this process's samples of a source, not yet read."""
+    if one.windows and not one.index:
+        reader, samples = loader.readers[one.number], loader.plan.route(one).samples
+        threads, stop = workers.executor, workers.stop
+        pool = Pool(loader.plan, reader, seed, lambda _: samples, workers.share, threads, stop)
+        if samples:
+            yield from pooled_samples(pool, cursor.epoch, cursor.position)
+        return
     order, (turn, sharers) = Order(loader.plan, one, seed), workers.share
     epoch, start = cursor.epoch, cursor.position
     while order.size:
         # The shares go round, so that no process is left without a sample for ever.
         mine = range((turn + epoch) % sharers, order.size, sharers)
-        if one.windows and not one.index:
-            reader = loader.readers[one.number]
-            yield from pooled_samples(
-                loader.plan, reader, order, mine, (seed, epoch, start), workers.executor
-            )
-        else:
-            yield from _by_position(one, order, epoch, mine[bisect.bisect_left(mine, start) :])
+        yield from _by_position(one, order, epoch, mine[bisect.bisect_left(mine, start) :])
         if workers.stop.is_set():
             raise CancelledError
         if loader.plan.epochs is not None:

@@ -199,7 +199,8 @@ def _tf_options(plan: Plan) -> tf.data.Options:
     # Samples that are named by position can be made again, so a checkpoint need hold none. Buckets
     # and packing cannot be saved in that way.
     is_keyed = plan.batching is not None and plan.batching.keyed
-    if all(one.windows and one.index for one in plan.inputs) and not is_keyed:
+    has_windows = all(one.windows for one in plan.inputs)
+    if has_windows and not (is_keyed or any(one.pools_in_graph for one in plan.inputs)):
         options.experimental_symbolic_checkpoint = True
     options.autotune.ram_budget = _TUNING_BYTES
     return options

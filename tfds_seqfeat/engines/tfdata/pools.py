@@ -1,4 +1,4 @@
-"""Makes samples of whole examples in a graph, a pool of examples at a time.
+"""Makes samples of whole examples in a pure graph, a pool of examples at a time.
 
 A pool holds each frame once. A sample is only two numbers until its turn comes.
 """

@@ -18,7 +18,7 @@ from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.engines.tfdata import fetch, pools, records, rows
-from tfds_seqfeat.engines.tfdata.crossing import TracedStage
+from tfds_seqfeat.engines.tfdata.crossing import TracedStage, block_of
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
@@ -71,6 +71,16 @@ def prepare(
     return _run(
         pooled(examples), selected, schema, one.stages, label, (threads, threads), lambda x: x
     )
+
+
+def prepare_pooled(one: Input, blocks: Dataset, label: Label, threads: int) -> Dataset:
+    """Does the same for what `DiskPools.blocks` gives."""
+    schema = one.schema_after(())
+
+    def to_block(*arrays: tf.Tensor) -> Block:
+        return block_of(schema, arrays)
+
+    return _run(blocks, to_block, schema, one.stages, label, (1, threads), lambda x: x)
 
 
 def _run(

@@ -12,6 +12,7 @@ from tfds_seqfeat.arrays.backend import Backend, Number
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
 from tfds_seqfeat.engines.tfdata import fetch, iterations, pools, records, samples
+from tfds_seqfeat.engines.tfdata.disk_pools import DiskPools
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map
 from tfds_seqfeat.engines.tfdata.raw_stages import shuffle_once
@@ -63,6 +64,9 @@ class SourceReader:
         if self._route.fetching is Fetching.ELEMENTS:
             named = self._passes(self._named, current)
             return samples.prepare(self.input, named, label, self._threads)
+        if self.input.windows and not self.input.pools_in_graph:
+            blocks = DiskPools(self.plan, self.input, self._samples_of).blocks(current)
+            return samples.prepare_pooled(self.input, blocks, label, self._threads)
         if self.input.windows or shuffles_clips:
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
@@ -74,15 +78,20 @@ class SourceReader:
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
         plan, one = self.plan, self.input
-        assert one.windows
+        assert one.windows and one.windows.pool
         ranks = functools.partial(plan.ranks, tf_ops, one, current.seed, current.epoch)
         # Pools are equal in size, so that the last one shuffles as well as the others.
         count = max(len(one.examples_of(self._route.samples)), 1)
-        size = -(-count // -(-count // one.windows.pool))
+        size = -(-count // -(-count // one.windows.pool.examples))
         key, share = self._first_key(current), self._share(current)
         return pools.pooled(one, key, share, ranks if plan.shuffle else None, size, examples)
 
-    def _share(self, current: Pass) -> tuple[Number, Number]:
+    def _samples_of(self, current: Pass) -> range:
+        """Gives a worker's share of an epoch, for a pass of Python numbers."""
+        turned = _turned(current) if self.plan.epochs is None else current
+        return range(*map(int, self._share(turned, numpy_ops)))
+
+    def _share(self, current: Pass, xp: Backend = tf_ops) -> tuple[Number, Number]:
         """Gives the first sample number that a worker reads, and the first that it does not."""
         wanted = self._route.samples
         start, stop = (
@@ -91,8 +100,9 @@ class SourceReader:
         )
         windows = self.input.windows
         if windows and windows.by_chance:  # Each example then goes to one worker, whole.
-            examples = tf_ops.searchsorted(tf.constant(windows.starts), tf.stack([start, stop])) - 1
-            start, stop = tf.unstack(tf.gather(windows.starts, examples), 2)
+            starts, ends = xp.int64(windows.starts), xp.stack([xp.int64(start), xp.int64(stop)], 0)
+            ends = xp.take(starts, xp.searchsorted(starts, ends) - 1)
+            start, stop = ends[0], ends[1]
         return start, stop
 
     def _first_key(self, current: Pass) -> tf.Tensor:
@@ -101,14 +111,8 @@ class SourceReader:
     def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
         if self.plan.epochs is not None:
             return one_pass(first)
-
-        def numbered(epoch: tf.Tensor) -> Dataset:
-            # The shares go round, so that no worker is left without an example for ever.
-            return one_pass(
-                first._replace(epoch=epoch, worker=(first.worker + epoch) % first.workers)
-            )
-
-        return own_flat_map(Dataset.range(first.epoch, 2**62), numbered)
+        epochs = Dataset.range(first.epoch, 2**62)
+        return own_flat_map(epochs, lambda epoch: one_pass(_turned(first._replace(epoch=epoch))))
 
     def _records(self, current: Pass) -> Dataset:
         plan, one, (start, stop) = self.plan, self.input, self._share(current)
@@ -153,8 +157,9 @@ class SourceReader:
         plan, split = self.plan, self.input.split
         wanted = self.input.examples_of(self._route.samples)
         budget = SHUFFLE_BYTES // len(plan.inputs)
-        if self.input.windows:  # This only varies which examples share a pool.
-            return min(self.input.windows.pool // 2 + 1, len(wanted))
+        windows = self.input.windows
+        if windows and windows.pool:  # This only varies which examples share a pool.
+            return min(windows.pool.examples // 2 + 1, len(wanted))
         if plan.shuffle is not True:
             return min(plan.shuffle, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
@@ -166,3 +171,8 @@ class SourceReader:
             overhead = _OVERHEAD_BYTES * len(self.input.leaves)
             size = min(budget // (each + overhead), size + _MOST_SHORTENED)
         return min(max(size, 2), len(wanted))
+
+
+def _turned(current: Pass) -> Pass:
+    """Has an endless stream's shares go round, so that no worker is left without an example."""
+    return current._replace(worker=(current.worker + current.epoch) % current.workers)

@@ -1,0 +1,93 @@
+"""Gives a graph the samples of the pool that the NumPy reader uses, through a Python function.
+
+The graph holds only a `Place`, and so that is all that a checkpoint saves of the pool.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import tensorflow as tf
+
+from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.engines.tfdata import crossing
+from tfds_seqfeat.engines.tfdata.iterations import Pass
+from tfds_seqfeat.engines.tfdata.own_stages import own_scan
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.plan import Plan
+from tfds_seqfeat.pipeline.pool import Place, Pool, Turn
+from tfds_seqfeat.pipeline.reader import Reader
+
+# Python is not told when an iterator is dropped. So a pool is let go once so many others are newer,
+# or once those have been called so often. If it is needed after all, it is filled again.
+_MOST_POOLS, _MOST_IDLE_CALLS = 8, 1024
+
+
+class DiskPools:
+    """The pools of all iterators over one source.
+
+    Args:
+        plan: The plan.
+        source: The source.
+        samples_of: Gives the numbers of the samples that a worker reads in an epoch.
+    """
+
+    def __init__(self, plan: Plan, source: Input, samples_of: Callable[[Pass], range]) -> None:
+        self._plan, self._reader, self._samples_of = plan, Reader(source), samples_of
+        self._schema = source.schema_after(())
+        self._specs = crossing.specs_of(self._schema)
+        self._threads, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        # Each pool that waits, after the number of its last call and the point at which it stands.
+        self._waiting: list[tuple[int, tuple[Pass, Place], Iterator[Turn]]] = []
+        self._calls, self._has_ended = 0, False
+
+    def blocks(self, first: Pass) -> Dataset:
+        """Gives the arrays of a few samples at a time, for one pass or without end."""
+        numbers = tf.stack(list(map(tf_ops.int64, first)))
+
+        def advance(place: tf.Tensor, call: tf.Tensor) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+            dtypes = [tf.int64, *(spec.dtype for spec in self._specs)]
+            after, *arrays = tf.numpy_function(self._next, [numbers, place], dtypes, stateful=False)
+            shaped = map(tf.ensure_shape, arrays, (spec.shape for spec in self._specs))
+            return tf.ensure_shape(after, place.shape), tuple(shaped)
+
+        start = tf.stack(list(map(tf_ops.int64, Place(first.epoch))))
+        blocks = own_scan(Dataset.range(2**62), start, advance)
+        return blocks.take_while(graph(lambda keys, *_: tf.size(keys) > 0))
+
+    def _next(self, numbers: np.ndarray, place: np.ndarray) -> list[np.ndarray]:
+        """Gives the place after the next samples, and their arrays. At the end those are empty."""
+        first = Pass(*numbers.tolist())
+        turns = self._take(first, Place(*place.tolist()))
+        if (turn := next(turns, None)) is None:
+            self._has_ended = True
+            shapes = ([dim or 0 for dim in spec.shape] for spec in self._specs)
+            return [place, *map(np.zeros, shapes, (x.dtype.as_numpy_dtype for x in self._specs))]
+        with self._lock:
+            self._calls += 1
+            recent = [x for x in self._waiting if x[0] > self._calls - _MOST_IDLE_CALLS]
+            self._waiting = [*recent, (self._calls, (first, turn.after), turns)][-_MOST_POOLS:]
+        block = turn.generation.select(turn.rows, turn.nths)
+        return [numpy_ops.int64(turn.after), *crossing.arrays_for_graph(self._schema, block)]
+
+    def _take(self, first: Pass, place: Place) -> Iterator[Turn]:
+        """Finds the pool that stands at this point, or else starts one there."""
+        with self._lock:
+            for n, (_, point, _) in enumerate(self._waiting):
+                if point == (first, place):
+                    return self._waiting.pop(n)[2]
+        samples_of = self._samples_of
+        pool = Pool(
+            self._plan,
+            self._reader,
+            int(first.seed),
+            lambda epoch: samples_of(first._replace(epoch=epoch)),
+            threads=self._threads,
+            # With no seed, each iteration has a new one, and the same epoch.
+            follows_a_pass=self._has_ended and self._plan.seed is None,
+        )
+        return pool.turns(place)
