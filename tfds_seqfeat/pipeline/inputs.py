@@ -82,6 +82,8 @@ class Input:
         results: What the first stages made of each example, if they have run ahead. Examples then
             come from here, and those stages are in no other attribute.
         needs_images: If False, images that come through the index are left as references.
+        starts_at_once: Whether it gives windows from a store without end. Next to nothing is then
+            read before the first batch.
     """
 
     number: int
@@ -96,6 +98,7 @@ class Input:
     batch_stages: tuple[Stage, ...] = ()
     results: ExampleResults | None = None
     needs_images: bool = True
+    starts_at_once: bool = False
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:

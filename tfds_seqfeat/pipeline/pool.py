@@ -133,13 +133,13 @@ class Pool:
 
     def _first(self, supply: Supply) -> Generation:
         plan, one, size = self.plan, self.reader.input, self._size
-        is_endless, is_later = plan.epochs is None, supply.epoch or self.follows_a_pass
+        is_later = plan.epochs is not None and (supply.epoch or self.follows_a_pass)
         is_small = supply.size * one.split.record_bytes <= _FEW_GENERATIONS * size.bytes
-        if is_later and is_small and plan.reshuffle and not is_endless:
+        if is_later and is_small and plan.reshuffle:
             return self._generation(supply, 0, supply.size)
         first_bytes = int(FIRST_BYTES * one.weight)
         most = min(first_bytes // one.split.record_bytes, _MOST_AT_FIRST)
-        if is_endless and one.split.remote_files:
+        if one.starts_at_once:
             most = min(most, int(supply.size * _REMOTE_SHARE_AT_FIRST))
         # A function may make examples far larger than their records.
         return self._generation(supply, 0, most, 2 * first_bytes + 1)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # Multiples of this never fall into step with a period of the data.
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+# A source that starts at once is tried on this many of its first examples.
+_FIRST_EXAMPLES = 8
 
 
 def trial_samples(reader: Reader) -> Iterator[Block]:
@@ -27,8 +29,12 @@ def trial_samples(reader: Reader) -> Iterator[Block]:
     They come from all over the data, since neighbours are often alike, as an episode's steps are.
     The first samples make up for those that a filter drops.
     """
-    blocks = reader.blocks(range(reader.input.size))
-    if reader.input.size > TRIAL_EXAMPLES:
+    source, most = reader.input, TRIAL_EXAMPLES
+    blocks = reader.blocks(range(source.size))
+    if source.starts_at_once:
+        blocks = itertools.chain(_of_first_examples(reader), blocks)
+        most = TRIAL_EXAMPLES if source.windows else _FIRST_EXAMPLES
+    elif source.size > TRIAL_EXAMPLES:
         spread = (block for some in _spread(reader) for _, block in reader.prepared(some))
         blocks = itertools.chain(spread, blocks)
     tried: set[int] = set()
@@ -37,8 +43,22 @@ def trial_samples(reader: Reader) -> Iterator[Block]:
             if key not in tried:
                 tried.add(key)
                 yield block.take(numpy_ops, numpy_ops.int32([row]))
-            if len(tried) == TRIAL_EXAMPLES:
+            if len(tried) == most:
                 return
+
+
+def _of_first_examples(reader: Reader) -> Iterator[Block]:
+    """Yields prepared samples from all over each of the first examples."""
+    windows, examples = reader.input.windows, range(reader.input.split.size)[:_FIRST_EXAMPLES]
+    if windows is None:
+        yield from reader.blocks(examples)
+        return
+    for place, (_, block) in enumerate(reader.whole_examples(examples)):
+        rows, nths = windows.stage.every_sample(numpy_ops, block)
+        step = max(_FIRST_EXAMPLES // len(block.keys), 1)
+        if len(chosen := spread_over(len(rows))[place % step :: step]):
+            samples = windows.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
+            yield from (prepared for _, prepared in reader.prepared(samples))
 
 
 def _spread(reader: Reader) -> Iterator[Block]:

@@ -61,7 +61,7 @@ def _for_pool(
     one: Input, windows: Windowing, options: Options, runner: Runner, steps: str
 ) -> Windowing:
     """Numbers the samples of a source that has no index, and sizes its pool."""
-    if options.epochs is None and one.split.remote_files:
+    if one.starts_at_once:
         windows = dataclasses.replace(windows, by_chance=True, uncounted=True)
     elif windows.exact:
         windows = dataclasses.replace(windows, starts=_starts(_counts(one, windows.stage, steps)))
