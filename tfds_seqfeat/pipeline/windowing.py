@@ -20,7 +20,7 @@ from tfds_seqfeat.pipeline.example_steps import run_ahead
 from tfds_seqfeat.pipeline.inputs import Input, Windowing
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.pool_size import FIRST_BYTES, PoolSize, pool_size
-from tfds_seqfeat.pipeline.reader import Reader, Runner, progress, run_stages
+from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader, Runner, progress, run_stages
 from tfds_seqfeat.steps.step import Expansion
 from tfds_seqfeat.storage.cache import cached
 
@@ -95,6 +95,7 @@ def why_no_sample(one: Input, runner: Runner) -> str | None:
     assert one.windows
     examples = dataclasses.replace(one, windows=None, stages=one.windows.before)
     measured = functools.partial(_measured, one.windows.stage)
+    runner = runner if one.pools_in_graph else NumpyRunner()
     found = runner.numbers(examples, range(examples.size), measured, None)
     lengths, counts = np.concatenate([_NO_EXAMPLES, *found]).T
     if not len(lengths) or counts.any():

@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from tfds_seqfeat.engines.tfdata.samples import GraphRunner
 from tfds_seqfeat.engines.tfdata.stages import graph
-from tfds_seqfeat.pipeline import jobs
+from tfds_seqfeat.pipeline import jobs, step_list
 from tfds_seqfeat.pipeline.jobs import Shard
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.plan import Engine, Plan
 from tfds_seqfeat.pipeline.planning import draft
+from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.storage.splits import check_tensorflow_reads
 
 
@@ -18,7 +19,9 @@ from tfds_seqfeat.storage.splits import check_tensorflow_reads
 def plan_for_graph(options: Options) -> Plan:
     schemes = tf.io.gfile.get_registered_schemes()
     for source in options.sources():
-        check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
+        # Python reads a store's windows, unless the graph is pure.
+        if options.wants_pure_graph or not _has_windows(source, options):
+            check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
     made = draft(options, GraphRunner(refuses_python=bool(options.pure_graph)))
     for split in (one.split for one in made.inputs):
         if split.file_format == "array_record":
@@ -35,6 +38,12 @@ def plan_for_graph(options: Options) -> Plan:
         x.split.file_format != "parquet" for x in made.inputs
     )
     return made.plan(Engine.PURE_GRAPH if is_pure else Engine.GRAPH, _shard(options))
+
+
+def _has_windows(source: Source, options: Options) -> bool:
+    own = step_list.transform_steps(source.transform, "source")
+    shared = step_list.transform_steps(options.transform, "transform")
+    return any(placed.step.expands for placed in (*own, *shared))
 
 
 def check_job(options: Options) -> None:

@@ -23,7 +23,7 @@ from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError
+from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError, NumpyRunner
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
@@ -144,6 +144,12 @@ class GraphRunner:
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
+        if one.windows and one.split.remote_files and not one.pools_in_graph:
+            # Python reads these for the pool too, and TensorFlow may not know their store.
+            schemas = [one.schema_after(()), *(stage.schema for stage in one.stages)]
+            one = dataclasses.replace(one, stages=tuple(map(self.for_numpy, one.stages, schemas)))
+            yield from NumpyRunner().numbers(one, wanted, measure, limit)
+            return
         examples = one.examples_of(wanted)
 
         def measured(_: tf.Tensor, row: rows.Rows) -> tf.Tensor:
