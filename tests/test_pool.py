@@ -86,12 +86,10 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    ("epochs", "expected"), [(2, [4, 8, 16, 36, 64]), (None, [4, 8, 16, 36, 64])]
-)
-def test_generations_double_and_later_epochs_start_full(episodes, small_start, epochs, expected):
+@pytest.mark.parametrize("epochs", [2, None])
+def test_generations_double_and_later_epochs_start_full(episodes, small_start, epochs):
     found = names(itertools.islice(NUMPY.load(episodes, **options(epochs=epochs)), 2 * EPISODES))
-    assert generations(found) == expected
+    assert generations(found) == [4, 8, 16, 36, 64]
     assert sorted(found[: len(EVERY)]) == sorted(found[len(EVERY) :]) == EVERY
     batches = np.reshape(found[len(EVERY) :], (-1, 24, 2))[..., 0]
     uniform = EPISODES * (1 - (1 - 1 / EPISODES) ** 24)

@@ -59,9 +59,13 @@ def rows(job):
             at_first, in_epoch, distinct, peak = process.submit(_run, job, reader).result()
         label = f"{name} on a store"
         for when, sent in [("before the first batch", at_first), ("in an epoch", in_epoch)]:
-            yield Row("fetched", job.name, f"{name}, {when}", [sent / 1e6], "the data", [stored / 1e6])
+            yield Row(
+                "fetched", job.name, f"{name}, {when}", [sent / 1e6], "the data", [stored / 1e6]
+            )
         uniform = [uniform_episodes(job)]
-        yield Row("episodes", job.name, f"{label}, once full", [distinct], "a uniform shuffle", uniform)
+        yield Row(
+            "episodes", job.name, f"{label}, once full", [distinct], "a uniform shuffle", uniform
+        )
         if reader != "to_torch":
             yield Row("memory", job.name, f"{label}, small frames", [peak / 1e6])
 
