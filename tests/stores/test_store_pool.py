@@ -43,8 +43,8 @@ def names(batches):
 def test_an_endless_stream_starts_before_the_split_is_read(server, large, name, steps):
     batches = iter(Reader(name).load(large.url, transform=steps, **ENDLESS))
     first = next(batches)
-    # A file of Parquet has two row groups, and the trials may read another than the pool.
-    assert server.sent <= (0.8 if "parquet" in large.url else 0.4) * large.bytes
+    # The trials and the pool may each read one of four row groups. A graph reads further ahead.
+    assert server.sent <= (0.8 if "parquet" in large.url or name == "tf" else 0.5) * large.bytes
     assert sorted(names([first, *itertools.islice(batches, 99)])) == EVERY
     assert server.sent <= 1.02 * large.bytes
 
