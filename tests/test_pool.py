@@ -19,7 +19,7 @@ from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.pipeline import generation, pool
-from tfds_seqfeat.storage import disks
+from tfds_seqfeat.storage import block_file, disks
 
 NUMPY, TF = Reader("numpy"), Reader("tf")
 EPISODES, STEPS, STEP_BYTES = 64, 24, 400
@@ -170,6 +170,13 @@ def test_a_state_is_small_and_resuming_reads_one_generation(episodes, small_star
     monkeypatch.setenv("TFDS_SEQFEAT_POOL_BYTES", "1000000")
     with pytest.raises(ValueError, match="not of this pipeline"):
         iter(NUMPY.load(episodes, **arguments)).set_state(json.loads(states[0]))
+
+
+def test_a_large_file_gives_the_same_values(episodes, monkeypatch):
+    expected = NUMPY(episodes, split="train[:8]", **options(inflated))
+    monkeypatch.setattr(block_file, "_MOST_CACHED_BYTES", 0)
+    monkeypatch.setattr(block_file, "_MOST_RESIDENT_BYTES", 0)
+    assert_same(NUMPY(episodes, split="train[:8]", **options(inflated)), expected)
 
 
 def test_unshuffled_reading_needs_no_disk(episodes, folder):

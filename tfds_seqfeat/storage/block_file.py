@@ -29,6 +29,8 @@ from tfds_seqfeat.data.spec import FieldSpec, Schema
 _ADDRESS, _LENGTH = np.dtype(np.int64), np.dtype(np.int32)
 # Pages that have been read count as the process's memory, so a larger file gives them back.
 _MOST_RESIDENT_BYTES = 32 << 20
+# A larger file may not stay in the system's cache, so it asks for just the pages that it needs.
+_MOST_CACHED_BYTES = 1 << 30
 
 
 class BlockWriter:
@@ -103,6 +105,9 @@ class BlockFile:
     def __init__(self, stream: IO[bytes], schema: Schema) -> None:
         self._fields = schema.fields
         self._mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        self._asks_ahead = len(self._mapped) > _MOST_CACHED_BYTES and hasattr(mmap, "MADV_RANDOM")
+        if self._asks_ahead:
+            self._mapped.madvise(mmap.MADV_RANDOM)
         count = int(np.frombuffer(self._mapped[-_ADDRESS.itemsize :], _ADDRESS)[0])
         start = len(self._mapped) - (count + 1) * _ADDRESS.itemsize
         self._entries = np.frombuffer(self._mapped, _ADDRESS, count, start)
@@ -145,6 +150,7 @@ class BlockFile:
         rows = self._rows_at(starts + positions.astype(_ADDRESS) * _row_bytes(held), held)
         if held is part:
             return rows
+        self._ask_for(rows[..., 0].ravel(), np.maximum(rows[..., 1], ~rows[..., 1]).ravel())
         places, mapped = rows.reshape(-1, 2).tolist(), self._mapped
         items = np.empty(len(places), object)
         for i, (start, length) in enumerate(places):
@@ -157,10 +163,19 @@ class BlockFile:
         size, shape = _row_bytes(part), (len(addresses), *(dim or 0 for dim in part.shape))
         if not (size and len(addresses)):
             return np.zeros(shape, part.dtype)
+        self._ask_for(addresses, size)
         # Row n of this view is the bytes from address n on.
         count = len(self._mapped) - size + 1
         from_each_address = np.ndarray((count, size), np.uint8, self._mapped, strides=(1, 1))
         return from_each_address[addresses].view(part.dtype).reshape(shape)
+
+    def _ask_for(self, addresses: np.ndarray, sizes: np.ndarray | int) -> None:
+        """Has the disk read these at once. Each page's fault would wait by itself, with the GIL."""
+        if not self._asks_ahead:
+            return
+        starts, stops = addresses & -mmap.PAGESIZE, (addresses + sizes) | (mmap.PAGESIZE - 1)
+        for start, stop in set(zip(starts.tolist(), stops.tolist(), strict=True)):
+            self._mapped.madvise(mmap.MADV_WILLNEED, start, stop - start)
 
 
 def _row_bytes(part: Part) -> int:
