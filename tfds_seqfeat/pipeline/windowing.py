@@ -68,7 +68,7 @@ def _for_pool(
     elif options.shard:
         estimates = _estimated_counts(one, windows.stage, one.split.size)
         windows = dataclasses.replace(windows, starts=_starts(estimates))
-    if not options.wants_pure_graph:
+    if options.indexes_windows:  # Python may then read them.
         return dataclasses.replace(windows, pool=pool_size(options.shuffle, one.weight))
     examples = max(_examples_in_graph(one, windows, options.shuffle, runner), 1)
     return dataclasses.replace(windows, pool=PoolSize(examples, in_graph=True))

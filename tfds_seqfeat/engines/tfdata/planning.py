@@ -20,7 +20,7 @@ def plan_for_graph(options: Options) -> Plan:
     schemes = tf.io.gfile.get_registered_schemes()
     for source in options.sources():
         # Python reads a store's windows, unless the graph is pure.
-        if options.wants_pure_graph or not _has_windows(source, options):
+        if not (options.indexes_windows and _has_windows(source, options)):
             check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
     made = draft(options, GraphRunner(refuses_python=bool(options.pure_graph)))
     for split in (one.split for one in made.inputs):
