@@ -147,7 +147,6 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
         empty_dicts = stored_schema.empty_dicts_of(split, _decoders(source, options))
         stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
         one = Input(number, split, weight, tuple(leaves), with_ids, stored)
-        decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and source.decoders)
         own_steps = step_list.transform_steps(source.transform, "source")
         batch_steps.refuse_in_source(own_steps)
         every_step = [*own_steps, *step_list.transform_steps(options.transform, "transform")]
@@ -155,6 +154,7 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
             one = dataclasses.replace(one, index=index_of(split, range(split.size), one.leaves))
         if options.epochs is None and split.remote_files:
             one = dataclasses.replace(one, starts_at_once=any(x.step.expands for x in every_step))
+        decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and source.decoders)
         binders.append(Binder([one], options, runner, both, repr(both) + decoded))
         for placed in own_steps:
             binders[-1].add(placed)
