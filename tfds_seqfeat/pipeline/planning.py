@@ -134,7 +134,8 @@ class Draft:
                 Route(one.shard(*shard), fetching, self._shuffling(engine, one, shard), labels)
             )
         splits_samples = grouping is Grouping.BY_FUNCTION or any(
-            one.calls_function and one.why_uncounted for one in inputs
+            (one.calls_function and one.why_uncounted) or (one.windows and one.windows.uncounted)
+            for one in inputs
         )
         return Plan(
             engine=engine,

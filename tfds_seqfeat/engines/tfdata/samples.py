@@ -18,12 +18,12 @@ from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.engines.tfdata import fetch, pools, records, rows
-from tfds_seqfeat.engines.tfdata.crossing import TracedStage
+from tfds_seqfeat.engines.tfdata.crossing import TracedStage, block_of
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError
+from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError, NumpyRunner
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
@@ -71,6 +71,16 @@ def prepare(
     return _run(
         pooled(examples), selected, schema, one.stages, label, (threads, threads), lambda x: x
     )
+
+
+def prepare_pooled(one: Input, blocks: Dataset, label: Label, threads: int) -> Dataset:
+    """Does the same for what `DiskPools.blocks` gives."""
+    schema = one.schema_after(())
+
+    def to_block(*arrays: tf.Tensor) -> Block:
+        return block_of(schema, arrays)
+
+    return _run(blocks, to_block, schema, one.stages, label, (1, threads), lambda x: x)
 
 
 def _run(
@@ -134,6 +144,12 @@ class GraphRunner:
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
+        if one.windows and one.split.remote_files and not one.pools_in_graph:
+            # Python reads these for the pool too, and TensorFlow may not know their store.
+            schemas = [one.schema_after(()), *(stage.schema for stage in one.stages)]
+            one = dataclasses.replace(one, stages=tuple(map(self.for_numpy, one.stages, schemas)))
+            yield from NumpyRunner().numbers(one, wanted, measure, limit)
+            return
         examples = one.examples_of(wanted)
 
         def measured(_: tf.Tensor, row: rows.Rows) -> tf.Tensor:
