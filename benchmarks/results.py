@@ -49,6 +49,7 @@ TABLES = {
     "worker_bytes": _amounts("Bytes read by four worker processes", "kB a sample"),
     "indexing": Table("Indexing files that are in the page cache", "MB a second", max),
     "indexing_bytes": _amounts("Bytes read before the first batch, with an empty cache", "MB"),
+    "fetched": _amounts("Bytes fetched from a store", "MB"),
     "gil": _amounts("CPU time that holds the GIL", "percent"),
 }
 

@@ -26,12 +26,17 @@ def only_droid(measure):
     return rows
 
 
+def uniform_episodes(job):
+    """Returns the mean number of distinct episodes in a batch of a uniform shuffle."""
+    rng = np.random.default_rng(0)
+    draws = (rng.choice(job.sample_count, SHUFFLED_BATCH, replace=False) for _ in range(500))
+    return statistics.fmean(len(set(steps // EPISODE_LENGTH)) for steps in draws)
+
+
 @only_droid
 def shuffle(job):
     """Gives the distinct episodes in the first batches, and the peak memory until then."""
-    rng = np.random.default_rng(0)
-    draws = (rng.choice(job.sample_count, SHUFFLED_BATCH, replace=False) for _ in range(500))
-    uniform = statistics.fmean(len(set(steps // EPISODE_LENGTH)) for steps in draws)
+    uniform = uniform_episodes(job)
     for key in ("numpy filtered", "numpy relabelled", "tf unchanged", "tf filtered"):
         label = job.sides()[key].label
         with SideProcess(job, key) as side:
