@@ -1,4 +1,5 @@
 import ipaddress
+import multiprocessing
 import os
 import socket
 
@@ -14,6 +15,8 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 tfds.disable_progress_bar()
+# A new interpreter for each worker takes seconds, so tests that want one ask for it.
+multiprocessing.set_start_method("fork")
 # For the tf.distribute test; TensorFlow takes this only before its first op.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

@@ -118,7 +118,7 @@ def test_symbolic_checkpoint_is_exact_or_refused_at_the_save(clips, tmp_path, ar
     iterator = started(dataset)
     try:
         path = tf.train.Checkpoint(iterator=iterator).save(tmp_path / "state")
-    except (tf.errors.UnimplementedError, tf.errors.FailedPreconditionError):
+    except tf.errors.UnimplementedError, tf.errors.FailedPreconditionError:
         return
     assert_resumes(load(), path, iterator)
 

@@ -98,14 +98,21 @@ def test_a_data_loader_goes_through_the_epochs(ramps, epochs, options):
 
 
 @pytest.mark.slow
-def test_spawned_workers_go_through_the_epochs(ramps, epochs):
+@pytest.mark.parametrize("start", ["spawn", "forkserver"])
+def test_new_interpreters_go_through_the_epochs(ramps, epochs, start):
     torch = pytest.importorskip("torch")
     dataset = load(ramps)
     loader = torch.utils.data.DataLoader(
-        dataset, None, num_workers=2, multiprocessing_context="spawn"
+        dataset, None, num_workers=2, multiprocessing_context=start
     )
     assert iterations(loader, 2) == epochs[:2]
     assert draws(dataset) == epochs[2]
+
+
+def test_a_dataset_with_a_lambda_can_be_sent_to_a_worker(clips):
+    least = 57
+    dataset = sf.load_numpy(clips, split="train", transform=sf.Filter(lambda x: x["id"] >= least))
+    assert [x["id"] for x in pickle.loads(pickle.dumps(dataset))] == [57, 58, 59]
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching import counts
@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from tfds_seqfeat.engines.grain.dataset import NumpyDataset
 
 P = ParamSpec("P")
-Given = TypeVar("Given", bound=Options)
-Result = TypeVar("Result")
 
 
-def _takes(kind: Callable[P, Given]) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
+def _takes[**P, Given: Options, Result](
+    kind: Callable[P, Given],
+) -> Callable[[Callable[[Given], Result]], Callable[P, Result]]:
     """Gives a function of one options object the arguments, and their docs, of that object."""
 
     def decorate(function: Callable[[Given], Result]) -> Callable[P, Result]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -16,18 +16,16 @@ import numpy.typing as npt
 if TYPE_CHECKING:
     import tensorflow as tf
 
-Array: TypeAlias = "np.ndarray | tf.Tensor"
+type Array = np.ndarray | tf.Tensor
 # A Python number where it is known before the data is read, and otherwise a scalar tensor.
-Number: TypeAlias = "int | tf.Tensor"
-ArrayLike: TypeAlias = "npt.ArrayLike | tf.Tensor"
+type Number = int | tf.Tensor
+type ArrayLike = npt.ArrayLike | tf.Tensor
 # A shape in which None stands for an axis that varies.
-Shape: TypeAlias = tuple[int | None, ...]
+type Shape = tuple[int | None, ...]
 # A padding value, in the dtype of the array that it pads. None stands for zero, or empty text.
-Fill: TypeAlias = np.generic | bytes | None
+type Fill = np.generic | bytes | None
 # Dicts and tuples of anything, as users' functions and TFDS's connectors give them.
-Tree: TypeAlias = Any
-
-T = TypeVar("T")
+type Tree = Any
 
 
 @dataclasses.dataclass
@@ -117,7 +115,7 @@ class Backend(Protocol):
     def product(self, dims: Sequence[Number], /) -> Number:
         """Multiplies without overflow."""
 
-    def checked(self, value: T, holds: ArrayLike, problem: Sequence[object], /) -> T:
+    def checked[T](self, value: T, holds: ArrayLike, problem: Sequence[object], /) -> T:
         """Gives `value` if the condition holds, and raises the words of `problem` otherwise."""
 
     def scan(
@@ -162,7 +160,7 @@ class Backend(Protocol):
         `declared` holds the `TensorInfo` that the connector claims for that result.
         """
 
-    def call(self, function: Callable[[], Tree], finish: Callable[[Tree], T], /) -> T:
+    def call[T](self, function: Callable[[], Tree], finish: Callable[[Tree], T], /) -> T:
         """Runs a user's code, and gives `finish` of its result."""
 
     def randomness(self, words: Array, /) -> object:

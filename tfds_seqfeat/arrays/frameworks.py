@@ -1,16 +1,14 @@
 """The few array operations that NumPy, TensorFlow, PyTorch and JAX spell differently."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 # An array of any of the four frameworks, none of which this module may import.
-Tensor: TypeAlias = Any
+type Tensor = Any
 
 
 def _library(array: Tensor) -> str:

@@ -1,18 +1,14 @@
 """The `Backend` for NumPy. The protocol says what each operation does."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
-from typing import Final, TypeVar
+from typing import Final
 
 import numpy as np
 import numpy.typing as npt
 import tree
 
 from tfds_seqfeat.arrays.backend import Array, Fill, Number, Shape, Stack, Tree
-
-T = TypeVar("T")
 
 NAME: Final = "numpy"
 
@@ -103,7 +99,7 @@ def product(dims: Sequence[int]) -> int:
     return math.prod(map(int, dims))
 
 
-def checked(value: T, holds: npt.ArrayLike, problem: Sequence[object]) -> T:
+def checked[T](value: T, holds: npt.ArrayLike, problem: Sequence[object]) -> T:
     if not holds:
         raise ValueError(" ".join(map(str, problem)))
     return value
@@ -201,7 +197,7 @@ def densify_separate(
     return result
 
 
-def call(function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
+def call[T](function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
     try:
         result = function()
     except StopIteration as error:  # It would look like the end of the data.

@@ -4,8 +4,6 @@ Fresh memory costs a page fault for each page, which on a virtual machine takes 
 the pixels that fill it. Clearing a block that is mapped already is several times faster.
 """
 
-from __future__ import annotations
-
 import collections
 import math
 import weakref

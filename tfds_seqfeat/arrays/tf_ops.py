@@ -1,20 +1,16 @@
 """The `Backend` for a TensorFlow graph. The protocol says what each operation does."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Final, TypeVar
+from typing import Final
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
 from tfds_seqfeat.arrays.backend import ArrayLike, Fill, Number, Shape, Stack, Tree
-
-T = TypeVar("T")
 
 NAME: Final = "tensorflow"
 # tf.pad, tf.slice and tf.data's padded_batch all work up to this rank.
@@ -28,7 +24,7 @@ floor, round, sqrt, exp, sin, cos = tf.floor, tf.round, tf.sqrt, tf.exp, tf.sin,
 stack, reshape, zeros, arange, take = tf.stack, tf.reshape, tf.zeros, tf.range, tf.gather
 
 
-def graph(function: Callable[..., T]) -> Callable[..., T]:
+def graph[T](function: Callable[..., T]) -> Callable[..., T]:
     """Keeps AutoGraph away: our functions have nothing for it to convert, and it is slow."""
     return tf.autograph.experimental.do_not_convert(lambda *arguments: function(*arguments))
 
@@ -120,7 +116,7 @@ def product(dims: Sequence[Number]) -> tf.Tensor:
     return tf.reduce_prod(tf.cast(tf.stack(dims), tf.float64))
 
 
-def checked(value: T, holds: ArrayLike, problem: Sequence[object]) -> T:
+def checked[T](value: T, holds: ArrayLike, problem: Sequence[object]) -> T:
     """Python numbers in `value` stay as they are, so that shapes stay static."""
     with tf.control_dependencies([assertion(holds, problem)]):
         return tf.nest.map_structure(lambda x: tf.identity(x) if tf.is_tensor(x) else x, value)
@@ -264,7 +260,7 @@ def densify_separate(
     return densify(values, splits, dims, fill)
 
 
-def call(function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
+def call[T](function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
     """The user's code may need AutoGraph. A nested `tf.function` would defeat checkpoints."""
     return finish(tf.autograph.to_graph(_call)(function))
 

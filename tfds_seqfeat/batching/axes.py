@@ -1,7 +1,5 @@
 """An example's extents, one for each unknown axis of each field, and what they cost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np

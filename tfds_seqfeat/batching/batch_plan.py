@@ -1,7 +1,5 @@
 """Turns `Batching` into each bucket's rows and shapes."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

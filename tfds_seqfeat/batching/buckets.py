@@ -1,7 +1,5 @@
 """Bucket arithmetic. A bucket is a box: the most that each extent of its examples may be."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How many batches a pass has, and which is the largest, without batching anything."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Sequence

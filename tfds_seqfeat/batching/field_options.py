@@ -1,7 +1,5 @@
 """Resolves the options that may be given by field path."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The public batching options."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Literal

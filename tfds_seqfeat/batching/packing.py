@@ -1,7 +1,5 @@
 """Packs whole examples into rows of patches, before decoding."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Tree

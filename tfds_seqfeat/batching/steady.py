@@ -5,8 +5,6 @@ for each other. So we choose a count that no epoch will pass, and split a few ba
 Under packing it is rows that are counted and split, which keeps every batch's shape.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Sequence

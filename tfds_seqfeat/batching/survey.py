@@ -1,7 +1,5 @@
 """What a batch plan may ask about the extents of a dataset's samples."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from collections.abc import Callable, Iterable

@@ -2,8 +2,6 @@
 the rest, as when it picks a camera. None of them is decoded for that.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import operator
 from collections.abc import Sequence

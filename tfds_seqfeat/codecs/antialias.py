@@ -1,7 +1,5 @@
 """Blurs decoded pixels as much as their shrinking needs, before they are interpolated."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -1,7 +1,5 @@
 """The `Canvas` of NumPy: it finds each image's codec, and decodes into one padded array."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The protocols that a stored format and a backend's decoder follow."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Applies the colour steps that are pending on images, once they are resampled, in NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import cv2

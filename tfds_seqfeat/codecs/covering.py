@@ -3,8 +3,6 @@
 Each image gets numbers that do nothing for the windows, colours and barriers of the others.
 """
 
-from __future__ import annotations
-
 import dataclasses
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape

@@ -1,7 +1,5 @@
 """Makes the byte string that is stored for one image."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 import struct

@@ -1,7 +1,5 @@
 """Opens image files of any kind, and says what their headers hold."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -58,7 +56,7 @@ def naming_errors(file: object) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{prefix}{error}") from None
-    except (MemoryError, ModuleNotFoundError):
+    except MemoryError, ModuleNotFoundError:
         raise
     except Exception as error:  # Decoders raise errors of many kinds on damaged files.
         raise ValueError(

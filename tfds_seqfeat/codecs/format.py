@@ -1,7 +1,5 @@
 """The stored header, and the facts about decoding that both readers share."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import struct

@@ -1,7 +1,5 @@
 """Takes the frames out of a file that holds several: a video, a stack or an animation."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 

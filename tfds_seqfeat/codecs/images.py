@@ -1,7 +1,5 @@
 """The `Content` of a column of images, which stay encoded until they are padded."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math

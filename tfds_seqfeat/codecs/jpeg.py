@@ -1,7 +1,5 @@
 """The `Codec` of JPEG files, plain or behind a header that says how to turn them upright."""
 
-from __future__ import annotations
-
 import io
 import struct
 

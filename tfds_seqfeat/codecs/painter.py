@@ -1,7 +1,5 @@
 """Paints images through their views, in NumPy: each is decoded and resampled once, in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Stands in a NumPy column for an image whose pixels are made when the painter asks for them."""
 
-from __future__ import annotations
-
 import abc
 
 import numpy as np

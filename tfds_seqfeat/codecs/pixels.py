@@ -1,7 +1,5 @@
 """Turns what a builder yields into the array that the field declares, or refuses it."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 

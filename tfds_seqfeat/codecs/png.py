@@ -1,7 +1,5 @@
 """The `Codec` of PNG, and of the other plain files that stock TFDS stores."""
 
-from __future__ import annotations
-
 import io
 import struct
 

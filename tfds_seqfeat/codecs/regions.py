@@ -3,8 +3,6 @@
 Both readers follow this plan, so they decode the same pixels and filter them alike.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

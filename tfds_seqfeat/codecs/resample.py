@@ -4,8 +4,6 @@ OpenCV does the work: it is the fastest of the libraries that have wheels for ev
 it frees the GIL.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

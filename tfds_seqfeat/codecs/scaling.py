@@ -1,7 +1,5 @@
 """The size that a whole image is scaled to, and the scaling of images as they are stored."""
 
-from __future__ import annotations
-
 import dataclasses
 
 import numpy as np

@@ -1,10 +1,7 @@
 """Decodes a stored image once for all the views of it that a sample has, in whichever fields."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,16 +14,15 @@ from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.data.column import Column, Parts, for_each_item, map_parts
 from tfds_seqfeat.data.spec import FieldSpec
 
-T = TypeVar("T")
 # Decodes and pads the field with this index, given a spec and a column in place of its own.
-Pad = Callable[[int, FieldSpec, Column], T]
+type Pad[T] = Callable[[int, FieldSpec, Column], T]
 
 # A graph hands each view its own copy of the bytes. So many of the last tell nearly all apart.
 _TELLING_BYTES = 64
 _METHOD = fmt.Header._fields.index("method")
 
 
-def pad_views(
+def pad_views[T](
     xp: Backend, fields: Sequence[FieldSpec], columns: Sequence[Column], pad: Pad[T]
 ) -> dict[int, T]:
     """Gives `pad` of each field that holds views, by its index."""

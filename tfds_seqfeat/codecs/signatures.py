@@ -1,7 +1,5 @@
 """Tells from its first bytes what a file is, for the formats that Pillow does not read for us."""
 
-from __future__ import annotations
-
 import re
 
 # This many bytes of a file are enough to tell its format.

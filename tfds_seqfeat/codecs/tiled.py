@@ -4,8 +4,6 @@ Those are painted first, each once. To later steps, a mosaic is an image like an
 a mask is resampled straight from each tile, so that it agrees with the masks of the tiles' objects.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 
@@ -110,7 +108,8 @@ class Tiled(Images):
         data, headers = own["data"].copy(), own["headers"].copy()
         for row in (row for row, stored in enumerate(data) if isinstance(stored, bytes)):
             data[row] = canvas.decode_for_painting(data[row], self.own.spec)
-            headers[row] = fmt.Header(*data[row].shape, fmt.RAW)
+            height, width, channels = data[row].shape
+            headers[row] = fmt.Header(height, width, channels, fmt.RAW)
         for i, (top, tiles) in enumerate(zip(tops.tolist(), values["tiles"], strict=True)):
             tiles = tiles[(tiles[:, 0] != NO_TILE) & has_pixels[tiles[:, 0]]]
             rows, same = tiles[:, 0], [i] * len(tiles)

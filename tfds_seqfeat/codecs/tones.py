@@ -1,7 +1,5 @@
 """What steps leave pending on the values of images: colour maps, and a normalization."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from typing import NamedTuple

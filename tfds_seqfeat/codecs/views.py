@@ -1,7 +1,5 @@
 """The geometry that steps leave pending on an image: an affine map, a size, windows and fills."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Resamples decoded pixels under a map that turns or shears them, in NumPy."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

@@ -3,8 +3,6 @@
 They are counted from the image's lowest value. So a constant image stays exact, and none wraps.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend

@@ -1,7 +1,5 @@
 """Finds the part of each result that shows its image, and fills the rest, in NumPy."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The `Codec` of our own lossless format."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Affine maps of the plane, one for each of many images."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from tfds_seqfeat.arrays.backend import Array, Backend

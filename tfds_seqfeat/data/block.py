@@ -1,7 +1,5 @@
 """Some samples, as a column for each field."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 

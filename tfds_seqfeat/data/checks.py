@@ -1,7 +1,5 @@
 """Checks the numbers that users give as options."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Sequence

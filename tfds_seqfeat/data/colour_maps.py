@@ -5,8 +5,6 @@ mean, and 1. So `second @ first` is the map of both, even if each goes by the me
 Values run from 0 to 1, whatever the image's dtype.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

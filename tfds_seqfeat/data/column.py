@@ -1,17 +1,15 @@
 """One field of many samples, held flat and without padding."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape, Tree
 
 # An array with a row for each element, or a dict of those for an element that has several parts.
-Parts: TypeAlias = Tree
+type Parts = Tree
 
 
 class Column(NamedTuple):

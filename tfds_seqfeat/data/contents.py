@@ -1,7 +1,5 @@
 """The ways in which a column holds values that need no decoding."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

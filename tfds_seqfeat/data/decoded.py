@@ -1,7 +1,5 @@
 """Turns one sample's decoded leaf into a column again, which undoes `padding.pad_one`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

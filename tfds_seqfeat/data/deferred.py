@@ -1,7 +1,5 @@
 """Elements that have not been read yet, among which steps can already pick."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

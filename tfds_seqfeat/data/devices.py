@@ -1,7 +1,5 @@
 """Moves the members of a `Padded`, `Ragged` or `Patches` as PyTorch's `Tensor.to` does."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from tfds_seqfeat.arrays import frameworks

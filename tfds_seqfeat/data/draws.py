@@ -4,8 +4,6 @@ They come from int64 arithmetic, which wraps alike in NumPy and TensorFlow. So b
 the same numbers, whatever the order, the workers or the batches.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import hashlib

@@ -1,7 +1,5 @@
 """An image field that a user's function can pass on without decoding it."""
 
-from __future__ import annotations
-
 import copy
 from typing import NoReturn
 

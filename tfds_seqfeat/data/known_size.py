@@ -1,7 +1,5 @@
 """What is certain of the size of a field's images before any is read."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -28,9 +26,15 @@ class KnownSize(NamedTuple):
 
     def covering(self, other: KnownSize) -> KnownSize:
         """Gives the bounds that hold for the images of both."""
-        least, most = map(min, self.least, other.least), map(max, self.most, other.most)
+        least, most = (
+            map(min, self.least, other.least),
+            map(max, self.most, other.most),
+        )
         return KnownSize(tuple(least), tuple(most))
 
     def cropped(self, least: tuple[float, ...], most: tuple[float, ...]) -> KnownSize:
         """Gives the bounds after a crop whose window has sides within these."""
-        return KnownSize(tuple(map(min, self.least, least)), tuple(map(min, self.most, most)))
+        return KnownSize(
+            tuple(map(min, self.least, least)),
+            tuple(map(min, self.most, most)),
+        )

@@ -1,7 +1,5 @@
 """Turns the members of a `Padded` into nested lists, and nested lists into those members."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,17 +1,12 @@
 """Refuses arithmetic on the containers that users may take for arrays, and says what to do."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T", bound=type)
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("lt", "le", "gt", "ge", "neg", "abs", "invert")
 
 
-def refusing_operators(message: str) -> Callable[[T], T]:
+def refusing_operators[T: type](message: str) -> Callable[[T], T]:
     """Gives a class decorator, since a named tuple can have no base class.
 
     A tuple would otherwise repeat itself, or be joined to another, without a word.
@@ -32,7 +27,7 @@ def refusing_operators(message: str) -> Callable[[T], T]:
     return decorate
 
 
-def computing_on_values(cls: T) -> T:
+def computing_on_values[T: type](cls: T) -> T:
     """The same for a named tuple whose numbers are its `values`."""
     name = cls.__name__
     return refusing_operators(

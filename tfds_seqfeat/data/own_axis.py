@@ -1,7 +1,5 @@
 """Treats the first axis of a tensor as a sequence for a moment, so that a step can pick from it."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A dense array that knows which of its entries are real."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

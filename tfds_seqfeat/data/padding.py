@@ -1,7 +1,5 @@
 """The one way to measure a column and the one way to pad it, whatever it holds."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

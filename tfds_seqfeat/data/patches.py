@@ -1,7 +1,5 @@
 """Images cut into square patches and packed into rows."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

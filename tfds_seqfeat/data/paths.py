@@ -1,7 +1,5 @@
 """Field paths such as "steps/observation/image", and the trees that they lead through."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 

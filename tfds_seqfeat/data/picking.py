@@ -1,9 +1,7 @@
 """Picks elements of one sample's outermost sequence, for `Encoded[...]` and `Padded.take`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number
 
 # A position, a slice, several positions, or a bool for each element.
-Index: TypeAlias = "int | slice | Sequence[int] | Sequence[bool] | Array"
+type Index = int | slice | Sequence[int] | Sequence[bool] | Array
 
 
 class Picked(NamedTuple):

@@ -1,7 +1,5 @@
 """A batch's field whose outermost sequence is not padded."""
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 The folder `roles/` has the others.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from typing import ClassVar
 

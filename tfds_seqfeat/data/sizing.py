@@ -1,7 +1,5 @@
 """How far each axis of a field is padded, and with what."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping, Sequence
 

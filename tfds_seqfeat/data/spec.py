@@ -1,7 +1,5 @@
 """What is known of each field before any example is read."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The elements of whatever a builder yields for a sequence, one at a time."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from typing import Any

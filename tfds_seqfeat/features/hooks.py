@@ -1,7 +1,5 @@
 """Decodes one leaf of one example's sequence, when TFDS's own readers ask for it."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """The `Image` and `Mask` connectors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Walks a tree of connectors, and says how each leaf is stored and what it decodes to."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The `Sequence` connector."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from typing import ClassVar

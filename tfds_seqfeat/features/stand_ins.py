@@ -1,7 +1,5 @@
 """The connectors that store a tensor where the stock one would lose or refuse values."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from typing import Any
@@ -56,7 +54,7 @@ class ExactTensor(tfds.features.Tensor):
         try:
             ready = isinstance(values, np.ndarray) and values.dtype == dtype
             array = np.array(values if ready else exactly(list(values), dtype))
-        except (ValueError, OverflowError, TypeError):
+        except ValueError, OverflowError, TypeError:
             return None
         fits = array.dtype == dtype and array.ndim == 1
         return array.view(self.get_serialized_info().np_dtype) if fits else None

@@ -1,7 +1,5 @@
 """Every use of a private or unexported TFDS name, so that a TFDS upgrade is checked here alone."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -38,9 +36,9 @@ __all__ = [
     "reraise",
 ]
 
-Feature: TypeAlias = tfds.features.FeatureConnector
+type Feature = tfds.features.FeatureConnector
 Example = tf_example_pb2.Example
-ExampleList: TypeAlias = tf_feature_pb2.Feature
+ExampleList: TypeAlias = tf_feature_pb2.Feature  # noqa: UP040 - it also parses
 Int64List = tf_feature_pb2.Int64List
 
 
@@ -64,7 +62,7 @@ class ImageBase(_PublicName, tfds.features.Image):
         use_colormap: bool,
         doc: Any,
     ) -> None:
-        Feature.__init__(self, doc=doc)
+        tfds.features.FeatureConnector.__init__(self, doc=doc)
         self._shape, self._dtype = shape, dtype
         self._encoding_format, self._use_colormap = encoding_format, use_colormap
 

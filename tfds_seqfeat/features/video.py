@@ -1,7 +1,5 @@
 """The `Video` connector."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import abc
 from typing import Any, ClassVar, Protocol, runtime_checkable

@@ -1,7 +1,5 @@
 """Turns prepared samples into what users get: an example, a padded batch or packed rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import tree

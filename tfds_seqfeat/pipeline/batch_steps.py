@@ -3,8 +3,6 @@
 That step and all later ones run once the batch is formed, so none has a say in forming it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from tfds_seqfeat.batching.batch_plan import BatchPlan

@@ -1,10 +1,7 @@
 """Opens a reader's sources, and binds their own steps and then the shared ones to them."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import tensorflow_datasets as tfds
 import tree
@@ -36,8 +33,6 @@ from tfds_seqfeat.storage.record_layout import TFDS_ID
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import StoredSplit, open_split
 
-T = TypeVar("T")
-
 
 @dataclasses.dataclass
 class Binder:
@@ -66,7 +61,7 @@ class Binder:
     def is_random(self) -> bool:
         return any(one.random for one in self.inputs)
 
-    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         unfiltered = [
             dataclasses.replace(
                 source, stages=tuple(x for x in source.stages if not x.keeps_values)
@@ -77,7 +72,7 @@ class Binder:
             return []
         return NumpyRunner().trial(unfiltered, self.inputs[0].schema, self._as_batch(call))
 
-    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         needs_images = self.tries_pixels or bool(self.inputs[0].batch_stages)
         inputs = [dataclasses.replace(source, needs_images=needs_images) for source in self.inputs]
         results = self.runner.trial(inputs, inputs[0].schema, self._as_batch(call))
@@ -110,7 +105,7 @@ class Binder:
             return windowing.with_windows(source, stage, self.options, self.runner, self.steps)
         return dataclasses.replace(source, stages=(*source.stages, stage))
 
-    def _as_batch(self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
+    def _as_batch[T](self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
         """Has a sample that is tried pass the stages of batches first, as a batch of one."""
         return lambda xp, sample: call(xp, run(xp, self.inputs[0].batch_stages, sample))
 

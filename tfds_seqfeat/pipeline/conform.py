@@ -1,7 +1,5 @@
 """Brings each source's samples to the schema of a mixture."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 

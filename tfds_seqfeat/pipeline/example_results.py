@@ -1,7 +1,5 @@
 """What the steps before `Windows` made of each example, kept on disk for one call of a reader."""
 
-from __future__ import annotations
-
 import hashlib
 import pathlib
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Runs the steps before `Windows` once for each example, so that the index can still serve."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import io

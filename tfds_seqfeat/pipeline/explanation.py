@@ -1,7 +1,5 @@
 """Puts a `Plan` into words."""
 
-from __future__ import annotations
-
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.spec import FieldSpec

@@ -1,7 +1,5 @@
 """One generation of a pool: a run of an epoch's examples, whose samples are shuffled together."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

@@ -1,7 +1,5 @@
 """One source of a pipeline, with the stages that its samples pass."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """Knows the job that this process is part of. It imports no framework, and starts none."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Literal, NamedTuple

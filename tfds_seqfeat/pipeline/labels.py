@@ -1,7 +1,5 @@
 """A sample's label says where it goes: its bucket or, under packing, the patches that it needs."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 

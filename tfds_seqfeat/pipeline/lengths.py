@@ -1,7 +1,5 @@
 """Counts the batches of an epoch ahead, or says why that cannot be done."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 from collections.abc import Callable, Sequence

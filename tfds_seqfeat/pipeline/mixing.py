@@ -1,7 +1,5 @@
 """Finds one schema for the sources of a mixture."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The arguments that all readers take, declared and checked once."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import numbers

@@ -1,7 +1,5 @@
 """Orders a source's samples by a function of seed, epoch and position, which resumes anywhere."""
 
-from __future__ import annotations
-
 import bisect
 import collections
 import functools

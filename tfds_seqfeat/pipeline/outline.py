@@ -3,8 +3,6 @@
 Steps run on it as on the examples, and so tell any sample's sizes in any epoch without a record.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

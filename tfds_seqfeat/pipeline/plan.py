@@ -3,8 +3,6 @@
 The value of each choice below is the text that `sf.explain` gives for it.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 

@@ -4,8 +4,6 @@ That has two parts, since a process may learn its shard only when its job starts
 steps and chooses the buckets, and `Draft.plan` settles the rest for one shard.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import hashlib

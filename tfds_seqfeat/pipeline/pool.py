@@ -4,8 +4,6 @@ Each generation reads twice the examples of the one before, until it reaches the
 next is filled in step with the samples that this one gives, so a short job reads little ahead.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools

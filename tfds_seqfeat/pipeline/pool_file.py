@@ -1,7 +1,5 @@
 """Holds the examples of one generation of a pool: on disk, or if they are few, in memory."""
 
-from __future__ import annotations
-
 import contextlib
 import shutil
 import tempfile

@@ -1,7 +1,5 @@
 """Says how much a source's pool may hold."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 

@@ -1,12 +1,10 @@
 """Reads and prepares the samples of one source in NumPy, for surveys and for the NumPy engine."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import tqdm
@@ -28,7 +26,6 @@ from tfds_seqfeat.storage.index import Index
 from tfds_seqfeat.storage.parser import Parser
 from tfds_seqfeat.storage.records import Records
 
-T = TypeVar("T")
 # Gives rows of numbers for a block of prepared samples.
 Measure = Callable[[Backend, Block], Array]
 
@@ -44,7 +41,7 @@ class NeedsPythonError(Exception):
 class Runner(Protocol):
     """Runs stages while a pipeline is compiled. A user's function needs its own reader's runner."""
 
-    def trial(
+    def trial[T](
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         """Runs `call` on blocks of one sample that have passed all stages, and have `schema`."""
@@ -203,7 +200,7 @@ def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.nda
 
 
 class NumpyRunner:
-    def trial(
+    def trial[T](
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         return [call(numpy_ops, x) for one in inputs for x in trial_samples(Reader(one))]

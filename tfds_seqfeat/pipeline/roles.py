@@ -1,7 +1,5 @@
 """Applies `roles=`, which says what a field is where its connector does not."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Mapping
 

@@ -1,7 +1,5 @@
 """Divides examples among shards, so that each gets about as many samples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 

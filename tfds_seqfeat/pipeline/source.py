@@ -1,10 +1,7 @@
 """`sf.Source`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -12,10 +9,8 @@ from etils import epath
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.steps.step import Step
 
-Dataset: TypeAlias = epath.PathLike | tfds.core.DatasetBuilder
-Transform: TypeAlias = (
-    Step | Callable[[Tree], Tree] | Sequence[Step | Callable[[Tree], Tree]] | None
-)
+type Dataset = epath.PathLike | tfds.core.DatasetBuilder
+type Transform = Step | Callable[[Tree], Tree] | Sequence[Step | Callable[[Tree], Tree]] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

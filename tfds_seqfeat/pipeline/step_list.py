@@ -1,10 +1,8 @@
 """Turns `clip=`, `resize=` and `transform=` into one list of steps."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
@@ -18,8 +16,6 @@ from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.steps.resize import Resize
 from tfds_seqfeat.steps.step import Step
-
-Edit = TypeVar("Edit", Clip, Resize)
 
 
 class Placed(NamedTuple):
@@ -104,7 +100,7 @@ def _refuse_what_stays_behind(schema: Schema, resized: Collection[str]) -> None:
         )
 
 
-def _entries(
+def _entries[Edit: (Clip, Resize)](
     option: Tree, name: str, kind: type[Edit], schema: Schema
 ) -> Iterator[tuple[str, Edit]]:
     for path, edit in paths.by_path(option, schema.paths):

@@ -1,7 +1,5 @@
 """Chooses the leaves to read from a dataset, and gives them the user's decoders."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Learns the extents of a source's samples: from headers and once, wherever that is possible."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Counts the samples that a source's examples give, and sizes the pool that shuffles them."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 

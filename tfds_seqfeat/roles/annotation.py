@@ -1,7 +1,5 @@
 """The base of the roles whose values are numbers about an image, such as boxes and points."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable, Sequence

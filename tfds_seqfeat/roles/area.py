@@ -1,7 +1,5 @@
 """The role of an object's area."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The role of boxes, in each of their formats."""
 
-from __future__ import annotations
-
 import dataclasses
 
 import numpy as np

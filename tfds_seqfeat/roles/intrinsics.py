@@ -1,7 +1,5 @@
 """The role of a camera's matrix."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend, Shape

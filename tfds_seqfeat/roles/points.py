@@ -1,7 +1,5 @@
 """`sf.Points`, the role of keypoints and of the corners of polygons."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The roles of fields that are grids of pixels: photos, masks and optical flow."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar
 

@@ -3,8 +3,6 @@
 They only ever lead to a refusal. Geometric steps, `convert` and the folder builder share them.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -1,14 +1,11 @@
 """Reads roles as users write them, and writes them as `features.json` holds them."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools
 import importlib
 import pkgutil
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,8 +15,8 @@ from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.roles.boxes import BOX_FORMATS, FORMAT_TO_FILL_IN
 
 # A role's name, a role such as `sf.Points`, or a member of TFDS's `BBoxFormat`.
-GivenRole: TypeAlias = str | Role | enum.Enum
-StoredRole: TypeAlias = str | dict[str, object]
+type GivenRole = str | Role | enum.Enum
+type StoredRole = str | dict[str, object]
 
 
 def checked_role(option: str, given: object) -> Role:

@@ -1,7 +1,5 @@
 """`sf.RandomAffine` and `sf.RandomRotation`."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import numbers

@@ -1,7 +1,5 @@
 """The stage of `sf.Windows`: it counts an example's anchors, and gathers the sample of any one."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 

@@ -3,8 +3,6 @@
 Functions that were written for such workers seed a library's global generator, or reuse an array.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

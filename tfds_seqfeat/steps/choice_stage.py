@@ -3,12 +3,10 @@
 That is cheap, since the steps of a branch touch no pixel until the batch is painted.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +20,6 @@ from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.image_step import ImageStep
 from tfds_seqfeat.steps.step import Context, Stage, run
-
-T = TypeVar("T")
 
 
 class _Branch(NamedTuple):
@@ -47,10 +43,10 @@ class _InBranch:
     def schema(self) -> Schema:
         return self.stages[-1].schema
 
-    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.glance(lambda xp, block: call(xp, run(xp, self.stages, block)))
 
-    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.trial(lambda xp, block: call(xp, run(xp, self.stages, block)))
 
 

@@ -1,7 +1,5 @@
 """`sf.RandomApply` and `sf.RandomChoice`."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """`sf.Clip`."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 from typing import Literal

@@ -1,7 +1,5 @@
 """`sf.ColorStep`, the base of every step that changes colours by a matrix."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """`sf.ConvertBoxes`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 

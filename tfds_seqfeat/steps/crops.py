@@ -1,7 +1,5 @@
 """The steps that cut a window out of each image, going by its size alone."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import math

@@ -1,7 +1,5 @@
 """The stage of `Filter(sequence=...)`, which removes elements and keeps every sample."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Sequence
 

@@ -3,8 +3,6 @@
 Its name says too little, as all lambdas share one, and its bytecode too much and too little.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """`sf.RandomFlip` and `sf.RandomVerticalFlip`."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import ClassVar
 

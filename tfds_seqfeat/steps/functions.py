@@ -1,12 +1,9 @@
 """`sf.Map` and `sf.Filter`, the steps that run a user's function on each sample."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,8 +23,6 @@ from tfds_seqfeat.steps.one_by_one import example_of, examples_of, joined_again
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
-
-T = TypeVar("T")
 
 # On this many of its trial samples a function runs twice, to see whether its results repeat.
 _MAP_TRIALS, _FILTER_TRIALS = 16, results.TRIAL_EXAMPLES
@@ -99,14 +94,14 @@ class Map(Step):
             fingerprint=fingerprint.digest(),
         )
 
-    def call(
+    def call[T](
         self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[Tree], T]
     ) -> T:
         """Runs the function on a block of one sample, and gives `finish` of its checked result."""
         example = example_of(xp, schema, block, self.decode)
         return self.call_on(xp, example, draws.words(2)[0] if self.random else None, finish)
 
-    def call_on(
+    def call_on[T](
         self, xp: Backend, example: Tree, words: Array | None, finish: Callable[[Tree], T]
     ) -> T:
         """`words` are the sample's draws, if the function is random."""

@@ -1,11 +1,9 @@
 """`sf.GeometricStep`, the base of every step that moves pixels."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 from collections.abc import Sequence
-from typing import ClassVar, TypeAlias, get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 import tree
@@ -21,9 +19,9 @@ from tfds_seqfeat.steps.image_step import ImageStep
 from tfds_seqfeat.steps.step import Context, Stage, settle
 
 # One value, or one for each channel.
-Fill: TypeAlias = float | Sequence[float]
+type Fill = float | Sequence[float]
 # One number for all images, or a float64 vector with one for each.
-Entry: TypeAlias = "float | Array"
+type Entry = float | Array
 # How often a step is asked the same. Twice would miss half of the steps that toss their own coin.
 _REPEATS = 64
 

@@ -3,8 +3,6 @@
 Like the signs in a schema, it only ever leads to a refusal.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

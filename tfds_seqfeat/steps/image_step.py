@@ -1,7 +1,5 @@
 """The base of the steps that stay pending on images: geometry, colour, `Pixels` and choices."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """`sf.RandomIoUCrop`."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Sequence

@@ -1,13 +1,11 @@
 """The random colour steps, which draw as torchvision's do."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from tfds_seqfeat.steps.colour import ColorStep
 from tfds_seqfeat.steps.step import settle
 
 # A range as `(low, high)`, or one number for as much on either side of no change.
-Amount: TypeAlias = float | Sequence[float] | None
+type Amount = float | Sequence[float] | None
 # For each option: the value that changes nothing, the least and the most.
 _OPTIONS = {
     "brightness": (1.0, 0.0, math.inf),

@@ -1,7 +1,5 @@
 """`sf.Mosaic`."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import ClassVar
 

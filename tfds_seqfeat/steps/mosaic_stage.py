@@ -4,8 +4,6 @@ Every tile passes a geometric stage that puts it on the canvas, and its annotati
 outside sequences then become `Tiled`, and the tiles' sequences of objects are joined.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import operator

@@ -1,7 +1,5 @@
 """`sf.Normalize`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

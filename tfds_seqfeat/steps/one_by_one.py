@@ -3,8 +3,6 @@
 A NumPy call on one sample costs about as much as on a block. So all that can is done for the block.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """`sf.Pad` and `sf.RandomZoomOut`, the steps that put an image on a larger ground."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import ClassVar, Literal
 
@@ -62,7 +60,10 @@ class Pad(GeometricStep):
 
     def known_size(self, known: KnownSize) -> KnownSize:
         least = image_size("size", self.size)
-        return KnownSize(tuple(map(max, known.least, least)), tuple(map(max, known.most, least)))
+        return KnownSize(
+            tuple(map(max, known.least, least)),
+            tuple(map(max, known.most, least)),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Finds the fields that have an element for each box of a sequence of boxes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

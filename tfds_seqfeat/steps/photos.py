@@ -1,7 +1,5 @@
 """Finds the photos that a step changes the values of, and leaves that change pending on them."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 from collections.abc import Callable

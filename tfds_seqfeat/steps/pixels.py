@@ -1,7 +1,5 @@
 """`sf.Pixels`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """`sf.Resize` and `sf.ScaleJitter`, the steps that scale a whole image."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Turns the result of a user's function into columns, after checking it against its schema."""
 
-from __future__ import annotations
-
 import functools
 import math
 

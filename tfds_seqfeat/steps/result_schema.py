@@ -3,8 +3,6 @@
 A graph tells which axes vary. In NumPy, that is learnt from the results for some samples.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Sequence
 

@@ -1,7 +1,5 @@
 """Looks at what a user's function returns: its structure, and the shape and dtype of each leaf."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`sf.SanitizeBoxes`."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import numbers

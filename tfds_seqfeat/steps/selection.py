@@ -1,7 +1,5 @@
 """The stage of every step that picks some elements of a sequence, by their positions alone."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import functools

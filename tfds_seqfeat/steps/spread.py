@@ -1,7 +1,5 @@
 """`sf.Spread`."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from tfds_seqfeat.arrays.backend import Array, Backend

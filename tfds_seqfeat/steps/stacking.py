@@ -1,7 +1,5 @@
 """Stacks what the views of one name have made of a field, along a new first axis."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

@@ -1,12 +1,10 @@
 """What every step provides. Engines call this protocol, and name no step."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Protocol, Self, TypeAlias, TypeVar
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -18,10 +16,8 @@ from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.steps.one_by_one import joined_again, samples_of
 
-T = TypeVar("T")
-
 # One field path or several. None stands for every field that the step can act on.
-Fields: TypeAlias = str | Sequence[str] | None
+type Fields = str | Sequence[str] | None
 
 
 class Context(Protocol):
@@ -38,10 +34,10 @@ class Context(Protocol):
     def padded_shapes(self) -> Tree:
         """That option of `Batching`, if this step is the last function before it."""
 
-    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some real samples in NumPy, or on none if a function has to make them."""
 
-    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""
 
 

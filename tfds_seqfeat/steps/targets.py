@@ -1,7 +1,5 @@
 """Finds the fields that a geometric step acts on, and opens their images."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Chooses the tiles of each mosaic of a batch, and says where they lie on its canvas."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import ClassVar, NamedTuple
 

@@ -1,7 +1,5 @@
 """`sf.Views`."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence

@@ -1,11 +1,8 @@
 """The stage of `sf.Views`: it runs each view's steps on the sample's images, and stacks them."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +17,6 @@ from tfds_seqfeat.steps import step, targets
 from tfds_seqfeat.steps.stacking import Stacking, stacking_of
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step
 
-T = TypeVar("T")
 # `step.run` or `step.bound`.
 Run = Callable[[Backend, Sequence[Stage], Block], Block]
 
@@ -116,17 +112,17 @@ class _Within:
     def is_random(self) -> bool:
         return self.outer.is_random or any(stage.random for stage in self.stages)
 
-    def glance(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.glance(functools.partial(self._after_stages, call))
 
-    def trial(self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.trial(functools.partial(self._after_stages, call))
 
     def then(self, added: Step) -> _Within:
         stage = dataclasses.replace(added.bind(self), place=f"view {len(self.stages)}")
         return dataclasses.replace(self, stages=(*self.stages, stage))
 
-    def _after_stages(self, call: Callable[[Backend, Block], T], xp: Backend, block: Block) -> T:
+    def _after_stages[T](self, call: Callable[[Backend, Block], T], xp: Backend, block: Block) -> T:
         return call(xp, step.run(xp, self.stages, self.originals.of(xp, block)))
 
 

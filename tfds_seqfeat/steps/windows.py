@@ -1,7 +1,5 @@
 """`sf.Windows`, and the schema that it gives."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 from collections.abc import Iterable, Mapping, Sequence

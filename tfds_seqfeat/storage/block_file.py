@@ -9,8 +9,6 @@ An entry says, field after field, where the example's lengths start for each lev
 values start. A string, or an array of its own shape, is held by its address and its length.
 """
 
-from __future__ import annotations
-
 import array
 import math
 import mmap

@@ -1,7 +1,5 @@
 """Keeps what was learnt of a dataset. It lies outside the dataset, which may be read-only."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

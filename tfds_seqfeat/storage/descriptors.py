@@ -1,7 +1,5 @@
 """Reads pieces of local files with one system call each, which a file object cannot."""
 
-from __future__ import annotations
-
 import os
 import threading
 import weakref

@@ -1,7 +1,5 @@
 """Finds a local folder for large temporary files, which must not take memory."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pathlib

@@ -3,8 +3,6 @@
 When the folder outgrows its limit, the pieces that were used longest ago are deleted.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

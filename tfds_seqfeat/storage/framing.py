@@ -3,8 +3,6 @@
 Each record is framed by its length and a checksum of that before it, and its own checksum after it.
 """
 
-from __future__ import annotations
-
 import array
 import functools
 import os

@@ -1,7 +1,5 @@
 """Fetches single elements of examples from local tfrecord files, through their index."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -120,7 +118,7 @@ class Index:
             if wanted.key in omitted:
                 if wanted.shape is not None and wanted.default is None:
                     raise record_layout.missing_list(wanted.key)
-                stand_in = 0 if wanted.default is None else np.size(wanted.default)
+                stand_in = 0 if wanted.default is None else np.asarray(wanted.default).size
                 counts = np.where(counts == MISSING, stand_in, counts)
             starts, values = numpy_ops.splits_from(counts), None
             if wanted in lengths:

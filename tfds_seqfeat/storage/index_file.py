@@ -112,7 +112,7 @@ def write(path: str, frames: Frames, layout: Layout) -> None:
     with open(path, "wb") as stream:
         stream.seek(rows.nbytes)
         for row in range(records):
-            counts, words = _index_record(*frames.read([row]), layout)
+            counts, words = _index_record(frames.read([row])[0], layout)
             rows[row, :-1] = frames.starts[row] + HEAD_BYTES, written, *counts
             spans = np.array(words, WORD).reshape(-1, SPAN_WORDS)
             spans[:, -1] ^= np.arange(written, written + len(spans)).astype(WORD)
@@ -137,7 +137,7 @@ def _row_checks(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
 
 def _index_record(record: bytes, layout: Layout) -> tuple[list[int], list[int]]:
     """Gives each list's number of values, and the words of all spans."""
-    counts, words, sizes = [], [], {}
+    counts, words, sizes = [], list[int](), {}
     for key, (count, spans) in zip(layout.lists, _lists(record, layout), strict=True):
         counts.append(count)
         for start, stop in spans:
@@ -170,6 +170,6 @@ def _size(image: bytes, spec: ImageSpec) -> tuple[int, int]:
 
     try:
         header = canvas.read_header(image, spec)
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return NO_SIZE, NO_SIZE
     return header.height, header.width

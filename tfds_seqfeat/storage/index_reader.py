@@ -1,7 +1,5 @@
 """Reads rows of the indexes of a split's files, and the bytes that those point to."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import errno
@@ -132,7 +130,7 @@ class IndexReader:
             if self._file is None or self._file is failed:
                 try:
                     self._file = KeptOpen(self._found.path)
-                except (FileNotFoundError, NotADirectoryError):
+                except FileNotFoundError, NotADirectoryError:
                     self._found = self._built_again()
                     self._file = KeptOpen(self._found.path)
             return self._file

@@ -4,8 +4,6 @@ They are new interpreters. `multiprocessing` would run the user's script again, 
 that has threads, and it lets a daemonic worker have no children.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle
@@ -65,7 +63,7 @@ class Writer:
             self._process.stdin.write(message)
             self._process.stdin.flush()
             return self._process.stdout.read(1) == _DONE
-        except (OSError, ValueError):  # The latter is for a pipe that has been closed.
+        except OSError, ValueError:  # The latter is for a pipe that has been closed.
             return False
 
 

@@ -6,8 +6,6 @@ keeps the name for as long as the file's state stays the same. A reader gets the
 files joined into one, which it can keep open. Nothing is ever removed.
 """
 
-from __future__ import annotations
-
 import collections
 import concurrent.futures
 import contextlib

@@ -1,7 +1,5 @@
 """Parses records into NumPy columns."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Container, Sequence
 

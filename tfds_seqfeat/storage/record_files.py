@@ -1,7 +1,5 @@
 """Reads rows by number from one file of each format, without TensorFlow."""
 
-from __future__ import annotations
-
 import array
 import bisect
 import itertools
@@ -49,7 +47,7 @@ class TfRecordFile:
             return None
         try:
             return self._frames.read(rows)
-        except (ValueError, OSError):
+        except ValueError, OSError:
             return None
 
 

@@ -1,7 +1,5 @@
 """Which lists of a `tf.train.Example` hold a leaf, and how they make its column."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reads a split's records by their numbers, whichever files they lie in."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import contextlib
 import functools

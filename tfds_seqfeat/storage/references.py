@@ -4,8 +4,6 @@ It is a byte string, so that it can go wherever an image goes, also through a gr
 image of the same size would, so steps can read its header, and it ends with the image's place.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import struct

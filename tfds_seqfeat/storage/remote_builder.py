@@ -4,8 +4,6 @@ TFDS reads a dataset's description through epath, which would import TensorFlow.
 files of that description are copied to a temporary folder, and TFDS opens the copy.
 """
 
-from __future__ import annotations
-
 import concurrent.futures
 import os
 import pathlib

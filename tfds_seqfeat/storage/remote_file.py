@@ -4,8 +4,6 @@ A request costs far more than a record, and worker processes need records that l
 So whole pieces are fetched, and kept among the downloads for all later reads.
 """
 
-from __future__ import annotations
-
 import bisect
 import concurrent.futures
 import functools

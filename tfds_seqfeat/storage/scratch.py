@@ -1,7 +1,5 @@
 """Temporary files that worker processes can open by name, and that outlive no job for long."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pathlib

@@ -1,7 +1,5 @@
 """One split of one prepared dataset."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """What is raised when a store does not deliver. Each OSError has an errno, so none is damage."""
 
-from __future__ import annotations
-
 import errno
 import re
 from typing import NamedTuple

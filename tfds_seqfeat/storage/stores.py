@@ -4,23 +4,19 @@ epath is not used for URLs. It knows few stores, hands them to TensorFlow wherev
 installed, and otherwise keeps one client, which a forked process cannot use.
 """
 
-from __future__ import annotations
-
 import os
 import pathlib
 import posixpath
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import fsspec
 from etils import epath
 from fsspec import AbstractFileSystem
 
 from tfds_seqfeat.storage import store_errors
-
-Result = TypeVar("Result")
 
 # What stores call the mark that changes with a file, the most telling first.
 _VERSION_KEYS = (
@@ -199,7 +195,7 @@ def _entry(client: AbstractFileSystem, item: dict[str, Any]) -> Entry:
     return Entry(item["size"], next((str(item[key]) for key in _VERSION_KEYS if item.get(key)), ""))
 
 
-def _request(url: str, ask: Callable[[AbstractFileSystem], Result]) -> Result:
+def _request[Result](url: str, ask: Callable[[AbstractFileSystem], Result]) -> Result:
     """Asks a URL's store, and raises only errors that name the cause and the remedy."""
     if "::" in url:
         raise ValueError(f"{url} is a chain of URLs. Give the store's own URL.")

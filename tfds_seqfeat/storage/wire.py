@@ -1,7 +1,5 @@
 """Finds where the values of a serialised `tf.train.Example` lie, without decoding them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

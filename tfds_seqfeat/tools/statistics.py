@@ -1,7 +1,5 @@
 """Summarises numeric fields, such as actions that are to be normalised."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math

@@ -1,7 +1,5 @@
 """The `Canvas` of the graph: it lays images onto one padded tensor, writing each byte once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

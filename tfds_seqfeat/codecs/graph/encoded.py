@@ -8,8 +8,6 @@ be that field's. TensorFlow merges static shapes, so the result's marks name eve
 It is a composite tensor, since `tf.nest.map_structure` must go on treating it as one leaf.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple

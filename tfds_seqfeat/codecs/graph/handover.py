@@ -1,7 +1,5 @@
 """Hands a field's images from a graph to the NumPy painter, in one call for each batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

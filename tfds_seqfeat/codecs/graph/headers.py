@@ -1,7 +1,5 @@
 """Reads and checks the headers of stored images in a graph."""
 
-from __future__ import annotations
-
 import tensorflow as tf
 
 from tfds_seqfeat import limits

@@ -4,8 +4,6 @@ Files come singly, but take `images[0]` and not a reshape to a scalar: from that
 optimiser concludes that the other branches get one image too.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Sequence

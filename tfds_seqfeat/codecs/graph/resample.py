@@ -3,8 +3,6 @@
 Each function takes a run of images that share their header and view.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

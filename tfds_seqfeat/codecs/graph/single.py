@@ -5,8 +5,6 @@ few ops first recognise the common sound headers, which then go straight to thei
 header, a damaged one too, is checked in full.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 import numpy as np

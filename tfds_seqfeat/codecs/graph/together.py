@@ -4,11 +4,8 @@ Padding a field decides its shape and then asks for its pixels. So each is padde
 learn the shape, and again once the pixels of all are there.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -19,8 +16,6 @@ from tfds_seqfeat.codecs import sharing
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Column, Elements, Parts
 from tfds_seqfeat.data.spec import FieldSpec
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass
@@ -48,7 +43,7 @@ class _Order:
         return dataclasses.replace(elements, dense=dense)
 
 
-def pad_together(
+def pad_together[T](
     views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]
 ) -> dict[int, T]:
     """Does in a graph what `sharing.pad_views` does."""

@@ -1,7 +1,5 @@
 """Says which libraries are calling. Guards may refuse by that, but no result depends on it."""
 
-from __future__ import annotations
-
 import inspect
 import traceback
 

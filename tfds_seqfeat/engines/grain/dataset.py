@@ -1,9 +1,10 @@
 """What `load_numpy` gives: a Grain dataset that also serves as a PyTorch `IterableDataset`."""
 
-from __future__ import annotations
-
 import os
+import pickle
 import random
+
+import cloudpickle
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
@@ -74,9 +75,12 @@ class PlannedDataset(ResumableDataset):
 
     def __getstate__(self) -> dict[str, object]:
         pytorch.check_not_prepared(self._job)
-        return {**vars(self), "_loader": None, "_job_when_pickled": self._job}
+        plans = _pickled((self.draft, self._plan))
+        rest = {name: x for name, x in vars(self).items() if name not in ("draft", "_plan")}
+        return {**rest, "plans": plans, "_loader": None, "_job_when_pickled": self._job}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
+    def __setstate__(self, state: dict[str, Tree]) -> None:
+        self.draft, self._plan = pickle.loads(state.pop("plans"))
         self.__dict__.update(state)
         pytorch.declare_iterable()
 
@@ -189,3 +193,14 @@ class _CountingIterator(BatchIterator):
         if self._ticket:
             self._epochs.use_up(self._ticket, self._state.end(self._loader.plan))
             self._ticket = None
+
+
+def _pickled(plans: object) -> bytes:
+    """A `DataLoader` pickles its dataset for each worker, and steps often hold lambdas.
+
+    Those go by value. Other functions go by name, since their globals may not be picklable.
+    """
+    try:
+        return pickle.dumps(plans)
+    except pickle.PicklingError:
+        return cloudpickle.dumps(plans)

@@ -1,7 +1,5 @@
 """The shape and dtype of each array that a dataset yields, for Grain's `get_element_spec`."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """The NumPy engine: one thread plans batches, and others prepare and build them ahead."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import os
@@ -24,7 +22,7 @@ _AHEAD_BYTES = 1 << 30
 
 def batches(
     loader: Loader, state: State, threads: int = 0, share: tuple[int, int] = (0, 1), skip: int = 0
-) -> Generator[tuple[Tree, State], None, None]:
+) -> Generator[tuple[Tree, State]]:
     """Yields the rest of an iteration: each batch, with the state after it.
 
     Args:

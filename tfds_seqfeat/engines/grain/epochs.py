@@ -4,8 +4,6 @@ Workers are forked or spawned copies, whose memory the parent never sees. So whe
 made, the count moves into a small file that all of them map. `to_torch` needs none of this.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import mmap

@@ -1,7 +1,5 @@
 """One iteration over a plan: it runs the engine, and keeps the state that resumes it."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os
@@ -44,7 +42,7 @@ class BatchIterator(ResumableIterator):
             threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
         self._loader, self._state, self._threads = loader, state, threads
         self._share, self._skip = share, skip
-        self._batches: Generator[tuple[Tree, State], None, None] | None = None
+        self._batches: Generator[tuple[Tree, State]] | None = None
         self._started_in: int | None = None
 
     def _next(self) -> Tree:

@@ -3,8 +3,6 @@
 Keras looks at a dataset's first two batches, and fixes every axis on which they agree.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import sys
 

@@ -3,8 +3,6 @@
 Grain's own stages count from 0 in every worker and pass, so all would repeat one series of draws.
 """
 
-from __future__ import annotations
-
 import dataclasses
 
 import grain

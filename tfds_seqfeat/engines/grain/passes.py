@@ -1,7 +1,5 @@
 """The passes of a `to_torch` loader. Its process says where each starts, and workers obey."""
 
-from __future__ import annotations
-
 import collections
 import copy
 import dataclasses

@@ -1,7 +1,5 @@
 """Names the samples that a pool gives, with positions that a `Cursor` can hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from tfds_seqfeat.engines.grain.samples import Sample

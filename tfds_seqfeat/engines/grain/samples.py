@@ -1,7 +1,5 @@
 """Reads and prepares the samples that the schedule names, and builds batches of them."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import functools

@@ -1,12 +1,9 @@
 """Says which samples make each batch, with the state that resumes after it."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from typing import TypeVar
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Tree
@@ -17,7 +14,6 @@ from tfds_seqfeat.engines.grain.samples import Loader, Row, Sample
 from tfds_seqfeat.engines.grain.stream import Cursor, Workers, stream
 from tfds_seqfeat.pipeline.plan import Grouping, Plan
 
-T = TypeVar("T")
 # A bucket, and the rows of one of its batches.
 Group = tuple[int, list[Row]]
 
@@ -176,7 +172,7 @@ class _Pass:
             batches = self._steadied(batches)
         self.full.extend((bucket, rows) for rows in batches)
 
-    def _steadied(self, groups: list[list[T]]) -> list[list[T]]:
+    def _steadied[T](self, groups: list[list[T]]) -> list[list[T]]:
         """Splits as many of these batches or packed rows as a steady count asks for."""
         steadying = self.loader.plan.length.steadying
         if steadying is None or not groups:

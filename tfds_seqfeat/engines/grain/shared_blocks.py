@@ -5,8 +5,6 @@ parent maps a block once. It counts, in the block's first bytes, the batches tha
 the worker paints into the block again once that count has caught up with its own.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import os

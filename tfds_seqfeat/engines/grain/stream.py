@@ -1,7 +1,5 @@
 """The samples of all sources as one stream, prepared ahead wherever batches depend on them."""
 
-from __future__ import annotations
-
 import bisect
 import collections
 import functools

@@ -1,7 +1,5 @@
 """What `to_torch` gives: it knows where its passes stand, and speaks the language of trainers."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import itertools

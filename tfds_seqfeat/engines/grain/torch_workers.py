@@ -1,9 +1,9 @@
 """Runs a pass in the worker processes of a `DataLoader`, which nobody else gets to see."""
 
-from __future__ import annotations
-
 import dataclasses
-from collections.abc import Iterator, Mapping
+import multiprocessing
+import sys
+from collections.abc import Collection, Iterator, Mapping
 
 import torch
 import tree
@@ -48,8 +48,8 @@ class TorchWorkers:
         self._passes, self._count, self._pin_memory = passes, count, pin_memory
         self._options = dict(options)
         formats = {one.split.file_format for plan in passes.plans for one in plan.inputs}
-        if count and "array_record" in formats:  # Its library crashes in a fork.
-            self._options.setdefault("multiprocessing_context", "spawn")
+        if count:
+            self._options.setdefault("multiprocessing_context", _start_method(formats))
         self._loader: torch.utils.data.DataLoader | None = None
 
     def deliveries(self, position: Position) -> Iterator[Delivery]:
@@ -99,6 +99,16 @@ class _Work(torch.utils.data.IterableDataset):
         recycling.use(sender)
         each = self._passes.iterate(position, (turn, self._workers))
         return (Delivery(sender.pack(batch), turn, state) for batch, state in each)
+
+
+def _start_method(formats: Collection[str]) -> str:
+    """Python's default on Linux, forkserver, would import the user's script again in each worker.
+
+    That takes seconds in every epoch, and fails for a script that has no main guard.
+    """
+    wants_spawn = multiprocessing.get_start_method(allow_none=True) == "spawn"
+    crashes_in_fork = "array_record" in formats
+    return "spawn" if wants_spawn or crashes_in_fork or sys.platform != "linux" else "fork"
 
 
 def _unchanged(delivery: Delivery) -> Delivery:

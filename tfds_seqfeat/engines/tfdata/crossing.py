@@ -4,8 +4,6 @@ The two hold numbers and strings alike. But an array of its own shape, such as a
 an item of an object array in NumPy, and a string in a graph.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence

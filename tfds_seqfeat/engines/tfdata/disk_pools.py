@@ -3,8 +3,6 @@
 The graph holds only a `Place`, and so that is all that a checkpoint saves of the pool.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -66,7 +64,10 @@ class DiskPools:
         if (turn := next(turns, None)) is None:
             self._has_ended = True
             shapes = ([dim or 0 for dim in spec.shape] for spec in self._specs)
-            return [place, *map(np.zeros, shapes, (x.dtype.as_numpy_dtype for x in self._specs))]
+            return [
+                place,
+                *map(np.zeros, shapes, (x.dtype.as_numpy_dtype for x in self._specs)),
+            ]
         with self._lock:
             self._calls += 1
             recent = [x for x in self._waiting if x[0] > self._calls - _MOST_IDLE_CALLS]

@@ -1,7 +1,5 @@
 """The tf.data engine: read, shuffle, prepare, mix, group, and only then decode and pad."""
 
-from __future__ import annotations
-
 import dataclasses
 import random
 from collections.abc import Callable

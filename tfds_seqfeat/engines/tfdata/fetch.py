@@ -3,8 +3,6 @@
 TensorFlow has no op that reads a part of a file, so this is a Python function in the graph.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 tf.data offers neither, so both are read off datasets that TensorFlow treats specially.
 """
 
-from __future__ import annotations
-
 import functools
 import random
 from typing import NamedTuple

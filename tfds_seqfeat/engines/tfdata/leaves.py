@@ -1,7 +1,5 @@
 """The leaves of any tf.data dataset, which `padded_batch` and `rebatch` pad without a schema."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

@@ -6,8 +6,6 @@ device, and only the raw ops take such a function. Users' code may need several 
 from the optimiser, so it goes through `Dataset.map`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import tensorflow as tf

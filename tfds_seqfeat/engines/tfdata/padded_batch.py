@@ -1,7 +1,5 @@
 """`sf.padded_batch`, which leaves the copying to tf.data's own kernel."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

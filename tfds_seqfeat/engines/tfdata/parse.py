@@ -1,7 +1,5 @@
 """Parses a vector of records into a block, inside a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

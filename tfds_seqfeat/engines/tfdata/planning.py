@@ -1,7 +1,5 @@
 """Makes the plan of `sf.load`, for the job and the TensorFlow cluster that this process is in."""
 
-from __future__ import annotations
-
 import tensorflow as tf
 
 from tfds_seqfeat.engines.tfdata.samples import GraphRunner

@@ -3,8 +3,6 @@
 A pool holds each frame once. A sample is only two numbers until its turn comes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """tf.data stages with settings that only the raw ops offer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -9,7 +7,7 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays.backend import Number, Tree
 
-Dataset: TypeAlias = tf.data.Dataset
+Dataset: TypeAlias = tf.data.Dataset  # noqa: UP040 - it is also a base class
 
 
 def apply_raw(

@@ -1,7 +1,5 @@
 """Turns padded batches of any sizes into batches of another, a slice at a time."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import tensorflow as tf

@@ -1,7 +1,5 @@
 """Reads one worker's share of a source's records for one epoch."""
 
-from __future__ import annotations
-
 import os
 
 import numpy as np

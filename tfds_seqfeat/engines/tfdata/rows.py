@@ -1,9 +1,6 @@
 """Carries blocks between tf.data stages, as tensors that `unbatch` and `batch` can cut and join."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -12,14 +9,13 @@ from tfds_seqfeat.data.column import Column, Part, map_parts, parts
 from tfds_seqfeat.data.spec import Schema
 
 # The samples' keys, then each array of each column. All have a row for each sample.
-Rows: TypeAlias = tuple[tf.Tensor, ...]
+type Rows = tuple[tf.Tensor, ...]
 
 
 def to_rows(block: Block) -> Rows:
     def rows(part: tf.Tensor, splits: tuple[tf.Tensor, ...]) -> tf.Tensor:
         if not splits:
-            # In TensorFlow 2.20 and 2.21, `unbatch` crashes on empty rows. A number stands in.
-            return tf.zeros(tf.shape(part)[:1], part.dtype) if 0 in part.shape[1:] else part
+            return part
         encoded = tf.raw_ops.RaggedTensorToVariant(
             rt_nested_splits=splits, rt_dense_values=part, batched_input=True
         )
@@ -39,8 +35,6 @@ def from_rows(schema: Schema, rows: Sequence[tf.Tensor], extra_levels: int = 0) 
         def restore(part: Part) -> tf.Tensor:
             tensor = next(remaining)
             if not depth:
-                if 0 in part.shape:
-                    tensor = tf.zeros([tf.size(keys), *part.shape], part.dtype)
                 return tf.ensure_shape(tensor, [count, *part.shape])
             splits[:], values = tf.raw_ops.RaggedTensorFromVariant(
                 encoded_ragged=tensor,
@@ -70,9 +64,7 @@ def from_row(schema: Schema, row: Sequence[tf.Tensor]) -> Block:
 
 def row_spec(schema: Schema) -> tuple[tf.TensorSpec, ...]:
     specs = [
-        tf.TensorSpec([], tf.variant)
-        if field.levels
-        else tf.TensorSpec([] if 0 in part.shape else part.shape, part.dtype)
+        tf.TensorSpec([], tf.variant) if field.levels else tf.TensorSpec(part.shape, part.dtype)
         for field in schema.fields
         for part in parts(field.content.layout())
     ]

@@ -1,13 +1,10 @@
 """Turns a source's records into prepared samples, and runs stages while a pipeline is compiled."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -27,7 +24,6 @@ from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError, NumpyRunner
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
-T = TypeVar("T")
 Label = Callable[[Block, Block], tf.Tensor]
 
 # The blocks of records that are being parsed at one time take at most this many bytes, or two.
@@ -131,7 +127,7 @@ class GraphRunner:
 
     refuses_python: bool
 
-    def trial(
+    def trial[T](
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         results: list[T] = []

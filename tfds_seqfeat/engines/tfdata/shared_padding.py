@@ -3,8 +3,6 @@
 An image field has 800 ops, which take half a second to trace, and which each new iterator sets up.
 """
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 from collections.abc import Callable, Sequence

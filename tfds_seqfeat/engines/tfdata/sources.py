@@ -1,7 +1,5 @@
 """One source's part of the tf.data engine: its share of each epoch, shuffled and prepared."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

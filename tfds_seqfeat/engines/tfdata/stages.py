@@ -1,7 +1,5 @@
 """The tf.data stages that `load` and `padded_batch` share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import tensorflow as tf

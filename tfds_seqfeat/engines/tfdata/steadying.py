@@ -1,7 +1,5 @@
 """Splits a few batches or packed rows of a pass in a graph, as `batching.steady` says."""
 
-from __future__ import annotations
-
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops

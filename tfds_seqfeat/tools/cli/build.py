@@ -1,7 +1,5 @@
 """`tfds-seqfeat build`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import pathlib

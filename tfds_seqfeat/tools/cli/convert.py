@@ -1,7 +1,5 @@
 """`tfds-seqfeat convert`."""
 
-from __future__ import annotations
-
 import argparse
 import re
 

@@ -1,7 +1,5 @@
 """`tfds-seqfeat demo`."""
 
-from __future__ import annotations
-
 import argparse
 import tempfile
 from collections.abc import Iterator

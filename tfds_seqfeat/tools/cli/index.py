@@ -1,7 +1,5 @@
 """The `index` command, which does ahead of a job what its first call would."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import tempfile

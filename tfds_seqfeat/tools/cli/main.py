@@ -1,7 +1,5 @@
 """Parses the command line, and turns a user's mistake into a short message."""
 
-from __future__ import annotations
-
 import argparse
 import signal
 import sys

@@ -1,7 +1,5 @@
 """What the commands print and write, and what they keep out."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import logging

@@ -1,7 +1,5 @@
 """`sf.convert`."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import functools

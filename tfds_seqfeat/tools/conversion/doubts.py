@@ -1,7 +1,5 @@
 """Finds the fields with no role that a conversion could harm, by the table of signs."""
 
-from __future__ import annotations
-
 import dataclasses
 import shlex
 from collections.abc import Sequence

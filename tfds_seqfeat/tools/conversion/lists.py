@@ -1,7 +1,5 @@
 """Reads and replaces the lists of a `tf.train.Example` that hold one leaf."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import MutableMapping, Sequence
 

@@ -1,7 +1,5 @@
 """Rewrites the lists of one record that a conversion changes, and leaves the others as they are."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 

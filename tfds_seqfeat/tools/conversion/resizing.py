@@ -1,7 +1,5 @@
 """Resizes what has pixels, and has annotations follow, each as its role says."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 

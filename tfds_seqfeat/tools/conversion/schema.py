@@ -1,7 +1,5 @@
 """Chooses the connectors of a converted dataset, and what becomes of each image field."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Chooses the connector of a converted tensor, which holds its role where a connector can."""
 
-from __future__ import annotations
-
 import numpy as np
 import tensorflow_datasets as tfds
 

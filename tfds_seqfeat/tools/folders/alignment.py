@@ -1,17 +1,14 @@
 """Aligns an example's parallel sequences by name, so that one index means one moment in all."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 from tfds_seqfeat.tools.folders import order
 from tfds_seqfeat.tools.folders.scan import File, Folder, Node
 
 # One field of one example. None stands for a missing image, and a video stands for a whole list.
-Slots: TypeAlias = "File | list[Slots] | None"
+type Slots = File | list[Slots] | None
 Nodes = Mapping[str, Node | None]
 
 

@@ -1,7 +1,5 @@
 """The `SequenceFolder` builder."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import itertools

@@ -1,7 +1,5 @@
 """Chooses the depth and the connector of one field from the headers of its files."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Reads from a file's header what a folder's schema and report need."""
 
-from __future__ import annotations
-
 import re
 from typing import IO, NamedTuple
 

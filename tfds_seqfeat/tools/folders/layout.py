@@ -1,7 +1,5 @@
 """Reads fields, labels and examples from the tree of each split and field."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 

@@ -4,8 +4,6 @@ Classes and clips may be numbered alike, be stored in different ways, or be call
 sign is enough, and it takes two to tell a folder of masks from those.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

@@ -36,7 +36,7 @@ def run(draft: pathlib.Path, write_splits: Callable[[], None]) -> tuple[list[str
     notes.mkdir()
     try:
         write_splits()
-    except (AssertionError, ValueError):  # TFDS fails on a split with no example left.
+    except AssertionError, ValueError:  # TFDS fails on a split with no example left.
         if not any(notes.iterdir()):
             raise
         is_whole = False

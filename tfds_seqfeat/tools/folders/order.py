@@ -1,7 +1,5 @@
 """Puts the names of a folder in the order that their numbers mean."""
 
-from __future__ import annotations
-
 import decimal
 import itertools
 import re

@@ -4,8 +4,6 @@ Files are paired if their names correspond one to one, across trees or across en
 sides differ in format or mode. Built as it lies, such a folder would take masks for photos.
 """
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

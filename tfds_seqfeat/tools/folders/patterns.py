@@ -1,7 +1,5 @@
 """Finds the tree of each split and field from path patterns, such as `Masks/{name}_mask.png`."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import unicodedata

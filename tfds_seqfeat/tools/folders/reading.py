@@ -1,7 +1,5 @@
 """Reads a folder's layout in the way that the user's options ask for."""
 
-from __future__ import annotations
-
 import pathlib
 import shlex
 from collections.abc import Mapping, Sequence

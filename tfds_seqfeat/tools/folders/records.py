@@ -1,7 +1,5 @@
 """Encodes the files of a folder's examples, and puts them together as records."""
 
-from __future__ import annotations
-
 import collections
 import itertools
 import math

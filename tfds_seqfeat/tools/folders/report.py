@@ -1,7 +1,5 @@
 """Says what a folder becomes, and points out whatever its owner may not expect."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 

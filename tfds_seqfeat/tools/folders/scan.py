@@ -1,7 +1,5 @@
 """Lists a folder's images and videos in order, reading only their headers."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import pathlib

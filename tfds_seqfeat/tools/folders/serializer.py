@@ -4,8 +4,6 @@ TFDS's serializer gives the same lists, but it imports TensorFlow for nested seq
 image several times, and orders the keys differently in each process.
 """
 
-from __future__ import annotations
-
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.arrays.backend import Tree

@@ -1,7 +1,5 @@
 """The sides of a folder that may be paired, and the flags that would make them its fields."""
 
-from __future__ import annotations
-
 import collections
 import re
 import shlex

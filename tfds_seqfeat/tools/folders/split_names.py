@@ -1,7 +1,5 @@
 """Says which folder names stand for splits, and what those splits are called."""
 
-from __future__ import annotations
-
 import collections
 import re
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Finds the tree of each split and field, where the names of folders say which they are."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from tfds_seqfeat.tools.folders.scan import File, Folder, has_images

@@ -1,7 +1,5 @@
 """The names that a dataset gives to the numbers of its classes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import tensorflow_datasets as tfds

@@ -1,7 +1,5 @@
 """Reads a dataset's headers, and predicts how much of each kind of batch is real."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 

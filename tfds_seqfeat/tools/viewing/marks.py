@@ -1,7 +1,5 @@
 """Draws boxes, points, polygons and names on one photo."""
 
-from __future__ import annotations
-
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw

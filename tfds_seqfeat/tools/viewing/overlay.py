@@ -1,7 +1,5 @@
 """Paints a batch's masks, boxes, points and class names over the photos that they belong to."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 

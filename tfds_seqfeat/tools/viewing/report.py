@@ -1,7 +1,5 @@
 """What `inspect` finds, as data and as text."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 

@@ -1,7 +1,5 @@
 """One batch as a picture."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

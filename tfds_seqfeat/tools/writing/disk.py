@@ -1,18 +1,13 @@
 """Looks after the disk: room before a dataset is written, and no litter after a killed build."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import pathlib
 import shutil
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import filelock
 import tqdm
-
-Item = TypeVar("Item")
 
 _LOCK = "writing.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -45,7 +40,7 @@ def check_room(folder: pathlib.Path, expected_bytes: int, flags: str) -> None:
         )
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """Picks the items from which a size is estimated: the middle one of each of `count` runs."""
     count = min(count, len(items))
     return [items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)]

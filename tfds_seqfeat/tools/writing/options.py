@@ -1,7 +1,5 @@
 """Checks the options that say how, and where, a dataset is stored."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pathlib

@@ -4,18 +4,12 @@ Threads serve, because decoding, resizing and compressing free the GIL. Unlike p
 at once and need no `if __name__ == "__main__"` in the user's script.
 """
 
-from __future__ import annotations
-
 import collections
 import concurrent.futures
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from tfds_seqfeat.data.checks import whole_number
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # A thread takes items of about this many bytes at a time.
 _CHUNK_BYTES, _CHUNK_ITEMS = 2 << 20, 256
@@ -32,7 +26,7 @@ def worker_count(workers: int | None) -> int:
     return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     weigh: Callable[[Item], int],
@@ -59,7 +53,7 @@ def in_parallel(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _chunks(
+def _chunks[Item](
     items: Iterable[Item], weigh: Callable[[Item], int]
 ) -> Iterator[tuple[list[Item], int]]:
     chunk, weight = [], 0

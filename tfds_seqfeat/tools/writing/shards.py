@@ -1,7 +1,5 @@
 """Writes a split's records straight into its files, in the order in which they come."""
 
-from __future__ import annotations
-
 import itertools
 import pathlib
 import struct
