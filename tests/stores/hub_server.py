@@ -26,6 +26,7 @@ class HubServer(StoreServer):
             "HF_ENDPOINT": self.address,
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_HUB_ETAG_TIMEOUT": str(constants.DEFAULT_ETAG_TIMEOUT),
         }
 
     def prepare_client(self, patch):
@@ -35,6 +36,7 @@ class HubServer(StoreServer):
         patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         patch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         patch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        patch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
         HfFileSystem.clear_instance_cache()
 
     def put(self, key, data):

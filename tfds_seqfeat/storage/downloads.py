@@ -4,13 +4,11 @@ When the folder outgrows its limit, the pieces that were used longest ago are de
 """
 
 import contextlib
-import functools
 import hashlib
 import io
 import os
 import pathlib
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import IO
@@ -114,9 +112,6 @@ def _writable_folder() -> pathlib.Path:
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    return pathlib.Path(_temporary_folder().name)
-
-
-@functools.cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="tfds_seqfeat-", ignore_cleanup_errors=True)
+    folder = cache.temporary_folder() / "downloads"
+    folder.mkdir(exist_ok=True)
+    return folder

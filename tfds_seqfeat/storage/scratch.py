@@ -13,7 +13,7 @@ _PREFIX, _LOCK = "tfds-seqfeat-scratch-", "owner.lock"
 
 
 class ScratchFolder:
-    """A private folder, which goes with this object. If its process is killed, the next one's does.
+    """A private folder, which goes with this object. After a kill, the next process removes it.
 
     Attributes:
         path: The folder.
@@ -22,12 +22,10 @@ class ScratchFolder:
     def __init__(self) -> None:
         _remove_abandoned()
         self.path = pathlib.Path(tempfile.mkdtemp(prefix=_PREFIX))
-
         lock = filelock.FileLock(self.path / _LOCK, thread_local=False)
         lock.acquire()
-        (
-            self.path / "owned"
-        ).touch()  # Only from now on does a free lock mean that it is abandoned.
+        # Only from now on does a free lock mean that the folder is abandoned.
+        (self.path / "owned").touch()
         weakref.finalize(self, _remove, self.path, lock, os.getpid())
 
 
