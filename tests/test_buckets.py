@@ -79,7 +79,7 @@ def test_unwritable_or_damaged_cache(tmp_path, monkeypatch):
     builder = build(tmp_path / "data", FEATURES, of_lengths([1, 5, 2, 6]))
     monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path / "cache"))
     expected = ids(Reader("numpy")(builder, **STATIC))
-    (kept,) = (tmp_path / "cache").iterdir()
+    (kept,) = (tmp_path / "cache").glob("*.npz")
     kept.write_bytes(kept.read_bytes()[:-20])
     assert ids(Reader("numpy")(builder, **STATIC)) == expected
     monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(kept / "below a file"))

@@ -30,7 +30,7 @@ def test_the_text_names_each_choice(clips, reader):
     steps = [sf.Filter(lambda example: example["id"] > 2), sf.RandomFlip()]
     plan = explained(clips, reader, batch_size=4, transform=steps, shuffle=True, shard=(1, 3))
     lines = [" ".join(line.split()) for line in str(plan).splitlines()]
-    shuffled = "within some files" if reader.name == "numpy" else "the files, and then the examples"
+    shuffled = "uniformly" if reader.name == "numpy" else "the files, and then the examples"
     for start in (
         "shard 1 of 3",
         "stored 60 examples in 3 tfrecord files",

@@ -154,7 +154,7 @@ def test_huge_padding_is_refused_before_it_is_allocated(build):
     builder = build({"x": sf.Sequence(sf.Mask())}, [{"x": thin}])
     output = run_python(
         """if True:
-        import resource, sys, tensorflow as tf, tensorflow_datasets as tfds, tfds_seqfeat as sf
+        import re, sys, tensorflow as tf, tensorflow_datasets as tfds, tfds_seqfeat as sf
         sizes = tf.data.Dataset.from_tensor_slices([[1, 60000], [60000, 1]])
         thin = sizes.map(lambda size: tf.ones([size[0], size[1]], tf.uint8))
         for dataset in [
@@ -168,7 +168,8 @@ def test_huge_padding_is_refused_before_it_is_allocated(build):
                 list(dataset)
             except (ValueError, tf.errors.InvalidArgumentError) as error:
                 print("60000 60000" in str(error) and "resize, clip" in str(error))
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2_500_000)
+        peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())
+        print(int(peak[1]) < 2_500_000)
         """,
         builder.data_dir,
     )

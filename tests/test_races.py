@@ -9,6 +9,7 @@ import pickle
 import re
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -103,7 +104,7 @@ def test_a_temporary_folder_that_takes_no_file_loses_nothing(numbers, temporary)
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_ctrl_c_inside_next_loses_no_batch(numbers, workers):
+def test_ctrl_c_inside_next_loses_no_batch(numbers, workers, monkeypatch):
     """A timer interrupts at many different places, but only inside the iterator's own `_next`."""
 
     def interrupt(_, frame):
@@ -113,6 +114,8 @@ def test_ctrl_c_inside_next_loses_no_batch(numbers, workers):
             interruptions.append(frame.f_lineno)
             raise KeyboardInterrupt
 
+    # Python reports, and then ignores, an interrupt that lands in a finalizer.
+    monkeypatch.setattr(sys, "unraisablehook", id)
     iterator, found, interruptions = iter(load(numbers, epochs=5, workers=workers)), [], []
     before = signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)

@@ -180,7 +180,7 @@ def test_any_other_store_that_fsspec_knows(clips, tmp_path, monkeypatch):
     memory = fsspec.filesystem("memory")
     memory.put(clips.data_dir, "/kept/sample/1.0.0", recursive=True)
     split = splits.open_split("memory://kept/sample", "train", None, None)
-    memory.pipe_file(split.remote_files[0], memory.cat_file(split.remote_files[0]))
+    memory.pipe_file(split.remote_files[0], memory.cat_file(split.remote_files[0]) + b" ")
     with pytest.raises(OSError, match="replaced while it was being read"):
         Records(split).read([0])
     options = {"batch_size": 8, "batching": sf.Batching(buckets=2)}
@@ -210,7 +210,7 @@ def test_a_web_server(server, clips, no_waiting, monkeypatch):
     monkeypatch.setattr(remote_file, "_OTHER_PIECES", (8192, 8192))
     with contextlib.closing(WebServer(clips.data_dir)) as web:
         web.serves_ranges = False
-        with pytest.raises(ConnectionError, match=r"sent \d+ bytes where 8192 were asked for"):
+        with pytest.raises(ConnectionError, match="support range requests"):
             NUMPY(f"{web.address}/data", batch_size=8)
         web.serves_ranges, web.faults = True, ["busy"]
         web.faulty = "/data$"

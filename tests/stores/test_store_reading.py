@@ -3,6 +3,7 @@
 import io
 import pathlib
 
+import numpy as np
 import PIL.Image
 import pytest
 from helpers import ids
@@ -93,6 +94,17 @@ def test_a_state_resumes_on_the_store(server, small):
     next(local)
     remote.set_state(local.get_state())
     assert_batches(list(remote), list(local))
+
+
+def test_a_state_is_refused_where_the_store_has_another_order(build):
+    steps = {"steps": sf.Sequence(np.int32)}
+    builder = build(steps, [{"steps": [n, n]} for n in range(34)], shards=17)
+    for options in ({"shuffle": True}, {"transform": sf.Windows("steps")}):
+        local, remote = (
+            iter(NUMPY.load(f"{scheme}{builder.data_dir}", **options)) for scheme in ("", "file://")
+        )
+        with pytest.raises(ValueError, match="not of this pipeline"):
+            remote.set_state(local.get_state())
 
 
 @on_object_stores

@@ -43,6 +43,7 @@ from tfds_seqfeat.pipeline.step_list import Placed
 from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.storage.index import index_of
+from tfds_seqfeat.storage.splits import FILES_AT_ONCE
 
 _PAGE_BYTES, _MOST_BYTES_TO_SEARCH = 4 << 10, 1 << 30
 
@@ -158,7 +159,7 @@ class Draft:
             first_epoch=options.first_epoch,
             supervised_keys=inputs[0].split.supervised_keys if options.as_supervised else None,
             read_config=config,
-            identity=self._identity(shard[1]),
+            identity=self._identity(engine, inputs, shard[1]),
             fingerprints=tuple(digest for one in inputs for digest in _fingerprints(one)),
         )
 
@@ -242,15 +243,22 @@ class Draft:
         by_files = is_one_plain_pass and not adds_batches and first.split.file_format == "tfrecord"
         return Sharing.SERVICE if engine is Engine.PURE_GRAPH and by_files else Sharing.STRATEGY
 
-    def _identity(self, shards: int) -> str:
+    def _identity(self, engine: Engine, inputs: Sequence[Input], shards: int) -> str:
         options = self.options
         sources = [
             (one.split.identity, one.weight, [leaf.path for leaf in one.leaves])
             for one in self.inputs
         ]
-        pools = [one.windows and one.windows.pool for one in self.inputs]
-        batching = (pools, options.batch_size, options.batching, options.epochs is None)
-        return repr((sources, self.steps, batching, bool(options.shuffle), shards))
+        # A copy of the data in another place may be read in another order.
+        orders = [
+            (
+                self._shuffling(engine, one, (0, shards)).name,
+                one.windows and (one.windows.pool, bool(one.split.remote_files)),
+            )
+            for one in inputs
+        ]
+        batching = (options.batch_size, options.batching, options.epochs is None)
+        return repr((sources, self.steps, batching, orders, shards))
 
 
 def batch_plan(
@@ -287,8 +295,10 @@ def pack_plan(
 def _jumps_anywhere(source: Input, shard: Shard) -> bool:
     """Says whether whole records can be read in any order, at about the cost of file order."""
     split = source.split
-    if split.file_format != "tfrecord" or split.remote_files:
+    if split.file_format != "tfrecord":
         return split.file_format == "array_record"
+    if split.remote_files:  # So many are fetched side by side in any case.
+        return len(split.files) <= FILES_AT_ONCE
     # To find records that are smaller than a page, a disk has to read them all.
     shard_bytes = len(source.shard(*shard)) * split.record_bytes
     return split.record_bytes >= _PAGE_BYTES or shard_bytes <= _MOST_BYTES_TO_SEARCH

@@ -21,7 +21,7 @@ from tfds_seqfeat.storage import store_errors
 # What stores call the mark that changes with a file, the most telling first.
 _VERSION_KEYS = (
     *("generation", "ETag", "etag", "blob_id", "xet_hash"),
-    *("mtime", "Last-Modified", "last_modified", "modify", "created"),
+    *("mtime", "Last-Modified", "last_modified", "modify"),
 )
 # The clients of these can ask for one version of a file, and retry every request by themselves.
 _OBJECT_STORES = ("s3", "gs")
