@@ -199,6 +199,18 @@ def test_what_draws_decodes_or_varies_goes_to_the_pool(episodes):
     assert "pool" in shuffling(episodes, [], pure_graph=True)
 
 
+def test_a_draw_that_rarely_matters_is_not_frozen(episodes):
+    def seeded(episode):
+        np.random.seed(int(episode["id"]))
+        return np.random.random() < 2
+
+    for draw in (random.random, np.random.random):
+        rare = sf.Filter(lambda episode, draw=draw: draw() > 1e-9)
+        assert "pool" in shuffling(episodes, [rare], numpy=True)
+    assert "pool" in shuffling(episodes, [sf.Filter(lambda _: tf.random.uniform([]) > 1e-9)])
+    assert "uniformly" in shuffling(episodes, [sf.Filter(seeded)], numpy=True)
+
+
 def test_a_changed_function_of_the_same_name_gets_nothing_from_an_earlier_call(episodes):
     def steps(least):
         return [sf.Filter(lambda episode: episode["id"] >= least), PAIRS]

@@ -5,7 +5,9 @@ import operator
 
 import numpy as np
 import pytest
-from helpers import Reader, image
+import tensorflow as tf
+import tree
+from helpers import CLIPS, Reader, image
 
 import tfds_seqfeat as sf
 
@@ -88,3 +90,47 @@ def test_a_bare_result_is_named_in_errors(photos):
     later.append(True)
     with pytest.raises(ValueError, match="result: the transform gave float"):
         list(dataset)
+
+
+@pytest.mark.parametrize(
+    ("habit", "remedy"),
+    [
+        (lambda frames: len(frames["time"]), r"x\.lengths\[0\]"),
+        (lambda frames: len(frames["image"]), r"x\.lengths\[0\]"),
+        (lambda frames: frames["time"][0], r"x\.take\(index\)"),
+        (lambda frames: frames["time"][1:], r"x\.take\(index\)"),
+        (lambda frames: frames["time"] == 0, r"Compare its \.values"),
+        (lambda frames: frames["time"] != 0, r"Compare its \.values"),
+        (lambda frames: np.stack([frames["image"]] * 2), "at a path of its own"),
+        (lambda frames: np.where(True, frames["image"], frames["image"]), "pick one with `if`"),
+    ],
+)
+def test_a_function_takes_a_sequence_for_an_array(clips, reader, habit, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        reader(clips, transform=sf.Map(lambda x: {"made": habit(x["frames"])}, decode=False))
+
+
+def test_libraries_still_walk_through_a_padded_in_a_function(clips, reader):
+    def doubled(example):
+        times = example["frames"]["time"]
+        values, _, _ = tf.nest.map_structure(lambda x: x, tree.map_structure(lambda x: x, times))
+        return {"time": times._replace(values=values * 2)}
+
+    found = reader(clips, split="train[:4]", transform=sf.Map(doubled, decode=False))
+    assert [x["time"].unpad() for x in found] == [
+        [2 * t for t in clip["frames"]["time"]] for clip in CLIPS[:4]
+    ]
+    assert len(found[0]["time"]) == 3
+
+
+def test_a_numpy_function_in_a_graph(clips):
+    with pytest.raises(AttributeError, match=r"written for NumPy, use sf\.load_numpy"):
+        Reader("tf").load(clips, transform=sf.Filter(lambda x: (x["id"] > 0).any()))
+
+
+def test_a_single_value_inside_the_sequence_of_windows(clips):
+    def numbered(example):
+        return {"frames": {"time": example["frames"]["time"], "id": example["id"]}}
+
+    with pytest.raises(ValueError, match=r"\['frames/id'\] must have an entry for each element"):
+        NUMPY.load(clips, transform=[sf.Map(numbered, decode=False), sf.Windows("frames")])

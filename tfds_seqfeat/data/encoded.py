@@ -62,6 +62,19 @@ class Encoded:
         """Python would otherwise count up indices, which never ends in a graph."""
         raise TypeError(f"{self.field.path}: sf.Encoded cannot be iterated. Index it.")
 
+    def __len__(self) -> NoReturn:
+        raise TypeError(f"{self.field.path}: the length of an sf.Encoded is x.lengths[0].")
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        """NumPy would otherwise make an array of such objects, which no step decodes."""
+        raise TypeError(
+            f"{self.field.path}: sf.Encoded has no pixels for NumPy. Return each field at a path "
+            f"of its own, pick one with `if`, or use sf.Map(fn), which decodes."
+        )
+
     def _geometry(self, sizes: Array | None) -> tuple[tuple[Array, ...], Array]:
         xp, levels = self._xp, self.field.with_element((), self.field.dtype)
         extents = extents_of(xp, levels, list(map(lengths_of, self.column.splits)), None)

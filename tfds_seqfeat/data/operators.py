@@ -1,6 +1,8 @@
-"""Refuses arithmetic on the containers that users may take for arrays, and says what to do."""
+"""Refuses what only an array can do on the containers that look like one, and says what to do."""
 
 from collections.abc import Callable
+
+from tfds_seqfeat.data import user_function
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("lt", "le", "gt", "ge", "neg", "abs", "invert")
@@ -34,3 +36,26 @@ def computing_on_values[T: type](cls: T) -> T:
         f"sf.{name} holds several arrays. Compute on its .values, as in "
         f"x.values > 0 or x._replace(values=x.values / 255)."
     )(cls)
+
+
+def no_tuple_in_functions[T: type](cls: T) -> T:
+    """In a user's function, refuses the operators that would answer for the tuple of its members.
+
+    Libraries that walk through nested structures still get those answers.
+    """
+
+    def guard(name: str, remedy: str) -> None:
+        as_tuple = getattr(tuple, name)
+
+        def guarded(self: object, *others: object) -> object:
+            if user_function.is_calling():
+                raise TypeError(f"sf.{cls.__name__} holds several arrays. {remedy}")
+            return as_tuple(self, *others)
+
+        setattr(cls, name, guarded)
+
+    guard("__len__", "The length of its sequence is x.lengths[0].")
+    guard("__getitem__", "Pick its elements with x.take(index), or index its array: x.values[1:].")
+    for name in ("__eq__", "__ne__"):
+        guard(name, 'Compare its .values, as in (x.values != b"").any().')
+    return cls

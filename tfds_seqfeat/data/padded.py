@@ -8,10 +8,11 @@ from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
 from tfds_seqfeat.data import devices, nested_lists, picking, picture
-from tfds_seqfeat.data.operators import computing_on_values
+from tfds_seqfeat.data.operators import computing_on_values, no_tuple_in_functions
 
 
 @computing_on_values
+@no_tuple_in_functions
 class Padded(NamedTuple):
     """A padded field of an example or batch, in TensorFlow, NumPy, PyTorch or JAX.
 

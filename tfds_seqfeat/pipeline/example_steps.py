@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import io
+import pickle
+import random
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +15,7 @@ from tfds_seqfeat.pipeline.example_results import ExampleResults
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Reader, progress, run_stages
 from tfds_seqfeat.pipeline.trials import spread_over
+from tfds_seqfeat.steps import calls
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.steps.step import Step
 from tfds_seqfeat.storage.block_file import BlockWriter
@@ -40,7 +43,8 @@ def run_ahead(source: Input) -> Input:
     if not (source.index and count):
         return source
     ahead = dataclasses.replace(source, stages=source.stages[:count], needs_images=False)
-    if any(stage.random or stage.decodes for stage in ahead.stages) or not _repeats(ahead):
+    unfit = (stage.random or stage.decodes or stage.draws_unseeded for stage in ahead.stages)
+    if any(unfit) or not _repeats(ahead):
         return dataclasses.replace(source, index=None)
     results = ExampleResults(ahead.stages, functools.partial(_all_results, ahead))
     return dataclasses.replace(source, results=results, stages=source.stages[count:])
@@ -64,14 +68,18 @@ def _results(reader: Reader, examples: np.ndarray) -> Iterator[tuple[np.ndarray,
 
 
 def _repeats(source: Input) -> bool:
-    """Tries the stages twice on examples from all over the data, and compares every byte."""
+    """Tries the stages twice on examples from all over the data, and compares every byte.
+
+    A draw that rarely changes the result still moves its generator, so the global ones count too.
+    """
     reader = Reader(source)
 
-    def written(example: np.ndarray) -> bytes:
+    def outcome(example: np.ndarray) -> tuple[object, ...]:
         writer = BlockWriter(stream := io.BytesIO(), source.schema)
         for _, block in _results(reader, example):
             writer.add(block)
-        return stream.getvalue()
+        return stream.getvalue(), random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
 
     tried = spread_over(source.size)[:, None]
-    return not source.calls_function or all(written(x) == written(x) for x in tried)
+    with calls.alone():
+        return not source.calls_function or all(outcome(x) == outcome(x) for x in tried)

@@ -15,17 +15,13 @@ from typing import TypeGuard
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Tree
-from tfds_seqfeat.data import paths
+from tfds_seqfeat.data import paths, user_function
 from tfds_seqfeat.data.padded import Padded
 
 _NUMBERS = frozenset([int, float, bool])
 
 
-class _Thread(threading.local):
-    in_function = False
-
-
-_thread, _lock = _Thread(), threading.RLock()
+_lock = threading.RLock()
 
 
 def _renew_lock() -> None:
@@ -38,9 +34,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def in_function() -> bool:
-    """Says whether this thread is inside a user's function, which may read data on the side."""
-    return _thread.in_function
+def alone() -> threading.RLock:
+    """Gives the lock that keeps other threads' functions waiting."""
+    return _lock
 
 
 def check_callable(step: str, function: object) -> None:
@@ -83,27 +79,35 @@ def takes(function: Callable[..., object], count: int) -> bool:
     return True
 
 
-def guarded(
-    xp: Backend, function: Callable[..., Tree], arguments: Sequence[Tree], concurrent: bool
-) -> Callable[[], Tree]:
-    """Gives what makes the call. In a graph, that is TensorFlow's business."""
-    if xp.NAME != "numpy":
-        return functools.partial(function, *arguments)
+def call[T](
+    xp: Backend,
+    function: Callable[..., Tree],
+    arguments: Sequence[Tree],
+    concurrent: bool,
+    finish: Callable[[Tree], T],
+) -> T:
+    """Gives `finish` of a function's result. In a graph, threads are TensorFlow's business."""
 
-    def call() -> Tree:
+    def in_numpy() -> Tree:
         given = [
             leaf.values if isinstance(leaf, Padded) else leaf
             for leaf in paths.flatten(arguments[0]).values()
         ]
         arrays = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
         with contextlib.nullcontext() if concurrent else _lock:
-            was_inside, _thread.in_function = _thread.in_function, True
-            try:
-                return _own_copy(function(*arguments), arrays)
-            finally:
-                _thread.in_function = was_inside
+            return _own_copy(function(*arguments), arrays)
 
-    return call
+    with user_function.inside():
+        if xp.NAME == "numpy":
+            return xp.call(in_numpy, finish)
+        try:
+            return xp.call(functools.partial(function, *arguments), finish)
+        except (AttributeError, NotImplementedError) as error:
+            error.add_note(
+                f"sf.load gives {name_of(function)} tensors. If it is written for NumPy, use "
+                f"sf.load_numpy."
+            )
+            raise
 
 
 def is_numbers(value: object) -> TypeGuard[list[float]]:

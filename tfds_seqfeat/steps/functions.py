@@ -66,7 +66,7 @@ class Map(Step):
         return self.decode
 
     def identity(self) -> str:
-        return f"Map({calls.name_of(self.fn)}, {self.decode}, {self.random})"
+        return f"Map({calls.name_of(self.fn)}, decode={self.decode}, random={self.random})"
 
     def bind(self, context: Context) -> Stage:
         before, fingerprint = context.schema, Fingerprint(_MAP_TRIALS)
@@ -121,7 +121,7 @@ class Map(Step):
                 paths.map_leaves(checked, tuple(result) if type(result) is list else result)
             )
 
-        return xp.call(calls.guarded(xp, self.fn, arguments, self.concurrent), check_and_finish)
+        return calls.call(xp, self.fn, arguments, self.concurrent, check_and_finish)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Filter(Step):
         return self.call_on(xp, example_of(xp, schema, sample, decode=False), check)
 
     def call_on(self, xp: Backend, example: Tree, check: Callable[[object], Array]) -> Array:
-        return xp.call(calls.guarded(xp, self.fn, [example], self.concurrent), check)
+        return calls.call(xp, self.fn, [example], self.concurrent, check)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -128,8 +128,8 @@ class _CheckedCall:
     path: str
 
     def __call__(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        call = calls.guarded(numpy_ops, self.step.fn, [image, rng], self.step.concurrent)
-        result = numpy_ops.call(call, lambda result: result)
+        step = self.step
+        result = calls.call(numpy_ops, step.fn, [image, rng], step.concurrent, lambda x: x)
         if not isinstance(result, np.ndarray):
             found = "None" if result is None else f"a {type(result).__name__}"
         elif result.dtype == image.dtype and (

@@ -93,7 +93,12 @@ def see_lists(xp: Backend, path: str, lists: list[Tree]) -> Seen:
         items = [inner for item in items for inner in item]
     if not items:
         return Seen(tuple(lengths), None, len(lengths), is_list=True)
-    if any(isinstance(item, dict | list | Padded | Encoded) for item in items):
+    if any(isinstance(item, Encoded) for item in items):
+        raise ValueError(
+            f"{paths.naming(path)}a list cannot hold an sf.Encoded. Return each at a path of its "
+            f"own, or pick elements of one with a list of positions: x[[0, 2]]."
+        )
+    if any(isinstance(item, dict | list | Padded) for item in items):
         raise ValueError(
             f"{paths.naming(path)}a list that a transform returns must hold arrays or numbers, "
             f"all equally deep. Return a dict of lists, not a list of dicts."

@@ -109,6 +109,11 @@ class Stage(abc.ABC):
     shortens: bool = False
     positional: bool = False
 
+    @property
+    def draws_unseeded(self) -> bool:
+        """Whether its function is known to draw numbers that do not follow from the keys."""
+        return False
+
     @abc.abstractmethod
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives the block after the step."""

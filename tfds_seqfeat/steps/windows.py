@@ -138,10 +138,12 @@ def _members(schema: Schema, root: str) -> list[int]:
     inside = paths.select(schema.paths, root, "Windows")
     if loose := [schema.paths[i] for i in inside if not schema.fields[i].levels]:
         sequences = sorted({field.levels[0].path for field in schema.fields if field.levels})
-        raise ValueError(
-            f"Windows: {root!r} is not a sequence, or {loose} lie beside its elements. The "
-            f"sequences are {sequences}. Name one, and keep other fields outside it."
-        )
+        if root in sequences:
+            raise ValueError(
+                f"Windows: {loose} must have an entry for each element of {root!r}. Repeat them "
+                f"for each, or move them out of {root!r}."
+            )
+        raise ValueError(f"Windows: {root!r} is not a sequence. Name one of {sequences}.")
     outermost = schema.fields[inside[0]].levels[0].path
     if not paths.is_within(outermost, root):
         raise ValueError(

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NoReturn
 import grain
 
 from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data import user_function
 from tfds_seqfeat.engines.grain import callers
 from tfds_seqfeat.pipeline.jobs import Job
-from tfds_seqfeat.steps import calls
 
 if TYPE_CHECKING:
     from torch.utils.data._utils.worker import WorkerInfo
@@ -53,7 +53,7 @@ def check_not_wrapped(worker: WorkerInfo, is_workers_own: bool) -> None:
     We cannot share them out in its place: one that does so too would then lose examples.
     `is_workers_own` says that this worker made our dataset, and chose what it is to read.
     """
-    makes_no_epoch = calls.in_function() or not isinstance(
+    makes_no_epoch = user_function.in_function() or not isinstance(
         worker.dataset, sys.modules[DATA].IterableDataset
     )
     if worker.num_workers > 1 and not (is_workers_own or makes_no_epoch):
@@ -67,7 +67,11 @@ def check_not_wrapped(worker: WorkerInfo, is_workers_own: bool) -> None:
 
 def check_not_prepared(job: Job) -> None:
     """Over several processes, Accelerate reads on one rank only, or shards our shard again."""
-    if job.size > 1 and not calls.in_function() and callers.includes("accelerate.data_loader"):
+    if (
+        job.size > 1
+        and not user_function.in_function()
+        and callers.includes("accelerate.data_loader")
+    ):
         raise ValueError(
             "Accelerate would share these batches out among its processes again, which loses and "
             'repeats examples. Give load_numpy shard="auto", and use dataset.to_torch() in place '
@@ -81,7 +85,7 @@ def needs_state() -> bool:
     Without a state it resumes by a count of batches, which says nothing of the seed or the epoch.
     Its workers cannot tell whether it is resuming, but it asks them for their states at once.
     """
-    if calls.in_function():
+    if user_function.in_function():
         return False
     worker = current_worker()
     if worker is None:

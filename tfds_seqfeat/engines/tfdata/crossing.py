@@ -26,6 +26,12 @@ from tfds_seqfeat.engines.tfdata.stages import graph
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
+# What `tf.random`'s functions and generators draw with, but for the stateless ones.
+_UNSEEDED_OPS = frozenset(
+    {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
+    | {"RandomShuffle", "Multinomial", "RandomGamma", "RandomPoissonV2", "RngReadAndSkip"}
+)
+
 
 def block_from_python(
     schema: Schema, make: Callable[..., Block], arguments: Sequence[tf.Tensor]
@@ -109,6 +115,13 @@ class TracedStage(Stage):
     def of(cls, stage: Stage, before: Schema) -> TracedStage:
         facts = {field.name: getattr(stage, field.name) for field in dataclasses.fields(Stage)}
         return cls(stage, before, **facts)
+
+    @property
+    def draws_unseeded(self) -> bool:
+        with tf.init_scope():
+            traced = self._traced.graph.as_graph_def()
+        nested = (node for function in traced.library.function for node in function.node_def)
+        return any(node.op in _UNSEEDED_OPS for node in (*traced.node, *nested))
 
     def keeps(self, xp: Backend, sample: Block) -> Array:
         return self.inner.keeps(xp, sample) if xp is tf_ops else self._call(sample)[0]
