@@ -38,6 +38,8 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[fl
         # The blocks have already given a variance of 1 / 12, or nearly.
         blur = np.maximum(regions.blur_for(numpy_ops, step / factors) - (1 - factors**-2) / 12, 0)
     down, across = map(_kernel, blur)
+    if len(down) == 1 and pixels.dtype == np.uint8:  # OpenCV takes twice as long with one tap.
+        down = np.pad(down, 1)
     return cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE), block
 
 
