@@ -6,6 +6,7 @@ import os
 import numpy as np
 
 from benchmarks import writing
+from benchmarks.machine import CORES
 from benchmarks.training import data
 from benchmarks.training.droid import pipelines
 from benchmarks.training.job import Job, Side
@@ -85,7 +86,14 @@ class Droid(Job):
             for pipeline, label in pipelines.LABELS.items():
                 batches = functools.partial(self.through, reader, pipeline)
                 sides[f"{reader} {pipeline.__name__}"] = Side(f"{name}, {label}", reader, batches)
+        for pipeline in (pipelines.openvla, pipelines.openpi):
+            label = f"`to_torch({CORES})`, {pipelines.LABELS[pipeline]}"
+            loader = functools.partial(self._in_workers, pipeline)
+            sides[f"to_torch {pipeline.__name__}"] = Side(label, "to_torch", loader)
         return sides
+
+    def _in_workers(self, pipeline):
+        return self.through("numpy", pipeline).to_torch(CORES)
 
     def comparisons(self, reader):
         return []

@@ -12,7 +12,11 @@ from benchmarks.training.droid.job import CAMERAS, EPISODE_LENGTH
 from benchmarks.training.process import SideProcess
 
 SHUFFLED_BATCH, SHUFFLED_BATCHES = 256, 12
-FRAMES_IN_A_SAMPLE = {"openvla": 1, "openpi": 2}
+FRAMES_IN_A_SAMPLE = {
+    f"{reader} {name}": frames
+    for reader in ("numpy", "to_torch")
+    for name, frames in [("openvla", 1), ("openpi", 2)]
+}
 SAMPLES = 2000
 
 
@@ -54,7 +58,7 @@ def recipes(job, given):
     """Times OpenVLA's and openpi's pipelines in turn with the `policy` job, in frames a second."""
     policy, seconds = catalog.prepare("policy", given.keep, given.data), given.seconds
     with contextlib.ExitStack() as stack:
-        sides = {x: stack.enter_context(SideProcess(job, f"numpy {x}")) for x in FRAMES_IN_A_SAMPLE}
+        sides = {key: stack.enter_context(SideProcess(job, key)) for key in FRAMES_IN_A_SAMPLE}
         sides["policy"] = stack.enter_context(SideProcess(policy, "numpy"))
         for side in sides.values():
             side.call("start")
@@ -63,7 +67,7 @@ def recipes(job, given):
             sides, given.rounds, lambda key: sides[key].call("rate", seconds=seconds) * frames[key]
         )
     for key in FRAMES_IN_A_SAMPLE:
-        label = job.sides()[f"numpy {key}"].label
+        label = job.sides()[key].label
         yield Row("robot_recipes", job.name, label, rates[key], "the policy job", rates["policy"])
 
 
