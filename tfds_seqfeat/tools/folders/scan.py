@@ -70,6 +70,10 @@ class Scan:
     unwanted: list[str]
 
 
+def is_system_file(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _SYSTEM_NAMES
+
+
 def has_images(node: Node) -> bool:
     return any(node.files())
 
@@ -105,7 +109,7 @@ def scan(
         entries: list[Node] = []
         others_before = len(others)
         for child in list(os.scandir(path)):
-            if child.name.startswith(".") or child.name.casefold() in _SYSTEM_NAMES:
+            if is_system_file(child.name):
                 continue
             text = _as_text(child.name)
             if child.is_dir():

@@ -1,0 +1,43 @@
+"""What the formats with boxes have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from tfds_seqfeat.features import sequence
+from tfds_seqfeat.features.tensor import Tensor
+
+
+def objects_feature(classes: Sequence[str], others: Mapping[str, object]) -> sequence.Sequence:
+    """Gives the connector of `objects`: a `label`, a `box` and the others."""
+    return sequence.Sequence({"label": class_label(classes), "box": box_feature(), **others})
+
+
+def box_feature() -> Tensor:
+    return Tensor(shape=(4,), dtype=np.float32, role="XYXY")
+
+
+def class_label(names: Sequence[str]) -> tfds.features.ClassLabel:
+    """TFDS keeps the names in a text file, a line each, and refuses two that are equal.
+
+    So a name that is blank or has come before gets its number added.
+    """
+    distinct: dict[str, None] = {}
+    for number, name in enumerate(names):
+        line = " ".join(name.split())
+        while not line or line in distinct:
+            line = f"{line} ({number})".lstrip()
+        distinct[line] = None
+    return tfds.features.ClassLabel(names=list(distinct))
+
+
+def box_notes(boxes_by_photo: Iterable[tuple[str, np.ndarray]]) -> list[str]:
+    """Counts the boxes that have no size. Each photo's name comes with its `[N, 4]` of XYXY."""
+    count, first = 0, None
+    for name, boxes in boxes_by_photo:
+        if empty := int((boxes[:, 2:] <= boxes[:, :2]).any(axis=1).sum()):
+            count, first = count + empty, first or name
+    if not count:
+        return []
+    return [f"Kept {count:,} boxes of no size, such as in {first}. sf.SanitizeBoxes drops them"]
