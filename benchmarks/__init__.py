@@ -1,7 +1,8 @@
 """tfds_seqfeat against its peers.
 
-`python -m benchmarks` times plain reading, `python -m benchmarks.training` times training jobs, and
-`python -m benchmarks.report` turns their results into tables and a chart. They need Linux.
+`python -m benchmarks` times plain reading, `python -m benchmarks.training` training jobs, and
+`python -m benchmarks.importing` imports. `python -m benchmarks.report` turns their results into
+tables and a chart. They need Linux.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The command line that both benchmarks take."""
+"""The command line that all benchmarks take."""
 
 import argparse
 import pathlib
@@ -6,7 +6,7 @@ import pathlib
 from benchmarks import timing
 
 
-def parser(program, description, measures, workloads):
+def parser(program, description, measures, workloads=()):
     """Returns a parser whose `--only` takes these names."""
     result = argparse.ArgumentParser(program, description=description)
     add = result.add_argument
@@ -19,8 +19,8 @@ def parser(program, description, measures, workloads):
         default=[],
         choices=[*measures, *workloads],
         metavar="NAME",
-        help=f"run only these measures ({', '.join(measures)}), "
-        f"and only on these workloads ({', '.join(workloads)})",
+        help=f"run only these measures ({', '.join(measures)})"
+        + f", and only on these workloads ({', '.join(workloads)})" * bool(workloads),
     )
     add("--rounds", type=_positive(int), default=timing.ROUNDS, help="(default: %(default)s)")
     add(

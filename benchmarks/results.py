@@ -38,6 +38,8 @@ TABLES = {
     "cold_start": Table("From the call to the first batch in a new process", "seconds"),
     "commands": Table("Whole commands", "seconds"),
     "building": Table("Building from arrays", "images or integers a second", max),
+    "importing": Table("Importing and writing", "examples a second", max),
+    "import_memory": _amounts("Peak memory of an import", "MB"),
     "disk": _amounts("Size on disk", "MB"),
     "real_share": _amounts("Real values in the batches", "percent", max),
     "memory": _amounts("Peak memory above idle", "MB"),
