@@ -1,6 +1,6 @@
 """`shard="auto"` and the refusal of a missing shard, in the jobs that one process can feign.
 
-tests/test_trainers.py has jobs of real processes.
+tests/engines/test_trainers.py has jobs of real processes.
 """
 
 import numpy as np

@@ -82,7 +82,7 @@ def test_omniglot_folders(real_data, tmp_path):
 
 
 def test_coco(real_data, tmp_path):
-    example = runpy.run_path(str(pathlib.Path(__file__).parents[1] / "examples/coco_instances.py"))
+    example = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "examples/coco_instances.py"))
     builder = example["CocoInstances"](real_data / "coco", data_dir=tmp_path)
     builder.download_and_prepare()
     written = {}

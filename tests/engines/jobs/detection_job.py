@@ -7,7 +7,7 @@ import sys
 import steps_log
 import torch
 
-sys.path.insert(0, str(pathlib.Path(__file__).parents[2] / "examples"))
+sys.path.insert(0, str(pathlib.Path(__file__).parents[3] / "examples"))
 
 import detection_torch
 

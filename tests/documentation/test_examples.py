@@ -18,7 +18,7 @@ from helpers import file_bytes, grey_frames, image, run_python, video_bytes, wri
 import tfds_seqfeat as sf
 from tfds_seqfeat.tools.cli.main import main
 
-ROOT = pathlib.Path(__file__).parents[1]
+ROOT = pathlib.Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 @pytest.mark.slow
 def test_the_report_is_made_from_a_real_run(tmp_path, capsys, monkeypatch):
-    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[1])
+    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[2])
     # The benchmark sets this variable, and the fixture puts it back afterwards.
     monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(tmp_path))
     from benchmarks import __main__ as plain

@@ -13,7 +13,7 @@ import transformers
 
 import tfds_seqfeat as sf
 
-MANUAL = pathlib.Path(__file__).parents[2] / "docs/pytorch.md"
+MANUAL = pathlib.Path(__file__).parents[3] / "docs/pytorch.md"
 
 
 class Model(torch.nn.Linear):

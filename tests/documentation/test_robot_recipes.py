@@ -14,7 +14,7 @@ from helpers import Reader, file_bytes, unbatched
 
 import tfds_seqfeat as sf
 
-PAGE = pathlib.Path(__file__).parents[1] / "docs/robots.md"
+PAGE = pathlib.Path(__file__).parents[2] / "docs/robots.md"
 CAMERAS = ("image_0", "image_1", "image_2")
 VOCAB_SIZE, EOS = 1000, 2
 NUMPY = Reader("numpy")

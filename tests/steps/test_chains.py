@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from atlas import SCENES, matrix_of, moved, sources
 from helpers import Reader, assert_same, ids, unbatched
-from test_property import interrupted
+from pipeline.test_property import interrupted
 
 import tfds_seqfeat as sf
 

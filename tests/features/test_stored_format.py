@@ -13,7 +13,7 @@ from helpers import assert_same, unbatched
 
 import tfds_seqfeat as sf
 
-TESTDATA = pathlib.Path(__file__).parents[1] / "testdata"
+TESTDATA = pathlib.Path(__file__).parents[2] / "testdata"
 READ = {
     dataset: {name: read for name, (_, _, read) in cases().items()}
     for dataset, cases in runpy.run_path(str(TESTDATA / "make.py"))["DATASETS"].items()
