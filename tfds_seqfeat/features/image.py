@@ -12,6 +12,7 @@ from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs.encode import Storing, encode
 from tfds_seqfeat.codecs.format import DTYPES, ImageSpec
 from tfds_seqfeat.data import picture
+from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.hooks import InAnySequence
 from tfds_seqfeat.roles import spelling
@@ -45,6 +46,8 @@ class Image(InAnySequence, tfds_private.ImageBase):
         apply_exif: Set files upright, as viewers show them.
         role: What geometric steps take it for: `"image"`, `"mask"`, `"flow"` or `"data"`. A mask
             may have several channels here. The role is stored with the dataset.
+        quality: The JPEG quality, from 1 to 100. It implies `"jpeg"`, and JPEG files are then
+            encoded again too. Without it they stay as they are, and all else gets 95.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Image"]
@@ -62,7 +65,9 @@ class Image(InAnySequence, tfds_private.ImageBase):
         doc: str | tfds.features.Documentation | None = None,
         apply_exif: bool = True,
         role: spelling.GivenRole | None = None,
+        quality: int | None = None,
     ) -> None:
+        encoding_format = encoding_with_quality(encoding_format, quality)
         shape = tuple(None if dim is None else int(dim) for dim in shape or (None, None, 3))
         dtype = np.dtype(tfds_private.cast_to_numpy(dtype or np.uint8))
         if len(shape) != 3 or any(dim is not None and dim < 0 for dim in shape) or shape[2] == 0:
@@ -80,10 +85,12 @@ class Image(InAnySequence, tfds_private.ImageBase):
         is_exact = isinstance(self.role, Raster) and not self.role.blends
         if is_exact and encoding_format == "jpeg":
             raise ValueError(
-                f"JPEG would change the values of role={self.role!r}. Leave encoding_format unset."
+                f"JPEG would change the values of role={self.role!r}. Leave encoding_format and "
+                f"quality unset."
             )
         super().__init__(shape, dtype.type, encoding_format, use_colormap, doc)
         self.apply_exif = apply_exif
+        self.quality = None if quality is None else int(quality)
         # Unless told "zstd", it also reads the files that a stock Image of this shape stored.
         stock_channels = (None, *_FILE_CHANNELS["png"].get(dtype.name, ()))
         self.spec = ImageSpec(
@@ -95,8 +102,12 @@ class Image(InAnySequence, tfds_private.ImageBase):
             name=type(self).__name__,
         )
 
+    @property
+    def storing(self) -> Storing:
+        return Storing(self.encoding_format, self.apply_exif, self.quality)
+
     def encode_example(self, image: object) -> bytes:
-        return encode(image, self.spec, Storing(self.encoding_format, self.apply_exif))
+        return encode(image, self.spec, self.storing)
 
     def decode_example(self, example: Tree) -> Tree:
         from tfds_seqfeat.codecs.graph import single
@@ -118,6 +129,7 @@ class Image(InAnySequence, tfds_private.ImageBase):
             "encoding_format": self.encoding_format,
             "use_colormap": self.use_colormap,
             "apply_exif": self.apply_exif,
+            **({"quality": self.quality} if self.quality else {}),
             **spelling.to_json(self.role),
         }
 
@@ -165,6 +177,18 @@ class Mask(Image):
 def file_holds(encoding_format: str, dtype: np.dtype, channels: int | None) -> bool:
     """Says whether a plain `"png"` or `"jpeg"` file can hold such an image."""
     return channels in _FILE_CHANNELS[encoding_format].get(dtype.name, ())
+
+
+def encoding_with_quality(encoding_format: str | None, quality: int | None) -> str | None:
+    """Checks a JPEG quality, and gives the encoding, which a quality implies."""
+    if quality is None:
+        return encoding_format
+    if whole_number("quality", quality) > 100 or encoding_format not in (None, "jpeg"):
+        raise ValueError(
+            f"quality goes from 1 to 100, and only with the jpeg encoding, but is {quality} "
+            f"with {encoding_format or 'jpeg'}."
+        )
+    return "jpeg"
 
 
 def _check_format(encoding_format: str | None, dtype: np.dtype, channels: int | None) -> None:

@@ -46,6 +46,7 @@ class Video(Sequence, tfds.features.Video):
         fps: Stores the frame of a video file that is on show at each of this many ticks a second,
             counted from its first frame. By default every frame is stored once.
         resize: Stores the frames at this `(height, width)`, or as this `sf.Resize` makes them.
+        quality: As in `Image`.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Video"]
@@ -61,6 +62,7 @@ class Video(Sequence, tfds.features.Video):
         *,
         fps: float | None = None,
         resize: tuple[int, int] | _Resize | None = None,
+        quality: int | None = None,
     ) -> None:
         if ffmpeg_extra_args:
             raise ValueError(
@@ -74,6 +76,7 @@ class Video(Sequence, tfds.features.Video):
             dtype=dtype,
             encoding_format=encoding_format,
             use_colormap=use_colormap,
+            quality=quality,
         )
         super().__init__(frame, shape[0] if shape else None, doc=doc)
         self.fps = None if fps is None else frame_rate("Video fps", fps)
@@ -88,8 +91,12 @@ class Video(Sequence, tfds.features.Video):
                 f"sf.Resize(min_side=256), but is {resize!r}."
             )
 
+    @property
+    def storing(self) -> Storing:
+        return dataclasses.replace(self.feature.storing, scaling=self.scaling)
+
     def encode_example(self, example: Tree) -> Tree:
-        spec, storing = self.feature.spec, Storing(self.encoding_format, scaling=self.scaling)
+        spec, storing = self.feature.spec, self.storing
         if holds_frames(example):
             each = frames(example, storing.before_scaling(spec), storing.apply_exif, self.fps)
         else:
@@ -107,6 +114,7 @@ class Video(Sequence, tfds.features.Video):
             "use_colormap": frame.use_colormap,
             "fps": self.fps,
             "resize": self.scaling and dataclasses.asdict(self.scaling),
+            **({"quality": frame.quality} if frame.quality else {}),
         }
 
     @classmethod
