@@ -4,6 +4,7 @@ import dataclasses
 import fractions
 import io
 import itertools
+import json
 import os
 import pathlib
 import struct
@@ -15,6 +16,7 @@ import traceback
 import numpy as np
 import PIL.Image
 import pytest
+import tensorflow as tf
 import tensorflow_datasets as tfds
 import tifffile
 import tree
@@ -72,8 +74,6 @@ class Reader:
     @property
     def error(self):
         """What a fault in the data raises."""
-        import tensorflow as tf
-
         return tf.errors.OpError if self.name == "tf" else (ValueError, OSError)
 
 
@@ -167,6 +167,18 @@ def ids(batches):
     return [
         int(i) for batch in batches for i in batch["id"][batch.get("example_mask", slice(None))]
     ]
+
+
+def interrupted(dataset, count, path):
+    """Reads `count` batches, and the rest with an iterator that resumes from there."""
+    first, second = iter(dataset), iter(dataset)
+    head = list(itertools.islice(first, count))
+    if isinstance(dataset, tf.data.Dataset):
+        saved = tf.train.Checkpoint(iterator=first).save(path)
+        tf.train.Checkpoint(iterator=second).restore(saved)
+    else:
+        second.set_state(json.loads(json.dumps(first.get_state())))
+    return list(map(to_numpy, [*head, *second]))
 
 
 def refusal(loader, kind=ValueError):

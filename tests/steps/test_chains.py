@@ -8,8 +8,7 @@ import atlas
 import numpy as np
 import pytest
 from atlas import SCENES, matrix_of, moved, sources
-from helpers import Reader, assert_same, ids, unbatched
-from pipeline.test_property import interrupted
+from helpers import Reader, assert_same, ids, interrupted, unbatched
 
 import tfds_seqfeat as sf
 

@@ -1,30 +1,22 @@
 """Crops, resizes and flips, on images whose pixels say where they came from."""
 
-import dataclasses
-import functools
-import io
-import itertools
 import json
 import pickle
-from fractions import Fraction
 
 import numpy as np
-import PIL.Image
-import PIL.ImageOps
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import tree
-from atlas import ROW, centres, labels
-from helpers import Reader, assert_same, file_bytes, ids, image, photo, to_numpy, unbatched
+from atlas import centres, labels
+from exact_crops import JITTER, SEED, label_maps, unchanged, under_centres, views
+from helpers import Reader, assert_same, ids, image, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
-SEED = 3
 NUMPY = Reader("numpy")
 SIZES = [(60, 80), (97, 41), (0, 0), (128, 128), (33, 150), (1, 1), (200, 170), (2, 37), (45, 45)]
 SIZES += [(51, 64), (64, 51), (120, 90)]
-JITTER = [sf.ScaleJitter((64, 72), (0.3, 2.0)), sf.RandomCrop((48, 56)), sf.RandomFlip()]
 
 
 def scene(number, height, width):
@@ -54,96 +46,6 @@ def scenes(build):
         "objects": sf.Sequence({"mask": sf.Mask(), "box": box}),
     }
     return build(features, SCENES, shards=2)
-
-
-@dataclasses.dataclass(frozen=True)
-class Axis:
-    """In exact fractions: `size` pixels of the result span from `start` to `stop` of the source."""
-
-    start: Fraction
-    stop: Fraction
-    size: int
-
-    @property
-    def step(self):
-        return Fraction(self.stop - self.start) / max(self.size, 1)
-
-    def then(self, start, stop, size):
-        return Axis(self.start + start * self.step, self.start + stop * self.step, size)
-
-    @functools.cached_property
-    def centres(self):
-        return np.array([float(self.start + self.step * (2 * i + 1) / 2) for i in range(self.size)])
-
-
-def unchanged(example):
-    return example
-
-
-def spans(builder, place, step, sizes):
-    """For each example, what one step at this place does to an image of this size, per axis.
-
-    A draw depends only on the example and the place, so the step can be watched by itself.
-    """
-
-    def fresh(example):
-        size = sizes[example["id"]]
-        return {"labels": sf.Padded(labels(*size), (), np.int32(size))}
-
-    before = [sf.Map(fresh, decode=False), *[unchanged] * place][:place]
-    alone = dataclasses.replace(step, fields="labels")
-    if isinstance(step, sf.RandomResizedCrop):
-        # A result this large skips no row or column, so its corners are those of the box.
-        alone = dataclasses.replace(alone, size=max(map(max, sizes)))
-    results = NUMPY.iterate(builder, transform=[*before, alone], seed=SEED)
-    for result, old in zip(results, sizes, strict=True):
-        mask = result["labels"]
-        mask = mask.unpad() if isinstance(mask, sf.Padded) else mask
-        if not min(old):
-            yield [(0, 0, 0)] * 2
-        elif isinstance(step, sf.Resize | sf.ScaleJitter):
-            yield [(0, side, new) for side, new in zip(old, mask.shape, strict=False)]
-        else:
-            first, last = (divmod(int(mask[i, i, 0]) - 1, ROW) for i in (0, -1))
-            new = step.size if isinstance(step, sf.RandomResizedCrop) else mask.shape[:2]
-            yield [
-                (a, b + 1, n) if a <= b else (a + 1, b, n)
-                for a, b, n in zip(first, last, new, strict=True)
-            ]
-
-
-def views(builder, steps, sizes):
-    """For each example, the two axes that a chain of steps should come to."""
-    found = [[Axis(0, side, side) for side in size] for size in sizes]
-    for place, step in enumerate(steps):
-        if not isinstance(step, sf.Map):
-            each = spans(builder, place, step, [(y.size, x.size) for y, x in found])
-            found = [
-                [axis.then(*span) for axis, span in zip(view, pair, strict=True)]
-                for view, pair in zip(found, each, strict=True)
-            ]
-    return found
-
-
-def label_maps(build, sizes):
-    """A dataset that is quick to trace, and whose examples draw as those of any other do."""
-    written = [{"id": number, "labels": labels(*size)} for number, size in enumerate(sizes)]
-    return build({"id": np.int64, "labels": sf.Mask(dtype=np.int32)}, written)
-
-
-def under_centres(pixels, view):
-    return np.atleast_3d(pixels)[np.ix_(*(axis.centres.astype(int) for axis in view))]
-
-
-def by_pillow(pixels, view):
-    """Pillow's antialiased bilinear on the same box, a channel at a time and without rounding."""
-    y, x = view
-    box = tuple(map(float, (min(x.start, x.stop), y.start, max(x.start, x.stop), y.stop)))
-    planes = [
-        PIL.Image.fromarray(plane).resize((x.size, y.size), PIL.Image.Resampling.BILINEAR, box)
-        for plane in np.moveaxis(np.atleast_3d(pixels), 2, 0).astype(np.float32)
-    ]
-    return np.dstack(planes)[:, :: 1 if x.step > 0 else -1]
 
 
 def check_pixels(found, view):
@@ -241,147 +143,6 @@ def test_nearest_blends_nothing_and_fields_leaves_the_rest_alone(scenes):
     found = unbatched(NUMPY(scenes, batch_size=5, transform=steps))
     for example, written, view in zip(found, SCENES, views(scenes, steps, SIZES), strict=True):
         assert_same(example, {**written, "photo": under_centres(written["photo"], view)})
-
-
-KINDS = {
-    "grey": (1, np.uint8),
-    "rgba": (4, np.uint8),
-    "five": (5, np.uint8),
-    "deep": (3, np.uint16),
-    "float": (1, np.float32),
-}
-KIND_SIZES = [(60, 80), (37, 29), (150, 190), (75, 48), (230, 101), (40, 44)]
-
-
-def of_each_kind(number, size):
-    waves = np.sin(centres(*size) @ np.random.default_rng(number).uniform(0.05, 0.2, (2, 5)))
-    found = {"id": number}
-    for name, (channels, dtype) in KINDS.items():
-        found[name] = ((waves[..., :channels] + 1) / 2 * full_scale(dtype)).astype(dtype)
-    return {**found, "depth": np.float32(image(*size, 1, seed=1) > 128) * 2000}
-
-
-def full_scale(dtype):
-    return 1 if dtype is np.float32 else np.iinfo(dtype).max
-
-
-@pytest.fixture(scope="module")
-def kinds(build):
-    features = {"id": np.int64, "depth": sf.Mask(dtype=np.float32)}
-    for name, (channels, dtype) in KINDS.items():
-        features[name] = sf.Image(shape=(None, None, channels), dtype=dtype, encoding_format="zstd")
-    written = [of_each_kind(*pair) for pair in enumerate(KIND_SIZES)]
-    return build(features, written), written
-
-
-def test_every_kind_of_pixel(build, kinds, reader):
-    """The examples of up to 75 pixels a side are only cropped and flipped."""
-    builder, written = kinds
-    steps = [sf.Resize(max_side=75), sf.RandomCrop((36, 40)), sf.RandomFlip()]
-    found = unbatched(reader(builder, batch_size=4, transform=steps, seed=SEED))
-    expected = views(label_maps(build, KIND_SIZES), steps, KIND_SIZES)
-    exact = [all(abs(axis.step) == 1 for axis in view) for view in expected]
-    assert exact == [False, True, False, True, False, True]
-    for example, old, view, is_exact in zip(found, written, expected, exact, strict=True):
-        assert_same(example["depth"], under_centres(old["depth"], view))
-        assert np.unique(example["depth"]).tolist() == [0, 2000]
-        for name, (_, dtype) in KINDS.items():
-            if is_exact:
-                assert_same(example[name], under_centres(old[name], view))
-            assert example[name].dtype == dtype
-            errors = np.abs(example[name] - by_pillow(old[name], view)) / full_scale(dtype)
-            assert errors.mean() < 0.01, (name, example["id"])
-
-
-@pytest.fixture(scope="module")
-def turned(build):
-    """JPEGs in each EXIF orientation. Their sides are multiples of no block or reduction."""
-    written, upright = [], []
-    for number, (size, orientation) in enumerate(
-        itertools.product([(45, 59), (131, 173), (419, 563)], range(1, 9))
-    ):
-        exif = PIL.Image.Exif()
-        exif[0x0112] = orientation
-        pixels = photo(*size)
-        pixels[..., 2] = 128 + 100 * np.sin(centres(*size).sum(-1) * 9 / size[0])
-        pixels += image(*size, seed=1) // 16
-        data = file_bytes(pixels, "JPEG", exif=exif, quality=90, progressive=number % 5 == 0)
-        upright.append(np.asarray(PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data)))))
-        written.append({"photo": data})
-    twin = label_maps(build, [pixels.shape[:2] for pixels in upright])
-    return build({"photo": sf.Image()}, written), twin, upright
-
-
-def turned_cases(turned, reader, steps):
-    builder, twin, upright = turned
-    found = unbatched(reader(builder, batch_size=5, transform=steps, seed=SEED))
-    expected = views(twin, steps, [pixels.shape[:2] for pixels in upright])
-    return zip([example["photo"] for example in found], upright, expected, strict=True)
-
-
-def test_crops_and_flips_of_a_jpeg_are_exact_in_every_orientation(turned, reader):
-    steps = [sf.RandomFlip(), sf.RandomCrop((37, 50))]
-    for found, upright, view in turned_cases(turned, reader, steps):
-        assert_same(found, under_centres(upright, view))
-
-
-def test_reduced_decoding_in_every_orientation(turned, reader):
-    steps = [sf.RandomFlip(), sf.Resize((40, 42)), sf.RandomCrop((35, 36)), sf.RandomFlip()]
-    for number, (found, upright, view) in enumerate(turned_cases(turned, reader, steps)):
-        assert np.abs(found - by_pillow(upright, view)).mean() < 1.5, number
-
-
-@pytest.fixture(scope="module")
-def coco(real_data, build):
-    paths = sorted(real_data.glob("coco/*2017/*.jpg"))
-    return build({"photo": sf.Image()}, [{"photo": path} for path in paths]), paths
-
-
-def test_real_photos_stay_close_to_pillow(coco, reader):
-    builder, paths = coco
-    sides = [44, 70, 110, 170, 220, 280, 350, 410, 600, 1400]
-    steps = [sf.Resize(min_side=sides)]
-    scales, too_far = [], {}
-    for example, path in zip(
-        reader.iterate(builder, transform=steps, seed=SEED), paths, strict=True
-    ):
-        found, whole = example["photo"].unpad(), PIL.Image.open(path).convert("RGB")
-        expected = np.asarray(whole.resize(found.shape[1::-1], PIL.Image.Resampling.BILINEAR))
-        scales.append(len(found) / whole.height)
-        error = np.abs(found.astype(np.int16) - expected).mean()
-        if error >= 2.5:
-            too_far[f"{path.name} at {scales[-1]:.2f}x"] = round(float(error), 2)
-    assert not too_far
-    assert min(scales) < 0.11 and max(scales) > 2.9
-
-
-def test_a_stock_dataset_takes_roles(build, reader):
-    features = {
-        "id": np.int64,
-        "photo": tfds.features.Image(encoding_format="jpeg"),
-        "labels": tfds.features.Image(shape=(None, None, 1), dtype=np.uint16),
-        "depth": tfds.features.Tensor(shape=(None, None), dtype=np.float32, encoding="zlib"),
-    }
-    sizes = [(60, 80), (33, 47), (64, 31)]
-    written = [
-        {
-            "id": number,
-            "photo": photo(*size),
-            "labels": labels(*size).astype(np.uint16),
-            "depth": np.float32(image(*size, 1, seed=1)[..., 0] > 128) * 2000,
-        }
-        for number, size in enumerate(sizes)
-    ]
-    builder, roles = build(features, written), {"labels": "mask", "depth": "mask"}
-    twin = label_maps(build, sizes)
-    found = unbatched(reader(builder, batch_size=2, transform=JITTER, roles=roles, seed=SEED))
-    stored = [example["photo"] for example in unbatched(NUMPY(builder, batch_size=2))]
-    for example, old, pixels, view in zip(
-        found, written, stored, views(twin, JITTER, sizes), strict=True
-    ):
-        assert_same(example["labels"], under_centres(old["labels"], view))
-        assert_same(example["depth"], under_centres(old["depth"], view)[..., 0])
-        assert np.abs(example["photo"] - by_pillow(pixels, view)).mean() < 2.5
 
 
 BATCHINGS = {
