@@ -9,11 +9,11 @@ from tfds_seqfeat.codecs import files, signatures, video
 from tfds_seqfeat.codecs.format import TURNS
 from tfds_seqfeat.codecs.value_files import open_values
 
-_VIDEO_SUFFIXES = r"\.(mp4|m4v|mov|3gp|mkv|webm|avi|mpe?g|m2?ts|flv|wmv)"
+VIDEO_SUFFIXES = r"\.(mp4|m4v|mov|3gp|mkv|webm|avi|mpe?g|m2?ts|flv|wmv)"
 # A file with such a name that cannot be read is a bad file, not a stray one.
 MEDIA_SUFFIXES = re.compile(
     r"\.(jpe?g|jfif|mpo|a?png|webp|gif|bmp|tiff?|p[bgpnf]m|avif|npy"
-    rf"|hei[cf]|jp2|j2k|jxl|tga|exr|hdr|dng|dcm|psd)|{_VIDEO_SUFFIXES}",
+    rf"|hei[cf]|jp2|j2k|jxl|tga|exr|hdr|dng|dcm|psd)|{VIDEO_SUFFIXES}",
     re.IGNORECASE,
 )
 
@@ -60,7 +60,7 @@ def read_header(path: str, suffix: str) -> FileHeader | None:
             kind = signatures.format_of(start)
             return _header(stream, start, kind)
     except ValueError:  # Whatever the cause, the build meets it again and reports it.
-        if re.fullmatch(_VIDEO_SUFFIXES, suffix, re.IGNORECASE):
+        if re.fullmatch(VIDEO_SUFFIXES, suffix, re.IGNORECASE):
             return FileHeader("video")
         # ENVI and Analyze images have a text or binary `.hdr` beside them, which is no picture.
         is_companion = suffix.casefold() == ".hdr" and kind is None

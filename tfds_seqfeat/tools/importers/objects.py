@@ -32,6 +32,25 @@ def class_label(names: Sequence[str]) -> tfds.features.ClassLabel:
     return tfds.features.ClassLabel(names=list(distinct))
 
 
+def flag_feature() -> Tensor:
+    return Tensor(shape=(), dtype=np.bool_, role="data")
+
+
+def clipped(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Cuts `[N, 4]` of XYXY to a photo of this height and width."""
+    return boxes.clip(0, size[::-1] * 2).astype(np.float32)
+
+
+def overhanging(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Says of each box whether it reaches further out of its photo than rounding explains."""
+    return (np.abs(boxes - clipped(boxes, size)) > 1).any(axis=1)
+
+
+def counted(what: str, paths: Sequence[object]) -> list[str]:
+    """Gives a note with the number of cases and the first of them, unless there is none."""
+    return [f"{what}: {len(paths):,}, such as {paths[0]}"] if paths else []
+
+
 def box_notes(boxes_by_photo: Iterable[tuple[str, np.ndarray]]) -> list[str]:
     """Counts the boxes that have no size. Each photo's name comes with its `[N, 4]` of XYXY."""
     count, first = 0, None

@@ -3,15 +3,29 @@
 import dataclasses
 import math
 import pathlib
+import re
 
 import numpy as np
 
 from tfds_seqfeat.features.image import Image
-from tfds_seqfeat.tools.folders.headers import FileHeader, is_opaque, read_header
+from tfds_seqfeat.tools.folders.headers import (
+    MEDIA_SUFFIXES,
+    VIDEO_SUFFIXES,
+    FileHeader,
+    is_opaque,
+    read_header,
+)
 from tfds_seqfeat.tools.importers.imported import Request
 from tfds_seqfeat.tools.writing.later import Later
 
 _COLOUR_CHANNELS = 3
+
+
+def is_photo(path: pathlib.Path) -> bool:
+    """Goes by the name. Videos and Ultralytics' `.npy` caches often lie beside photos."""
+    suffix = path.suffix.casefold()
+    is_other = suffix == ".npy" or re.fullmatch(VIDEO_SUFFIXES, suffix)
+    return bool(MEDIA_SUFFIXES.fullmatch(suffix)) and not is_other
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
