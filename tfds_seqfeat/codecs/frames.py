@@ -35,7 +35,7 @@ def frames(
         if signatures.format_of(start) in signatures.VIDEOS:
             # Labels keep their values, and colours fill the range of the declared dtype.
             sixteen_bits = None if spec.labels else spec.dtype == np.uint16
-            for frame in video.frames(stream, start, fps, sixteen_bits):
+            for frame in video.frames(stream, start, fps, sixteen_bits, spec.one_label):
                 yield pixels.from_picture(frame, spec)
         elif file := open_values(stream, start):
             for frame in file.frames():

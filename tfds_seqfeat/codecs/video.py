@@ -12,15 +12,19 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tfds_seqfeat.codecs import files, signatures
+from tfds_seqfeat.codecs.video_labels import LabelReader
 
 if TYPE_CHECKING:
     import av
     from av.container import InputContainer
+    from av.video.reformatter import VideoReformatter
 
 # Naming the demuxer keeps FFmpeg from following a playlist that only poses as a video.
 _DEMUXERS = {"MP4": "mov", "Matroska": "matroska", "AVI": "avi"}
 # Matroska rounds times to milliseconds, so a frame this late still counts as on time.
 _TIME_MARGIN = 0.001
+# The coarsest clock that rounds the times of frames is QuickTime's. Coarser ones count frames.
+_COARSEST_CLOCK = 1 / 600
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
@@ -47,7 +51,11 @@ def read_header(stream: IO[bytes], start: bytes) -> VideoHeader:
 
 
 def frames(
-    stream: IO[bytes], start: bytes, fps: float | None, sixteen_bits: bool | None
+    stream: IO[bytes],
+    start: bytes,
+    fps: float | None,
+    sixteen_bits: bool | None,
+    palette_indices: bool = True,
 ) -> Iterator[np.ndarray]:
     """Yields grey or RGB frames as `[height, width, channels]`.
 
@@ -55,26 +63,21 @@ def frames(
         stream: The file.
         start: Its first bytes.
         fps: With a rate, it yields the frame that is on show at each tick. Otherwise it yields all.
-        sixteen_bits: Whether to fill the range of uint16 or of uint8. None follows the file.
+        sixteen_bits: Whether to fill the range of uint16 or of uint8. None gives the values as
+            they are stored, which labels and depths need.
+        palette_indices: Whether the stored values of a frame with a palette are its indices.
     """
     import_av()
-    from av.video.reformatter import Interpolation, VideoReformatter
+    from av.video.reformatter import VideoReformatter
 
-    # Without the flags, 8-bit colours are a few levels off. With them, 16-bit colours overflow.
-    accurate = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-    flags = {False: accurate, True: Interpolation.BILINEAR}
     reformatter, turn = VideoReformatter(), None
     with _opened(stream, start) as (container, video):
-        decoded = _decoded(container, video)
+        decoded, labels = _decoded(container, video), LabelReader(video, palette_indices)
         for frame in decoded if fps is None else _at_rate(decoded, video, fps):
             turn = turn or _turn(frame)
-            channels, bits = _channels_and_bits(frame.format)
-            wide = bits > 8 if sixteen_bits is None else sixteen_bits
-            target = (("gray", "gray16le"), ("rgb24", "rgb48le"))[channels == 3][wide]
-            converted = reformatter.reformat(
-                frame, format=target, interpolation=flags[wide], threads=1
-            )
-            pixels = np.atleast_3d(converted.to_ndarray())
+            pixels = labels.read(frame) if sixteen_bits is None else None
+            if pixels is None:
+                pixels = _colours(frame, reformatter, sixteen_bits)
             transpose, down, across = turn
             yield (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
     if turn is None:
@@ -155,6 +158,21 @@ def _decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.Vi
             yield frame
 
 
+def _colours(
+    frame: av.VideoFrame, reformatter: VideoReformatter, sixteen_bits: bool | None
+) -> np.ndarray:
+    from av.video.reformatter import Interpolation
+
+    channels, bits = _channels_and_bits(frame.format)
+    wide = bits > 8 if sixteen_bits is None else sixteen_bits
+    # FFmpeg's conversion to interleaved 16-bit colour overflows, and that to planes does not.
+    target = (("gray", "gray16le"), ("rgb24", "gbrp16le"))[channels == 3][wide]
+    # Without these flags, colours are a few levels off.
+    flags = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    converted = reformatter.reformat(frame, format=target, interpolation=flags, threads=1)
+    return np.atleast_3d(converted.to_ndarray())
+
+
 def _at_rate(
     decoded: Iterator[av.VideoFrame], video: av.VideoStream, fps: float
 ) -> Iterator[av.VideoFrame]:
@@ -168,23 +186,29 @@ def _at_rate(
 def _with_end_times(
     decoded: Iterator[av.VideoFrame], video: av.VideoStream
 ) -> Iterator[tuple[av.VideoFrame, float]]:
-    """Yields each frame with the time, counted from the first, at which the next replaces it."""
+    """Yields each frame with the time, counted from the first, at which the next replaces it.
+
+    A clock of milliseconds makes steady frames last 33 and 34 in turn, and the short ones could
+    fall between two ticks. So times keep the usual rhythm, as far as rounding explains the rest.
+    """
     unit, usual = float(video.time_base or 0), 1 / float(video.guessed_rate or 25)
+    rounding = min(unit, _COARSEST_CLOCK)
     # AVI stores no time of display, but its frames come out in the rhythm in which they went in.
     is_avi = video.container.format.name == "avi"
     shown, origin, time = None, None, -usual
     for frame in decoded:
         stamp = frame.dts if is_avi else frame.pts
-        if stamp is None:
-            time += usual
-        else:
+        time += usual
+        if stamp is not None:
             origin = stamp if origin is None else origin
-            time = (stamp - origin) * unit
+            stated = (stamp - origin) * unit
+            time = min(max(time, stated - rounding / 2), stated + rounding / 2)
         if shown is not None:
             yield shown, time
         shown = frame
     if shown is not None:
-        yield shown, time + ((shown.duration or 0) * unit or usual)
+        duration = (shown.duration or 0) * unit or usual
+        yield shown, time + (usual if abs(duration - usual) < rounding else duration)
 
 
 def _turn(frame: av.VideoFrame) -> tuple[bool, int, int]:
