@@ -9,6 +9,7 @@ import PIL.Image
 
 from tfds_seqfeat.codecs import files
 from tfds_seqfeat.codecs.format import ImageSpec, turn
+from tfds_seqfeat.codecs.outlines import refuse_outlines
 from tfds_seqfeat.codecs.value_files import ValueFile
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -18,6 +19,8 @@ _LUMA = np.array([19595, 38470, 7471])
 
 
 def from_array(value: object, spec: ImageSpec) -> np.ndarray:
+    if spec.one_label:
+        refuse_outlines(value)
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(
