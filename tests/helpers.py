@@ -1,4 +1,7 @@
-"""Real builders around test data, and comparisons of what comes back."""
+"""Real builders around test data, and comparisons of what comes back.
+
+Spawned workers import this module, so it does not import TensorFlow at the top.
+"""
 
 import dataclasses
 import fractions
@@ -16,7 +19,6 @@ import traceback
 import numpy as np
 import PIL.Image
 import pytest
-import tensorflow as tf
 import tensorflow_datasets as tfds
 import tifffile
 import tree
@@ -26,6 +28,17 @@ import tfds_seqfeat as sf
 REAL_DATA = pathlib.Path(
     os.environ.get("TFDS_SEQFEAT_REAL_DATA", pathlib.Path(__file__).parents[2] / "shared" / "data")
 )
+
+
+def slow(*values, id=None):
+    """A case for `parametrize` that runs only under `-m slow`."""
+    return pytest.param(*values, id=id, marks=pytest.mark.slow)
+
+
+def sweep(cases, *, quick):
+    """Cases for `parametrize`, of which all but those in `quick` run only under `-m slow`."""
+    assert set(quick) <= set(cases)
+    return [case if case in quick else slow(case) for case in cases]
 
 
 def build(data_dir, features, examples, *, shards=1, file_format="tfrecord", supervised_keys=None):
@@ -74,6 +87,8 @@ class Reader:
     @property
     def error(self):
         """What a fault in the data raises."""
+        import tensorflow as tf
+
         return tf.errors.OpError if self.name == "tf" else (ValueError, OSError)
 
 
@@ -171,6 +186,8 @@ def ids(batches):
 
 def interrupted(dataset, count, path):
     """Reads `count` batches, and the rest with an iterator that resumes from there."""
+    import tensorflow as tf
+
     first, second = iter(dataset), iter(dataset)
     head = list(itertools.islice(first, count))
     if isinstance(dataset, tf.data.Dataset):
