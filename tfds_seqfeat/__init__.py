@@ -15,10 +15,9 @@ from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.roles.points import Points
-from tfds_seqfeat.steps.affine import RandomAffine, RandomRotation
 from tfds_seqfeat.steps.choices import RandomApply, RandomChoice
 from tfds_seqfeat.steps.clip import Clip
-from tfds_seqfeat.steps.colour import ColorStep
+from tfds_seqfeat.steps.colour_step import ColorStep
 from tfds_seqfeat.steps.convert_boxes import ConvertBoxes
 from tfds_seqfeat.steps.crops import (
     CenterCrop,
@@ -40,7 +39,8 @@ from tfds_seqfeat.steps.jitter import (
 from tfds_seqfeat.steps.mosaic import Mosaic
 from tfds_seqfeat.steps.normalize import Normalize
 from tfds_seqfeat.steps.pad import Pad, RandomZoomOut
-from tfds_seqfeat.steps.pixels import Pixels
+from tfds_seqfeat.steps.pixel_function import Pixels
+from tfds_seqfeat.steps.random_affine import RandomAffine, RandomRotation
 from tfds_seqfeat.steps.resize import Resize, ScaleJitter
 from tfds_seqfeat.steps.sanitize import SanitizeBoxes
 from tfds_seqfeat.steps.spread import Spread

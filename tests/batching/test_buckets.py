@@ -54,7 +54,7 @@ def test_rows_within_a_budget(cap, multiple, windows, rows):
 )
 def test_boxes_follow_all_axes_together(count, boxes):
     extents = np.array([[2, 2]] * 2 + [[1, 9]] * 3 + [[9, 3]] * 3)
-    assert buckets.choose_boxes(extents, count, lambda x: x.prod(1)).tolist() == boxes
+    assert buckets.choose_ceilings(extents, count, lambda x: x.prod(1)).tolist() == boxes
 
 
 def test_a_second_load_reads_nothing_and_writes_nothing_beside_the_data(

@@ -23,7 +23,7 @@ type ArrayLike = npt.ArrayLike | tf.Tensor
 # A shape in which None stands for an axis that varies.
 type Shape = tuple[int | None, ...]
 # A padding value, in the dtype of the array that it pads. None stands for zero, or empty text.
-type Fill = np.generic | bytes | None
+type PadValue = np.generic | bytes | None
 # Dicts and tuples of anything, as users' functions and TFDS's connectors give them.
 type Tree = Any
 
@@ -51,8 +51,8 @@ class Backend(Protocol):
     @property
     def NAME(self) -> Literal["numpy", "tensorflow"]: ...
 
-    def maximum(self, one: ArrayLike, other: ArrayLike, /) -> Array: ...
-    def minimum(self, one: ArrayLike, other: ArrayLike, /) -> Array: ...
+    def maximum(self, first: ArrayLike, second: ArrayLike, /) -> Array: ...
+    def minimum(self, first: ArrayLike, second: ArrayLike, /) -> Array: ...
     def where(self, condition: ArrayLike, yes: ArrayLike, no: ArrayLike, /) -> Array: ...
     def floor(self, values: Array, /) -> Array: ...
     def round(self, values: Array, /) -> Array: ...
@@ -129,14 +129,19 @@ class Backend(Protocol):
     def squeeze(self, batch: Array, /) -> Array:
         """Removes a first axis of length 1."""
 
-    def fill_outside(self, values: Array, real: Array, fill: Fill, /) -> Array:
+    def fill_outside(self, values: Array, real: Array, fill: PadValue, /) -> Array:
         """Sets every entry that `real`, a mask of the first axes, leaves out."""
 
-    def fit(self, values: Array, dims: Sequence[Number], /, *, fill: Fill = None) -> Array:
+    def fit(self, values: Array, dims: Sequence[Number], /, *, fill: PadValue = None) -> Array:
         """Cuts or pads each axis at its end."""
 
     def densify(
-        self, values: Array, splits: Sequence[Array], dims: Sequence[Number], /, fill: Fill = None
+        self,
+        values: Array,
+        splits: Sequence[Array],
+        dims: Sequence[Number],
+        /,
+        fill: PadValue = None,
     ) -> Array:
         """Pads a ragged array to `dims`."""
 
@@ -150,7 +155,7 @@ class Backend(Protocol):
         dims: Sequence[Number],
         dtype: np.dtype,
         /,
-        fill: Fill = None,
+        fill: PadValue = None,
     ) -> Array:
         """Does what `densify` does, for the items that `separate` made."""
 

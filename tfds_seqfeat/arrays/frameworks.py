@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,3 +111,27 @@ def describe(array: Tensor) -> str:
         return repr(array)
     dtype = str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
     return f"{dtype}[{','.join(map(str, array.shape))}]"
+
+
+def to_device(
+    members: Sequence[Tensor], arguments: Sequence[object], options: Mapping[str, object]
+) -> list[Tensor]:
+    """Gives the members as tensors, after `to(*arguments, **options)`.
+
+    The first member is the values. The others count and index, so they take only the device.
+    """
+    import torch
+
+    placement = {name: options[name] for name in ("non_blocking", "copy") if name in options}
+    target = {name: options[name] for name in options if name != "memory_format"}
+
+    def placed(member: Tensor) -> Tensor:
+        if isinstance(member, tuple | list):  # A DataLoader makes a list of the lengths.
+            return tuple(map(placed, member))
+        tensor = to_torch(member)
+        return tensor.to(tensor.new_empty(0).to(*arguments, **target).device, **placement)
+
+    values = to_torch(members[0])
+    if isinstance(values, torch.Tensor):
+        values = values.to(*arguments, **options)
+    return [values, *map(placed, members[1:])]

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import tree
 
-from tfds_seqfeat.arrays.backend import Array, Fill, Number, Shape, Stack, Tree
+from tfds_seqfeat.arrays.backend import Array, Number, PadValue, Shape, Stack, Tree
 
 NAME: Final = "numpy"
 
@@ -122,12 +122,12 @@ def squeeze(batch: np.ndarray) -> np.ndarray:
     return batch[0]
 
 
-def fill_outside(values: np.ndarray, real: np.ndarray, fill: Fill) -> np.ndarray:
+def fill_outside(values: np.ndarray, real: np.ndarray, fill: PadValue) -> np.ndarray:
     values[~real] = fill
     return values
 
 
-def _full(dims: Sequence[int], dtype: np.dtype, fill: Fill) -> np.ndarray:
+def _full(dims: Sequence[int], dtype: np.dtype, fill: PadValue) -> np.ndarray:
     if fill is None:
         return zeros(dims, dtype)
     result = np.empty(dims, dtype)
@@ -135,7 +135,7 @@ def _full(dims: Sequence[int], dtype: np.dtype, fill: Fill) -> np.ndarray:
     return result
 
 
-def fit(values: np.ndarray, dims: Sequence[int], *, fill: Fill = None) -> np.ndarray:
+def fit(values: np.ndarray, dims: Sequence[int], *, fill: PadValue = None) -> np.ndarray:
     if values.shape == tuple(dims):
         return values
     result = _full(dims, values.dtype, fill)
@@ -145,7 +145,7 @@ def fit(values: np.ndarray, dims: Sequence[int], *, fill: Fill = None) -> np.nda
 
 
 def densify(
-    values: np.ndarray, splits: Sequence[np.ndarray], dims: Sequence[int], fill: Fill = None
+    values: np.ndarray, splits: Sequence[np.ndarray], dims: Sequence[int], fill: PadValue = None
 ) -> np.ndarray:
     if not splits:
         return fit(values, dims, fill=fill)
@@ -188,7 +188,7 @@ def densify_separate(
     splits: Sequence[np.ndarray],
     dims: Sequence[int],
     dtype: np.dtype,
-    fill: Fill = None,
+    fill: PadValue = None,
 ) -> np.ndarray:
     outer, result = dims[: len(splits) + 1], _full(dims, dtype, fill)
     places = np.argwhere(densify(np.ones(len(items), bool), splits, outer))
@@ -213,7 +213,7 @@ def each_element(values: Tree) -> Sequence[Tree]:
     """Gives the elements of an array, or of a dict of arrays of equal length."""
     if not isinstance(values, dict):
         return values
-    return [tree.unflatten_as(values, one) for one in zip(*tree.flatten(values), strict=True)]
+    return [tree.unflatten_as(values, row) for row in zip(*tree.flatten(values), strict=True)]
 
 
 def decode_each(decode: Callable[[Tree], Tree], values: Tree, declared: Tree) -> Tree:

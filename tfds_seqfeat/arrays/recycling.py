@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Fill
+from tfds_seqfeat.arrays.backend import PadValue
 
 # Batches vary in size, so a block has room to spare, and serves any that fill this share of it.
 _SPARE, _LEAST_SHARE = 1.5, 1 / 8
@@ -87,7 +87,7 @@ def use(recycler: Recycler) -> None:
     _recycler = recycler
 
 
-def full(shape: Sequence[int], dtype: np.dtype, fill: Fill = None) -> np.ndarray:
+def full(shape: Sequence[int], dtype: np.dtype, fill: PadValue = None) -> np.ndarray:
     """The memory is reused only once the array and every view of it are gone."""
     size = math.prod(map(int, shape)) * dtype.itemsize
     if not _recycler.LEAST_BYTES <= size <= _recycler.MOST_IDLE_BYTES // 2:

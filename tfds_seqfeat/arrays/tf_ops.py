@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from tfds_seqfeat.arrays.backend import ArrayLike, Fill, Number, Shape, Stack, Tree
+from tfds_seqfeat.arrays.backend import ArrayLike, Number, PadValue, Shape, Stack, Tree
 
 NAME: Final = "tensorflow"
 # tf.pad, tf.slice and tf.data's padded_batch all work up to this rank.
@@ -155,11 +155,11 @@ def squeeze(batch: tf.Tensor) -> tf.Tensor:
     return tf.squeeze(batch, 0)
 
 
-def padding_value(fill: Fill, dtype: npt.DTypeLike) -> tf.Tensor:
+def padding_value(fill: PadValue, dtype: npt.DTypeLike) -> tf.Tensor:
     return tf.zeros([], dtype) if fill is None else tf.constant(fill, dtype)
 
 
-def fill_outside(values: tf.Tensor, real: tf.Tensor, fill: Fill) -> tf.Tensor:
+def fill_outside(values: tf.Tensor, real: tf.Tensor, fill: PadValue) -> tf.Tensor:
     dims = tf.shape(values)
     flat = tf.reshape(values, [tf.size(real), tf.reduce_prod(dims[real.shape.rank :])])
     filled = tf.where(tf.reshape(real, [-1, 1]), flat, padding_value(fill, values.dtype))
@@ -167,7 +167,7 @@ def fill_outside(values: tf.Tensor, real: tf.Tensor, fill: Fill) -> tf.Tensor:
 
 
 def fit(
-    values: tf.Tensor, dims: Sequence[Number], first_row: Number = 0, *, fill: Fill = None
+    values: tf.Tensor, dims: Sequence[Number], first_row: Number = 0, *, fill: PadValue = None
 ) -> tf.Tensor:
     static = [dim if isinstance(dim, int) else None for dim in dims]
     if None not in static and values.shape.as_list() == static:
@@ -200,7 +200,7 @@ def fit(
 
 
 def densify(
-    values: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Number], fill: Fill = None
+    values: tf.Tensor, splits: Sequence[tf.Tensor], dims: Sequence[Number], fill: PadValue = None
 ) -> tf.Tensor:
     if not splits:
         return fit(values, dims, fill=fill)
@@ -221,7 +221,7 @@ def stack_padded(
     item: Callable[[tf.Tensor], tf.Tensor],
     dims: Sequence[Number],
     dtype: npt.DTypeLike,
-    fill: Fill = None,
+    fill: PadValue = None,
 ) -> tf.Tensor:
     """Stacks `item(0)`, `item(1)`, ... to the shape `dims`, each cut or padded."""
     flat = tf.map_fn(
@@ -244,7 +244,7 @@ def densify_separate(
     splits: Sequence[tf.Tensor],
     dims: Sequence[Number],
     dtype: np.dtype,
-    fill: Fill = None,
+    fill: PadValue = None,
 ) -> tf.Tensor:
     inner = dims[len(splits) + 1 :]
 
@@ -280,16 +280,18 @@ def _unless_empty(total: Number, some: Callable[[], Tree], none: Callable[[], Tr
 
 def decode_each(decode: Callable[[Tree], Tree], values: Tree, declared: Tree) -> Tree:
     element = tf.nest.map_structure(lambda part: tf.TensorSpec(part.shape[1:], part.dtype), values)
-    traced = tf.function(lambda one: decode(one)).get_concrete_function(element)
+    traced = tf.function(lambda item: decode(item)).get_concrete_function(element)
     outputs = tf.nest.flatten(traced.structured_outputs)
     total = count(tf.nest.flatten(values)[0])
 
     def decode_all() -> list[tuple[tf.Tensor, tf.Tensor]]:
         def step(i: tf.Tensor, lists: list[Tree]) -> tuple[tf.Tensor, list[Tree]]:
-            one = tf.nest.flatten(traced(tf.nest.map_structure(lambda x: tf.gather(x, i), values)))
+            decoded = tf.nest.flatten(
+                traced(tf.nest.map_structure(lambda x: tf.gather(x, i), values))
+            )
             return i + 1, [
                 (tensors.write(i, tensor), shapes.write(i, tf.shape(tensor)))
-                for (tensors, shapes), tensor in zip(lists, one, strict=True)
+                for (tensors, shapes), tensor in zip(lists, decoded, strict=True)
             ]
 
         lists = [

@@ -17,7 +17,7 @@ from tfds_seqfeat.data.spec import FieldSpec
 EXAMPLE_MASK = "example_mask"
 DROPPED = -1
 _DEFAULT_BUCKETS, _BATCHES_IN_A_BUCKET = 32, 10
-# Under a budget, examples larger than any in a sample go to boxes that grow by these factors.
+# Under a budget, examples larger than any in a sample go to ceilings that grow by these factors.
 _GROWTH = 1.25 ** np.arange(24)
 _MOST_ROWS = 1 << 20
 
@@ -26,8 +26,8 @@ class BatchPlan:
     """What both readers need to batch one stream of examples.
 
     Attributes:
-        boxes: The most that each extent may be in each bucket, as `[buckets, axes]`. It is None if
-            there is one bucket, or if `bucket_width` alone decides.
+        ceilings: The most that each extent may be in each bucket, as `[buckets, axes]`. It is None
+            if there is one bucket, or if `bucket_width` alone decides.
         capacities: How many real examples a full batch of each bucket has.
         rows: How many rows a full batch of each bucket has, filler included.
         sizes: What decides the examples' sizes.
@@ -49,8 +49,10 @@ class BatchPlan:
         self.axes = Axes(fields, field_options.sizings(fields, options))
         self._check(batch_size)
         self.limits = self.axes.length_limits(options.max_length)
-        self.boxes = self._choose_boxes(batch_size)
-        room = self._room(np.zeros((1, len(self.limits))) if self.boxes is None else self.boxes)
+        self.ceilings = self._choose_ceilings(batch_size)
+        room = self._room(
+            np.zeros((1, len(self.limits))) if self.ceilings is None else self.ceilings
+        )
         self.capacities, self.rows = buckets.rows_within(room, batch_size, self.multiple)
         self.bucketed = bool(options.bucket_width and self.axes.outer) or len(self.rows) > 1
         self.keyed = self.bucketed or bool((self.limits < UNBOUNDED).any())
@@ -77,7 +79,7 @@ class BatchPlan:
             return True
         # Draws decide the sizes of images, which does not matter where buckets go by length alone.
         options, axes = self.options, self.axes
-        by_width = options.bucket_width and (self.boxes is None or options.static_shapes)
+        by_width = options.bucket_width and (self.ceilings is None or options.static_shapes)
         by_length = bool(by_width and axes.outer) or set(axes.free) <= set(axes.outer)
         by_length = by_length or not self.bucketed
         return by_length and self.sizes is Sizes.DRAWN_IMAGES and self.same_samples
@@ -85,8 +87,8 @@ class BatchPlan:
     @property
     def labelling(self) -> str:
         """Describes all that `assign` goes by."""
-        boxes = None if self.boxes is None else self.boxes.tolist()
-        return f"{boxes} {self.limits.tolist()} {self.options.bucket_width} {self.axes.sizings}"
+        ceilings = None if self.ceilings is None else self.ceilings.tolist()
+        return f"{ceilings} {self.limits.tolist()} {self.options.bucket_width} {self.axes.sizings}"
 
     def with_mask(self, batch: Tree, mask: Array) -> Tree:
         """Adds the row mask: to a dict by key, or else last, where Keras takes sample weights."""
@@ -107,8 +109,8 @@ class BatchPlan:
 
     def assign(self, xp: Backend, extents: Array) -> Array:
         """Each example's bucket, or `DROPPED`."""
-        if self.boxes is not None:
-            bucket = buckets.first_box(xp, extents, self.boxes)
+        if self.ceilings is not None:
+            bucket = buckets.first_ceiling(xp, extents, self.ceilings)
         elif self.bucketed and self.options.bucket_width:
             lengths = self.axes.longest(xp, extents)
             bucket = buckets.length_bucket(xp, lengths, self.options.bucket_width)
@@ -126,9 +128,9 @@ class BatchPlan:
         return round_up(examples, self.multiple)
 
     def sizings(self, xp: Backend, bucket: Number) -> Sequence[Sizing]:
-        if not self.options.static_shapes or self.boxes is None:
+        if not self.options.static_shapes or self.ceilings is None:
             return self.axes.sizings
-        sizings, shapes = list(self.axes.sizings), self.axes.padded(self.boxes)
+        sizings, shapes = list(self.axes.sizings), self.axes.padded(self.ceilings)
         option = "padded_shapes, or else the largest that static_shapes found in one pass,"
         for n in self.axes.free:
             i, axis = self.axes.pairs[n]
@@ -158,7 +160,7 @@ class BatchPlan:
             ):
                 raise ValueError(f"{name} needs a sequence, but the fields are {shapes}.")
 
-    def _choose_boxes(self, batch_size: int | None) -> np.ndarray | None:
+    def _choose_ceilings(self, batch_size: int | None) -> np.ndarray | None:
         options, axes = self.options, self.axes
         if not axes.free or not (options.has_budget or options.static_shapes or options.buckets):
             return None
@@ -174,22 +176,22 @@ class BatchPlan:
             count = 1 + buckets.length_bucket(
                 numpy_ops, top[0, axes.outer].max(), options.bucket_width
             )
-            boxes = np.repeat(top, count, 0)
-            boxes[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
+            ceilings = np.repeat(top, count, 0)
+            ceilings[:, axes.outer] = np.arange(1, count + 1)[:, None] * options.bucket_width
         else:
             is_all = all(x or y.small for x, y in zip(completes, self.surveys, strict=True))
             padded = axes.padded(extents if len(extents) else top)
             choices = [
-                buckets.choose_boxes(padded, count, axes.bytes)
+                buckets.choose_ceilings(padded, count, axes.bytes)
                 for count in self._bucket_counts(extents, batch_size, is_all)
             ]
-            boxes = min(choices, key=lambda choice: self._batches(padded, choice, batch_size))
+            ceilings = min(choices, key=lambda choice: self._batches(padded, choice, batch_size))
         certain = all(completes) and self.sizes.repeat
         if not options.static_shapes and not certain:
             growth = _GROWTH if options.has_budget else _GROWTH[:0]
-            grown = np.ceil(np.maximum(boxes.max(0), 1) * growth[:, None])
-            boxes = np.vstack([boxes, grown, np.full_like(top, UNBOUNDED)])
-        return np.minimum(boxes, UNBOUNDED).astype(np.int32)
+            grown = np.ceil(np.maximum(ceilings.max(0), 1) * growth[:, None])
+            ceilings = np.vstack([ceilings, grown, np.full_like(top, UNBOUNDED)])
+        return np.minimum(ceilings, UNBOUNDED).astype(np.int32)
 
     def _bucket_counts(
         self, extents: np.ndarray, batch_size: int | None, is_all: bool
@@ -209,10 +211,12 @@ class BatchPlan:
             counts.append(min(2 * counts[-1], _DEFAULT_BUCKETS))
         return counts
 
-    def _batches(self, extents: np.ndarray, boxes: np.ndarray, batch_size: int | None) -> float:
-        """Says how many batches these boxes make of some examples."""
-        capacities, _ = buckets.rows_within(self._room(boxes), batch_size, self.multiple)
-        members = np.bincount(buckets.first_box(numpy_ops, extents, boxes), minlength=len(boxes))
+    def _batches(self, extents: np.ndarray, ceilings: np.ndarray, batch_size: int | None) -> float:
+        """Says how many batches these ceilings make of some examples."""
+        capacities, _ = buckets.rows_within(self._room(ceilings), batch_size, self.multiple)
+        members = np.bincount(
+            buckets.first_ceiling(numpy_ops, extents, ceilings), minlength=len(ceilings)
+        )
         return np.ceil(members / capacities).sum()
 
     def _top(self, blocks: Blocks) -> np.ndarray:
@@ -222,16 +226,16 @@ class BatchPlan:
             top = np.maximum(top, self.admitted(block).max(0, initial=0))
         return top[None]
 
-    def _room(self, boxes: np.ndarray) -> np.ndarray:
-        """How many rows of each box the budgets allow."""
-        room = np.full(len(boxes), np.inf)
+    def _room(self, ceilings: np.ndarray) -> np.ndarray:
+        """How many rows of each ceiling the budgets allow."""
+        room = np.full(len(ceilings), np.inf)
         budgets = (
             (self.options.max_pixels, self.axes.pixels),
             (self.options.max_tokens, self.axes.tokens),
         )
         for budget, cost in budgets:
             if budget:
-                costs = cost(boxes)
+                costs = cost(ceilings)
                 # Empty examples cost nothing; they get the rows of the cheapest that cost anything.
                 cheapest = costs[costs > 0].min(initial=budget)
                 room = np.minimum(

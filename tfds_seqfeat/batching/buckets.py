@@ -1,4 +1,9 @@
-"""Bucket arithmetic. A bucket is a box: the most that each extent of its examples may be."""
+"""Bucket arithmetic.
+
+A bucket is described by its ceiling: for each unknown axis, the largest extent that a sample in it
+may have. Ceilings come as `[buckets, axes]`, cheapest first, and a sample goes to the first one
+that it fits under.
+"""
 
 from collections.abc import Callable
 
@@ -10,9 +15,9 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 Cost = Callable[[np.ndarray], np.ndarray]
 
 
-def first_box(xp: Backend, extents: Array, boxes: np.ndarray) -> Array:
-    """The first box that holds each example."""
-    return xp.first_true(xp.every(extents[:, None, :] <= boxes))
+def first_ceiling(xp: Backend, extents: Array, ceilings: np.ndarray) -> Array:
+    """The first ceiling that holds each example."""
+    return xp.first_true(xp.every(extents[:, None, :] <= ceilings))
 
 
 def length_bucket(xp: Backend, lengths: Array, width: int) -> Array:
@@ -30,17 +35,18 @@ def rows_within(
     return np.maximum(rows, 1), np.maximum(rows, multiple)
 
 
-def choose_boxes(extents: np.ndarray, count: int, cost: Cost) -> np.ndarray:
-    """At most `count` boxes, cheapest first, that hold all examples at a low total cost.
+def choose_ceilings(extents: np.ndarray, count: int, cost: Cost) -> np.ndarray:
+    """Gives at most `count` ceilings, cheapest first, that hold all samples with little padding.
 
-    It makes the best single split of a box, moves each example to its cheapest box, and repeats.
+    It starts with one bucket. Each round splits the bucket whose split saves most, and then moves
+    every sample to the cheapest bucket that holds it.
     """
     shapes, weights = np.unique(extents, axis=0, return_counts=True)
-    boxes = shapes.max(0, keepdims=True)
+    ceilings = shapes.max(0, keepdims=True)
     cells = [np.arange(len(shapes))]
     splits: dict[bytes, tuple[float, np.ndarray]] = {}
-    for _ in range(2 * count):  # Moving examples can empty a box, which frees it again.
-        if len(boxes) >= count:
+    for _ in range(2 * count):  # Moving examples can empty a ceiling, which frees it again.
+        if len(ceilings) >= count:
             break
         for cell in cells:
             if cell.tobytes() not in splits:
@@ -49,12 +55,12 @@ def choose_boxes(extents: np.ndarray, count: int, cost: Cost) -> np.ndarray:
         saving, halves = splits[cells[best].tobytes()]
         if saving <= 0:
             break
-        boxes, cells = _settle(shapes, np.vstack([np.delete(boxes, best, 0), halves]), cost)
-    return boxes
+        ceilings, cells = _settle(shapes, np.vstack([np.delete(ceilings, best, 0), halves]), cost)
+    return ceilings
 
 
 def _best_split(shapes: np.ndarray, weights: np.ndarray, cost: Cost) -> tuple[float, np.ndarray]:
-    """The saving and the two boxes of the best cut along one axis, or by cost."""
+    """The saving and the two ceilings of the best cut along one axis, or by cost."""
     best = (0.0, shapes[:1])
     whole = float(cost(shapes.max(0, keepdims=True))[0] * weights.sum())
     for key in (cost(shapes), *np.unique(shapes, axis=1).T) if len(shapes) > 1 else ():
@@ -70,14 +76,14 @@ def _best_split(shapes: np.ndarray, weights: np.ndarray, cost: Cost) -> tuple[fl
 
 
 def _settle(
-    shapes: np.ndarray, boxes: np.ndarray, cost: Cost
+    shapes: np.ndarray, ceilings: np.ndarray, cost: Cost
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Gives each shape its cheapest box and shrinks the boxes to fit, until nothing moves."""
+    """Puts each shape under its cheapest ceiling and lowers those to fit, until none moves."""
     while True:
-        boxes = boxes[np.argsort(cost(boxes), kind="stable")]
-        owners = first_box(numpy_ops, shapes, boxes)
+        ceilings = ceilings[np.argsort(cost(ceilings), kind="stable")]
+        owners = first_ceiling(numpy_ops, shapes, ceilings)
         cells = [np.flatnonzero(owners == n) for n in np.unique(owners)]
         shrunk = np.stack([shapes[cell].max(0) for cell in cells])
-        if np.array_equal(shrunk, boxes):
-            return boxes, cells
-        boxes = shrunk
+        if np.array_equal(shrunk, ceilings):
+            return ceilings, cells
+        ceilings = shrunk

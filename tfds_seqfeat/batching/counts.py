@@ -74,9 +74,9 @@ def buckets_of(plan: BatchPlan, survey: Survey, shard: tuple[int, int]) -> np.nd
     return survey.summary(f"buckets {plan.labelling}", shard, reduce)
 
 
-def _bucket_within(plan: BatchPlan, bounds: np.ndarray) -> np.ndarray:
+def _bucket_within(plan: BatchPlan, extents: np.ndarray) -> np.ndarray:
     """A bound may lie above a size that padded_shapes fixes, but no example in a batch does."""
-    return plan.assign(numpy_ops, np.minimum(bounds, plan.axes.padded(bounds)))
+    return plan.assign(numpy_ops, np.minimum(extents, plan.axes.padded(extents)))
 
 
 def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
@@ -109,9 +109,9 @@ def largest(
 ) -> tuple[list[Tree], np.ndarray]:
     """The fields and row mask of a batch, all real, at least as large as any order can make."""
     candidates, table = [], tally(plan, shard).tolist()
-    if table and plan.boxes is not None and not plan.sizes.repeat:
+    if table and plan.ceilings is not None and not plan.sizes.repeat:
         # In another epoch, any sample may fall into any bucket.
-        tops = np.minimum(plan.boxes, np.max(table, 0)[2 : 2 + len(plan.limits)]).tolist()
+        tops = np.minimum(plan.ceilings, np.max(table, 0)[2 : 2 + len(plan.limits)]).tolist()
         table = [[n, sum(row[1] for row in table), *top, *top] for n, top in enumerate(tops)]
     for bucket, count, *extents in table:
         capacity = plan.capacity(numpy_ops, bucket)
@@ -149,8 +149,8 @@ def _batches(plan: BatchPlan, bucket: int, examples: int) -> int:
 
 
 def _shape(plan: BatchPlan, bucket: int, extents: np.ndarray) -> np.ndarray:
-    static = plan.options.static_shapes and plan.boxes is not None
-    return plan.axes.padded(plan.boxes[bucket][None] if static else extents[None])  # type: ignore[index]
+    static = plan.options.static_shapes and plan.ceilings is not None
+    return plan.axes.padded(plan.ceilings[bucket][None] if static else extents[None])  # type: ignore[index]
 
 
 def _blank(

@@ -103,14 +103,14 @@ class PackPlan:
     def _cut(self, xp: Backend, field: FieldSpec, column: Column) -> Patches:
         """Paints the images one below another, then gathers each patch's rows of pixels."""
         side, shape = self.options.patch_size, [column.rows(xp), self.options.tokens]
-        probed = self.images.probed(xp, column.values)
-        sizes = self.images.sizes(xp, probed)
+        image_parts = self.images.with_headers(xp, column.values)
+        sizes = self.images.sizes(xp, image_parts)
         down, across = self._grid(sizes)
         tops, stride = xp.splits_from(down * side), xp.maximum(xp.largest(across), 1)
         # One blank patch row at the bottom serves all unused slots.
         canvas_shape = [tops[-1] + side, stride * side, self.images.spec.channels]
         canvas_shape = within_limit(xp, field, canvas_shape)
-        canvas = self.images.paint(xp, probed, tops[:-1], (canvas_shape[0], canvas_shape[1]))
+        canvas = self.images.paint(xp, image_parts, tops[:-1], (canvas_shape[0], canvas_shape[1]))
 
         patch_splits, image_splits = xp.splits_from(down * across), offsets(xp, column.splits)
         image, number = locate(xp, patch_splits)

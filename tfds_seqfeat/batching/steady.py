@@ -95,7 +95,7 @@ def of_buckets(plan: BatchPlan, trials: Sequence[np.ndarray]) -> Steadying:
     in_use = filled.any(0).sum() + _SPARE_GROUPS
     certain = (
         (samples + (capacities - 1).sum()) // capacities.min()
-        if plan.boxes is not None
+        if plan.ceilings is not None
         else samples
     )
     groups = min(math.ceil(likely), int(certain), samples)

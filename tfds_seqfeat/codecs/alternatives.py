@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.codecs.covering import conflict, covering, covering_field, held_as
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import Images, images_in
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.spec import FieldSpec
@@ -25,19 +25,14 @@ def encoded(xp: Backend, fields: Sequence[FieldSpec], field: FieldSpec, column: 
     """Gives what a function gets for one of a sample's `fields`."""
     if xp.NAME == "numpy":
         return Encoded(xp, field, column)
-    from tfds_seqfeat.codecs.graph.encoded import GraphEncoded, family_of
+    from tfds_seqfeat.codecs.graph.composite import GraphEncoded, family_of
 
     return GraphEncoded(family_of(fields, field), field, column)
 
 
-def content_of(field: FieldSpec) -> Images:
-    assert isinstance(field.content, Images)
-    return field.content
-
-
 def kind_of(field: FieldSpec) -> tuple[object, ...]:
     """Gives what the images of one column must share."""
-    return field.dtype, field.shape[2:], field.role, content_of(field).spec.labels
+    return field.dtype, field.shape[2:], field.role, images_in(field).spec.labels
 
 
 def any_of(path: str, fields: Sequence[FieldSpec]) -> FieldSpec:
@@ -46,14 +41,14 @@ def any_of(path: str, fields: Sequence[FieldSpec]) -> FieldSpec:
     for other in fields[1:]:
         if other != found:
             _check_alike(path, found, other)
-            found = covering_field(found, other, _covering(content_of(found), content_of(other)))
-    names = sorted({content_of(field).spec.name for field in fields})
+            found = covering_field(found, other, _covering(images_in(found), images_in(other)))
+    names = sorted({images_in(field).spec.name for field in fields})
     return _with_spec(found, name=" or ".join(names)) if names[1:] else found
 
 
 def open_to(field: FieldSpec, others: Sequence[FieldSpec]) -> FieldSpec:
     """Lets a field also hold those of the others that are merely stored in another format."""
-    own = content_of(field).spec
+    own = images_in(field).spec
     specs = [
         other.content.spec
         for other in others
@@ -72,7 +67,7 @@ def column_as(xp: Backend, field: FieldSpec, leaf: Encoded) -> Column:
     if _form_of(given) == _form_of(field):
         return leaf.column
     _check_alike(field.path, field, given)
-    own, wide = content_of(given), content_of(field)
+    own, wide = images_in(given), images_in(field)
     fits = all(known in (None, dim) for known, dim in zip(field.dims, given.dims, strict=True))
     if not (fits and _holds(wide, own)):
         raise ValueError(
@@ -83,15 +78,15 @@ def column_as(xp: Backend, field: FieldSpec, leaf: Encoded) -> Column:
     return Column(held_as(xp, own, wide, leaf.column.values), leaf.column.splits)
 
 
-def _check_alike(path: str, one: FieldSpec, other: FieldSpec) -> None:
-    axes = [[x.is_sequence or (x.length,) for x in field.levels] for field in (one, other)]
-    if kind_of(one) != kind_of(other) or axes[0] != axes[1]:
+def _check_alike(path: str, first: FieldSpec, other: FieldSpec) -> None:
+    axes = [[x.is_sequence or (x.length,) for x in field.levels] for field in (first, other)]
+    if kind_of(first) != kind_of(other) or axes[0] != axes[1]:
         raise ValueError(
-            f"{path}: the transform gives {_described(one)} for some samples, and "
+            f"{path}: the transform gives {_described(first)} for some samples, and "
             f"{_described(other)} for others. Pick among images of one dtype, role and number of "
             f"channels, in equally many sequences and equal windows, or return them at two paths."
         )
-    if reason := conflict(content_of(one), content_of(other)):
+    if reason := conflict(images_in(first), images_in(other)):
         raise ValueError(f"{path}: the steps before the transform that picks it {reason}")
 
 
@@ -110,10 +105,10 @@ def _holds(wide: Images, own: Images) -> bool:
 
 
 def _with_spec(field: FieldSpec, **changes: object) -> FieldSpec:
-    content = content_of(field)
+    content = images_in(field)
     spec = dataclasses.replace(content.spec, **changes)  # type: ignore[arg-type]
     return dataclasses.replace(field, content=dataclasses.replace(content, spec=spec))
 
 
 def _described(field: FieldSpec) -> str:
-    return f"{content_of(field).spec.name!r} ({field.role!r}, {field.dtype}{list(field.dims)})"
+    return f"{images_in(field).spec.name!r} ({field.role!r}, {field.dtype}{list(field.dims)})"

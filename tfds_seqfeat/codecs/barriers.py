@@ -1,6 +1,9 @@
-"""A barrier has all that is pending on images painted, and runs a function on each result.
+"""Barriers, by which `sf.Pixels` runs a function in the middle of the pending steps.
 
-It is itself pending until the batch is painted. So sizes are known without it, as with any view.
+Steps on images are normally merged, and painted once at the end. A function needs real pixels, so a
+barrier splits that: all that came before it is painted, the function is called, and later steps
+start from its result. Even so nothing happens until the batch is painted, and sizes are known
+without running the function.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.format import RAW, Header
 
 if TYPE_CHECKING:
-    from tfds_seqfeat.codecs.images import Images
+    from tfds_seqfeat.codecs.images import ImageParts, Images
 
 # An image's numbers start with 1 if it passes the barrier at all, and with this many for a seed.
 SEED_NUMBERS = 2
@@ -39,9 +42,9 @@ class Barrier:
     def width(self) -> int:
         return _START + sum(self.before.pending_widths.values())
 
-    def numbers(self, xp: Backend, probed: dict[str, Array], uniform: Array) -> Array:
+    def numbers(self, xp: Backend, image_parts: ImageParts, uniform: Array) -> Array:
         """Takes up what is pending on images, and `SEED_NUMBERS` draws for each."""
-        pending = [probed[part] for part in self.before.pending_widths]
+        pending = [image_parts[part] for part in self.before.pending_widths]
         return xp.concatenate([uniform[:, :1] * 0 + 1, uniform, *pending], 1)
 
     def cross(self, data: np.ndarray, headers: np.ndarray, numbers: np.ndarray) -> None:
@@ -51,11 +54,11 @@ class Barrier:
             return
         widths = before.pending_widths
         pending = np.hsplit(numbers[rows, _START:], np.cumsum(list(widths.values()))[:-1])
-        probed = {"data": data[rows], "headers": headers[rows]}
-        probed.update(zip(widths, pending, strict=True))
-        sizes = before.sizes(numpy_ops, probed)
+        image_parts = {"data": data[rows], "headers": headers[rows]}
+        image_parts.update(zip(widths, pending, strict=True))
+        sizes = before.sizes(numpy_ops, image_parts)
         tops = numpy_ops.splits_from(sizes[:, 0])
-        canvas = before.paint(numpy_ops, probed, tops[:-1], (tops[-1], sizes[:, 1].max()))
+        canvas = before.paint(numpy_ops, image_parts, tops[:-1], (tops[-1], sizes[:, 1].max()))
         seeds = numpy_ops.int64(numbers[rows, 1:_START] * 2**52)
         for row, top, (height, width), seed in zip(rows, tops, sizes.tolist(), seeds, strict=False):
             image = np.ascontiguousarray(canvas[top : top + height, :width])
@@ -66,12 +69,14 @@ class Barrier:
             data[row], headers[row] = image, Header(height, width, image.shape[2], RAW)
 
 
-def crossed(barriers: Sequence[Barrier], probed: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def crossed(
+    barriers: Sequence[Barrier], image_parts: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """Gives a column's images as the last barrier leaves them."""
-    data, headers = probed["data"].copy(), probed["headers"].copy()
-    for barrier, numbers in zip(barriers, _each(barriers, probed), strict=True):
+    data, headers = image_parts["data"].copy(), image_parts["headers"].copy()
+    for barrier, numbers in zip(barriers, _each(barriers, image_parts), strict=True):
         barrier.cross(data, headers, numbers)
-    return {**probed, "data": data, "headers": headers}
+    return {**image_parts, "data": data, "headers": headers}
 
 
 def joined(ours: tuple[Barrier, ...], theirs: tuple[Barrier, ...]) -> tuple[Barrier, ...]:
@@ -86,10 +91,13 @@ def joined(ours: tuple[Barrier, ...], theirs: tuple[Barrier, ...]) -> tuple[Barr
 
 
 def numbers_among(
-    xp: Backend, own: Sequence[Barrier], every: Sequence[Barrier], probed: dict[str, Array]
+    xp: Backend, own: Sequence[Barrier], every: Sequence[Barrier], image_parts: ImageParts
 ) -> Array:
     """Gives the numbers for `every` barrier, of images that pass only their `own`."""
-    left, count = list(zip(own, _each(own, probed), strict=True)), xp.count(probed["headers"])
+    left, count = (
+        list(zip(own, _each(own, image_parts), strict=True)),
+        xp.count(image_parts["headers"]),
+    )
     found = [
         left.pop(0)[1]
         if left and left[0][0] == barrier
@@ -99,9 +107,9 @@ def numbers_among(
     return xp.concatenate(found, 1)
 
 
-def _each(barriers: Sequence[Barrier], probed: dict[str, Array]) -> list[Array]:
+def _each(barriers: Sequence[Barrier], image_parts: ImageParts) -> list[Array]:
     found, start = [], 0
     for barrier in barriers:
-        found.append(probed["barriers"][:, start : start + barrier.width])
+        found.append(image_parts["barriers"][:, start : start + barrier.width])
         start += barrier.width
     return found

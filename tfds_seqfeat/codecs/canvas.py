@@ -7,15 +7,14 @@ import numpy as np
 import zstandard
 
 from tfds_seqfeat.arrays import numpy_ops, recycling
-from tfds_seqfeat.arrays.backend import Fill
+from tfds_seqfeat.arrays.backend import PadValue
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import jpeg, png, zstd
-from tfds_seqfeat.codecs.codec import Codec
+from tfds_seqfeat.codecs.codec import Codec, LazyImage
 from tfds_seqfeat.codecs.format import Header, ImageSpec
-from tfds_seqfeat.codecs.pending import Pending
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.tones import NO_TONES, Tones
-from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.viewport import Interpolation, Viewport
 
 _CODECS: dict[int, Codec] = {
     **dict.fromkeys(fmt.ZSTD_METHODS, zstd),
@@ -29,10 +28,10 @@ _SMALL_BYTES, _SMALL_AT_ONCE = 16 << 10, 128
 
 def read_header(data: bytes, spec: ImageSpec) -> Header:
     if spec.headers and data.startswith(fmt.MAGIC):
-        return zstd.probe(data, spec)
+        return zstd.read_header(data, spec)
     if not spec.files:
         raise ValueError(spec.damaged)
-    return (jpeg if spec.jpegs and data.startswith(fmt.JPEG_MAGIC) else png).probe(data, spec)
+    return (jpeg if spec.jpegs and data.startswith(fmt.JPEG_MAGIC) else png).read_header(data, spec)
 
 
 def read_headers(images: np.ndarray, spec: ImageSpec) -> np.ndarray:
@@ -65,21 +64,21 @@ def paint(
     spec: ImageSpec,
     tops: np.ndarray,
     canvas_size: Sequence[int],
-    views: np.ndarray | None,
+    viewports: np.ndarray | None,
     interpolation: Interpolation,
-    fill: Fill = None,
+    fill: PadValue = None,
     tones: Tones = NO_TONES,
 ) -> np.ndarray:
     dtype = tones.normalization.dtype if tones.normalization else spec.dtype
     canvas = recycling.full((*canvas_size, spec.channels or 0), dtype, fill)
-    if views is None and _are_small_and_plain(headers):
+    if viewports is None and _are_small_and_plain(headers):
         try:
             _paint_small(canvas, images, headers, tops)
         except _DAMAGE as error:
             raise ValueError(spec.damaged) from error
         return canvas
     known = list(map(Header._make, headers.tolist()))
-    if views is None:
+    if viewports is None:
         for data, header, top in zip(images, known, tops.tolist(), strict=True):
             place = canvas[top : top + header.height, : header.width]
             out = place if header.width == canvas_size[1] else None
@@ -87,17 +86,19 @@ def paint(
             if image is not place:
                 place[...] = image
         return canvas
-    from tfds_seqfeat.codecs.painter import paint_views  # OpenCV takes a moment to import.
+    from tfds_seqfeat.codecs.painter import paint_viewports  # OpenCV takes a moment to import.
 
     def decode_region(i: int, region: Region | None) -> np.ndarray:
         return _decode(images[i], known[i], spec, region, None)
 
-    view = View.of(views, canvas.shape[2])
-    if fill is not None and (interpolation == "nearest" or view.windows):
+    viewport = Viewport.of(viewports, canvas.shape[2])
+    if fill is not None and (interpolation == "nearest" or viewport.borders):
         # These leave out the pixels that are zero.
-        for top, (height, width) in zip(tops.tolist(), view.sizes(numpy_ops).tolist(), strict=True):
+        for top, (height, width) in zip(
+            tops.tolist(), viewport.sizes(numpy_ops).tolist(), strict=True
+        ):
             canvas[top : top + height, :width] = 0
-    paint_views(canvas, tops, decode_region, headers, view, interpolation, spec, tones)
+    paint_viewports(canvas, tops, decode_region, headers, viewport, interpolation, spec, tones)
     return canvas
 
 
@@ -125,13 +126,13 @@ def _paint_small(
 
 
 def _decode(
-    data: bytes | np.ndarray | Pending,
+    data: bytes | np.ndarray | LazyImage,
     header: Header,
     spec: ImageSpec,
     region: Region | None,
     out: np.ndarray | None,
 ) -> np.ndarray:
-    if isinstance(data, Pending):
+    if isinstance(data, LazyImage):
         return data.pixels(region)
     if isinstance(data, np.ndarray):
         return data if region is None else region.cut(data)

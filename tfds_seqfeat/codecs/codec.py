@@ -1,19 +1,20 @@
 """The protocols that a stored format and a backend's decoder follow."""
 
+import abc
 from typing import Protocol
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Fill, Number
+from tfds_seqfeat.arrays.backend import Array, Number, PadValue
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
-from tfds_seqfeat.codecs.views import Interpolation
+from tfds_seqfeat.codecs.viewport import Interpolation
 
 
 class Codec(Protocol):
     """One stored format in NumPy. `graph/payloads.py` has a decoder of each for the graph."""
 
-    def probe(self, data: bytes, spec: ImageSpec, /) -> Header:
+    def read_header(self, data: bytes, spec: ImageSpec, /) -> Header:
         """Reads and checks what the bytes say of their image, without decoding it."""
 
     def decode(
@@ -47,9 +48,17 @@ class Canvas(Protocol):
         spec: ImageSpec,
         tops: Array,
         canvas_size: tuple[Number, Number],
-        views: Array | None,
+        viewports: Array | None,
         interpolation: Interpolation,
-        fill: Fill,
+        fill: PadValue,
         /,
     ) -> Array:
         """Decodes images onto `[rows, width, channels]` of `fill`, each from its top row down."""
+
+
+class LazyImage(abc.ABC):
+    """Its header says that it is raw, and so upright and never reduced."""
+
+    @abc.abstractmethod
+    def pixels(self, region: Region | None) -> np.ndarray:
+        """Gives a region, or all of the image. The caller must not write to it."""

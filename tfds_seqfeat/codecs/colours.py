@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from tfds_seqfeat.codecs import resample, windows
+from tfds_seqfeat.codecs import borders, resample
+from tfds_seqfeat.codecs.borders import PlacedBorder
 from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.tones import colour_channels, white
-from tfds_seqfeat.codecs.windows import Outline
 from tfds_seqfeat.data import colour_maps
 
 # Resampling may take a float a little above 1, but not above this.
@@ -22,14 +22,14 @@ class Colours:
     worked out for the whole batch at once.
 
     Args:
-        maps: `[images, slots, 7, 7]`. Slot n has the colour steps that come after n windows.
-        outlines: Where the windows lie.
+        maps: `[images, slots, 7, 7]`. Slot n has the colour steps that come after n borders.
+        placed: Where the borders lie.
         sizes: The height and width of each result.
         spec: What is declared of the images.
     """
 
     def __init__(
-        self, maps: np.ndarray, outlines: Sequence[Outline], sizes: np.ndarray, spec: ImageSpec
+        self, maps: np.ndarray, placed: Sequence[PlacedBorder], sizes: np.ndarray, spec: ImageSpec
     ) -> None:
         count, slots = maps.shape[:2]
         channels, self._spec, self._white = spec.channels or 1, spec, white(spec.dtype)
@@ -41,7 +41,7 @@ class Colours:
         self._needs_mean = np.any(needs_mean, 1).tolist()
         areas = np.ones((count, slots))
         if needs_mean[:, 1:].any():
-            areas = windows.areas(outlines, sizes)
+            areas = borders.areas(placed, sizes)
 
         # Each of these is a function of `(own mean, 1)`, as a matrix: what is added to the image's
         # pixels, and then the colour of each fill.
@@ -49,7 +49,7 @@ class Colours:
         gain = np.tile(np.eye(coloured), (count, 1, 1))
         for slot in range(slots):
             if slot:
-                levels[:, slot, :, -1] = outlines[slot - 1].fill[:, :coloured]
+                levels[:, slot, :, -1] = placed[slot - 1].fill[:, :coloured]
             of_pixel, of_mean, offset = _parts(maps[:, slot], coloured)
             present, weights = levels[:, : slot + 1], areas[:, : slot + 1, None, None]
             total = (present * weights).sum(1)
@@ -63,8 +63,8 @@ class Colours:
         self._matrices[:, :coloured, :coloured] = gain
 
     def apply(
-        self, i: int, place: np.ndarray, shown: tuple[slice, slice], around: Sequence[Outline]
-    ) -> list[Outline]:
+        self, i: int, place: np.ndarray, shown: tuple[slice, slice], around: Sequence[PlacedBorder]
+    ) -> list[PlacedBorder]:
         """Colours the part of a result that shows its image. Gives `around` with the new fills."""
         reached, pixels, coloured = self._fills_reached[i], place[shown], self._coloured
         if reached < 0:
@@ -73,7 +73,7 @@ class Colours:
         if pixels.size:
             self._check_range(pixels)
             if self._needs_mean[i]:
-                count = windows.clear_corners(place, shown, around)
+                count = borders.clear_corners(place, shown, around)
                 mean = [total / max(count, 1) for total in _sums(pixels)[:coloured]]
                 levels = levels + self._by_mean[i].dot(mean)
             self._matrices[i, :coloured, -1] = levels[0]

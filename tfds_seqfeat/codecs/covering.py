@@ -1,13 +1,13 @@
 """Lets one column hold images that have been through different steps, as in a mixture or a choice.
 
-Each image gets numbers that do nothing for the windows, colours and barriers of the others.
+Each image gets numbers that do nothing for the borders, colours and barriers of the others.
 """
 
 import dataclasses
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Shape
+from tfds_seqfeat.arrays.backend import Backend, Shape
 from tfds_seqfeat.codecs import barriers
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.data.column import Content, Parts
 from tfds_seqfeat.data.spec import FieldSpec
 
@@ -36,19 +36,19 @@ def covering(ours: Images, theirs: Images) -> Images:
     return dataclasses.replace(
         ours,
         spec=spec,
-        viewed=ours.viewed or theirs.viewed,
+        has_viewports=ours.has_viewports or theirs.has_viewports,
         interpolation=ours.interpolation or theirs.interpolation,
         known=ours.known_size.covering(theirs.known_size),
-        windows=max(ours.windows, theirs.windows),
+        border_count=max(ours.border_count, theirs.border_count),
         adjust=ours.adjust or theirs.adjust,
-        numpy_for=ours.numpy_for or theirs.numpy_for,
+        needs_numpy_for=ours.needs_numpy_for or theirs.needs_numpy_for,
         colour_slots=max(ours.colour_slots, theirs.colour_slots),
-        normalization=max(normalizations, key=lambda x: x.windows, default=None),
+        normalization=max(normalizations, key=lambda x: x.border_count, default=None),
         barriers=barriers.joined(ours.barriers, theirs.barriers),
     )
 
 
-def covering_field(one: FieldSpec, other: FieldSpec, content: Content) -> FieldSpec:
+def covering_field(first: FieldSpec, other: FieldSpec, content: Content) -> FieldSpec:
     """Gives the spec for the samples of two fields of one rank, whose elements `content` holds."""
     levels = [
         a._replace(
@@ -56,54 +56,57 @@ def covering_field(one: FieldSpec, other: FieldSpec, content: Content) -> FieldS
             aligned=a.aligned and b.aligned and a.name == b.name,
             may_be_empty=a.may_be_empty or b.may_be_empty,
         )
-        for a, b in zip(one.levels, other.levels, strict=True)
+        for a, b in zip(first.levels, other.levels, strict=True)
     ]
     field = dataclasses.replace(
-        one.with_levels(levels),
+        first.with_levels(levels),
         content=content,
-        padded=one.padded or other.padded or any(level.length is None for level in levels),
-        role_is_declared=one.role_is_declared and other.role_is_declared,
-        is_stock_image=one.is_stock_image or other.is_stock_image,
-        holds_views=one.holds_views and other.holds_views,
-        drawn_size=one.drawn_size or other.drawn_size,
-        drawn_ratio=one.drawn_ratio or other.drawn_ratio,
+        padded=first.padded or other.padded or any(level.length is None for level in levels),
+        role_is_declared=first.role_is_declared and other.role_is_declared,
+        is_stock_image=first.is_stock_image or other.is_stock_image,
+        holds_views=first.holds_views and other.holds_views,
+        drawn_size=first.drawn_size or other.drawn_size,
+        drawn_ratio=first.drawn_ratio or other.drawn_ratio,
     )
-    shape = covering_shape(one.shape, other.shape)
-    return field if one.opaque else field.reshaped(shape, max(one.sized, other.sized))
+    shape = covering_shape(first.shape, other.shape)
+    return field if first.opaque else field.reshaped(shape, max(first.sized, other.sized))
 
 
-def covering_shape(one: Shape, other: Shape) -> Shape:
-    return tuple(a if a == b else None for a, b in zip(one, other, strict=False))
+def covering_shape(first: Shape, other: Shape) -> Shape:
+    return tuple(a if a == b else None for a, b in zip(first, other, strict=False))
 
 
 def held_as(xp: Backend, own: Images, wide: Images, values: Parts) -> Parts:
     """As `widened`, for values whose headers need not have been read."""
-    if wide == own or not (wide.viewed or wide.spec.raw):
+    if wide == own or not (wide.has_viewports or wide.spec.raw):
         return values
-    return widened(xp, own, wide, own.probed(xp, values))
+    return widened(xp, own, wide, own.with_headers(xp, values))
 
 
-def widened(xp: Backend, own: Images, wide: Images, probed: dict[str, Array]) -> dict[str, Array]:
+def widened(xp: Backend, own: Images, wide: Images, image_parts: ImageParts) -> ImageParts:
     """Gives a column's images as `wide`, a content that covers their own, holds them."""
-    if not wide.viewed:
-        return probed
-    view = own.view(xp, probed)
-    for _ in range(wide.windows - own.windows):
-        view = view.with_idle_window(xp, wide.channels)
-    values = {**probed, "views": view.numbers(xp)}
+    if not wide.has_viewports:
+        return image_parts
+    viewport = own.viewport(xp, image_parts)
+    for _ in range(wide.border_count - own.border_count):
+        viewport = viewport.with_idle_border(xp, wide.channels)
+    values = {**image_parts, "viewports": viewport.numbers(xp)}
     if wide.colour_slots:
-        values["colours"] = own.colours(xp, probed, wide.colour_slots)
+        values["colours"] = own.colours(xp, image_parts, wide.colour_slots)
     if wide.barriers:
-        values["barriers"] = barriers.numbers_among(xp, own.barriers, wide.barriers, probed)
+        values["barriers"] = barriers.numbers_among(xp, own.barriers, wide.barriers, image_parts)
     return values
 
 
 def _normalized_alike(ours: Images, theirs: Images) -> bool:
-    one, other = ours.normalization, theirs.normalization
+    first, other = ours.normalization, theirs.normalization
     if (ours.spec.dtype, ours.resampled_dtype) != (theirs.spec.dtype, theirs.resampled_dtype):
         return False
-    if one is None or other is None or one == other:
-        return one == other
-    # Windows are added last, so the side with fewer before its normalization must have none after.
-    fewer, own = (ours, one) if one.windows < other.windows else (theirs, other)
-    return dataclasses.replace(one, windows=other.windows) == other and fewer.windows == own.windows
+    if first is None or other is None or first == other:
+        return first == other
+    # Borders are added last, so the side with fewer before its normalization must have none after.
+    fewer, own = (ours, first) if first.border_count < other.border_count else (theirs, other)
+    return (
+        dataclasses.replace(first, border_count=other.border_count) == other
+        and fewer.border_count == own.border_count
+    )

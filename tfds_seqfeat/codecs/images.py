@@ -8,17 +8,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue, Shape
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.barriers import Barrier, crossed
 from tfds_seqfeat.codecs.codec import Canvas
 from tfds_seqfeat.codecs.tones import Normalization, Tones
-from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.viewport import Interpolation, Viewport
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.colour_maps import IDENTITY, SIDE
 from tfds_seqfeat.data.column import Column, Elements, Part, Parts, slots
 from tfds_seqfeat.data.known_size import KnownSize
+from tfds_seqfeat.data.spec import FieldSpec
+
+# The values of a column of images once their headers have been read. `Images` lists the keys.
+type ImageParts = dict[str, Array]
 
 
 def canvas_of(xp: Backend) -> Canvas:
@@ -31,30 +35,35 @@ def canvas_of(xp: Backend) -> Canvas:
 
 @dataclasses.dataclass(frozen=True)
 class Images:
-    """Images as byte strings, or with their headers and views beside them once a step needs those.
+    """Says how a column holds encoded images, and which kinds of work are pending on them.
+
+    At first the values are a vector of byte strings. Once a step needs sizes they become
+    `ImageParts`: "data" has the byte strings and "headers" a `Header` for each. "viewports",
+    "colours" and "barriers" have a row of numbers for each image, where steps have left such work
+    pending. `paint` does all of it.
 
     Attributes:
-        spec: What is declared of the images before their views.
-        viewed: Whether each image has a view pending.
-        interpolation: How the views are resampled, or None if they only crop and flip.
-        known: What steps have made certain of the sizes after the views, if there are any.
+        spec: What is declared of the images before their viewports.
+        has_viewports: Whether each image has a viewport pending.
+        interpolation: How the viewports are resampled, or None if they only crop and flip.
+        known: What steps have made certain of the sizes after the viewports, if there are any.
         flat: Whether the images are `[height, width]`, with no axis for their one channel.
-        windows: How many windows each view has.
+        border_count: How many borders each viewport has.
         adjust: What the images' role does to their values once they are resampled, if anything.
-        numpy_for: The first step that only the NumPy painter can paint, if there is one.
-        colour_slots: How many colour maps each image has. Slot n holds the steps after n windows.
+        needs_numpy_for: The first step that only the NumPy painter can paint, if there is one.
+        colour_slots: How many colour maps each image has. Slot n holds the steps after n borders.
         normalization: What follows the colours, if anything.
-        barriers: Those that come before the views, colours and normalization.
+        barriers: Those that come before the viewports, colours and normalization.
     """
 
     spec: fmt.ImageSpec
-    viewed: bool = False
+    has_viewports: bool = False
     interpolation: Interpolation | None = None
     known: KnownSize | None = None
     flat: bool = False
-    windows: int = 0
+    border_count: int = 0
     adjust: Callable[[np.ndarray, Affine], None] | None = None
-    numpy_for: str = ""
+    needs_numpy_for: str = ""
     colour_slots: int = 0
     normalization: Normalization | None = None
     barriers: tuple[Barrier, ...] = ()
@@ -100,7 +109,7 @@ class Images:
     def pending_widths(self) -> dict[str, int]:
         """The parts of a column that say what is pending, each with its numbers for an image."""
         widths = {
-            "views": View.width(self.windows, self.channels) * self.viewed,
+            "viewports": Viewport.width(self.border_count, self.channels) * self.has_viewports,
             "colours": self.colour_slots * IDENTITY.size,
             "barriers": sum(barrier.width for barrier in self.barriers),
         }
@@ -108,7 +117,7 @@ class Images:
 
     def layout(self) -> Parts:
         data = Part(np.dtype(object))
-        if not (self.viewed or self.spec.raw):
+        if not (self.has_viewports or self.spec.raw):
             return data
         layout = {"data": data, "headers": Part(np.dtype(np.int32), (len(fmt.Header._fields),))}
         pending = self.pending_widths.items()
@@ -123,28 +132,32 @@ class Images:
         rest = xp.zeros([xp.count(shapes), 3], "int32") + xp.int32([fmt.RAW, 1, pitch])
         return {"data": data, "headers": xp.concatenate([shapes, rest], 1)}
 
-    def probed(self, xp: Backend, values: Parts) -> dict[str, Array]:
+    def with_headers(self, xp: Backend, values: Parts) -> ImageParts:
         """Gives a column's values with their headers, reading those if no step has yet."""
         if isinstance(values, dict):
             return values
         return {"data": values, "headers": canvas_of(xp).read_headers(values, self.spec)}
 
-    def view(self, xp: Backend, probed: dict[str, Array]) -> View:
-        if self.viewed:
-            return View.of(probed["views"], self.channels)
-        return View.whole(xp, self.sizes(xp, probed))
+    def viewport(self, xp: Backend, image_parts: ImageParts) -> Viewport:
+        if self.has_viewports:
+            return Viewport.of(image_parts["viewports"], self.channels)
+        return Viewport.whole(xp, self.sizes(xp, image_parts))
 
-    def colours(self, xp: Backend, probed: dict[str, Array], slots: int) -> Array:
+    def colours(self, xp: Backend, image_parts: ImageParts, slots: int) -> Array:
         """Gives each image's colour maps in one row, with identities up to this many slots."""
         if slots == self.colour_slots:
-            return probed["colours"]
+            return image_parts["colours"]
         identities = np.tile(IDENTITY.ravel(), slots - self.colour_slots)
-        added = xp.zeros([xp.count(probed["headers"]), 1], "float64") + identities
-        return xp.concatenate([probed["colours"], added], 1) if self.colour_slots else added
+        added = xp.zeros([xp.count(image_parts["headers"]), 1], "float64") + identities
+        return xp.concatenate([image_parts["colours"], added], 1) if self.colour_slots else added
 
-    def sizes(self, xp: Backend, probed: dict[str, Array]) -> Array:
-        """Gives each image's height and width after its view."""
-        return self.view(xp, probed).sizes(xp) if self.viewed else probed["headers"][:, :2]
+    def sizes(self, xp: Backend, image_parts: ImageParts) -> Array:
+        """Gives each image's height and width after its viewport."""
+        return (
+            self.viewport(xp, image_parts).sizes(xp)
+            if self.has_viewports
+            else image_parts["headers"][:, :2]
+        )
 
     def from_graph(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Converts the arrays of a column that a graph has handed over."""
@@ -155,43 +168,63 @@ class Images:
     def paint(
         self,
         xp: Backend,
-        probed: dict[str, Array],
+        image_parts: ImageParts,
         tops: Array,
         size: tuple[Number, Number],
-        fill: Fill = None,
+        fill: PadValue = None,
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
-        if self.numpy_for and xp.NAME != "numpy":
+        if self.needs_numpy_for and xp.NAME != "numpy":
             from tfds_seqfeat.codecs.graph.handover import in_numpy
 
             def paint(values: Parts, tops: np.ndarray, size: tuple[int, int]) -> np.ndarray:
                 return self.paint(numpy_ops, self.from_graph(values), tops, size, fill)
 
-            return in_numpy(paint, self.spec, self.dtype, probed, tops, size)
+            return in_numpy(paint, self.spec, self.dtype, image_parts, tops, size)
         if self.barriers:
-            return self.since_barrier.paint(xp, crossed(self.barriers, probed), tops, size, fill)
-        data, headers, views = probed["data"], probed["headers"], probed.get("views")
-        arguments = (data, headers, self.spec, tops, size, views, self.interpolation or "linear")
+            return self.since_barrier.paint(
+                xp, crossed(self.barriers, image_parts), tops, size, fill
+            )
+        data, headers, viewports = (
+            image_parts["data"],
+            image_parts["headers"],
+            image_parts.get("viewports"),
+        )
+        arguments = (
+            data,
+            headers,
+            self.spec,
+            tops,
+            size,
+            viewports,
+            self.interpolation or "linear",
+        )
         if self.colour_slots or self.normalization:
             shape = (-1, self.colour_slots, SIDE, SIDE)
-            maps = probed["colours"].reshape(shape) if self.colour_slots else None
+            maps = image_parts["colours"].reshape(shape) if self.colour_slots else None
             return canvas.paint(*arguments, fill, Tones(maps, self.normalization))
         painted = canvas_of(xp).paint(*arguments, fill)
         if self.adjust:
-            for top, numbers in zip(tops, probed["views"], strict=True):
-                view = View.of(numbers, self.channels)
-                height, width = view.sizes(xp)
-                self.adjust(painted[top : top + height, :width], view.back.inverse(xp))
+            for top, numbers in zip(tops, image_parts["viewports"], strict=True):
+                viewport = Viewport.of(numbers, self.channels)
+                height, width = viewport.sizes(xp)
+                self.adjust(painted[top : top + height, :width], viewport.back.inverse(xp))
         return painted
 
     def open(self, xp: Backend, column: Column) -> Elements:
-        probed = self.probed(xp, column.values)
+        image_parts = self.with_headers(xp, column.values)
 
-        def dense(dims: Sequence[Number], fill: Fill) -> Array:
+        def dense(dims: Sequence[Number], fill: PadValue) -> Array:
             *outer, height, width = dims if self.flat else dims[:-1]
             tops = slots(xp, column.rows(xp), column.splits, outer[1:]) * height
             return xp.reshape(
-                self.paint(xp, probed, tops, (math.prod(outer) * height, width), fill), dims
+                self.paint(xp, image_parts, tops, (math.prod(outer) * height, width), fill), dims
             )
 
-        return Elements(self.sizes(xp, probed), dense, self.spec.shape, self.dtype)
+        return Elements(self.sizes(xp, image_parts), dense, self.spec.shape, self.dtype)
+
+
+def images_in(field: FieldSpec) -> Images:
+    """Gives the content of a field that is known to hold images."""
+    assert isinstance(field.content, Images)
+    return field.content

@@ -17,10 +17,10 @@ _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
 _CONTEXT_ROWS = 4
 
 
-def probe(data: bytes, spec: ImageSpec) -> Header:
+def read_header(data: bytes, spec: ImageSpec) -> Header:
     frame = files.jpeg_frame(data)
     if frame is None:
-        return png.probe(data, spec)._replace(method=fmt.JPEG_FILE)
+        return png.read_header(data, spec)._replace(method=fmt.JPEG_FILE)
     return png.file_header(frame.height, frame.width, spec, fmt.JPEG_FILE)
 
 

@@ -1,48 +1,48 @@
-"""Paints images through their views, in NumPy: each is decoded and resampled once, in its place."""
+"""Paints images through their viewports, in NumPy. Each is decoded and resampled only once."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.codecs import regions, resample, warp, windows
+from tfds_seqfeat.codecs import borders, regions, resample
+from tfds_seqfeat.codecs.borders import PlacedBorder
 from tfds_seqfeat.codecs.colours import Colours
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.tones import Tones
-from tfds_seqfeat.codecs.views import BOUNDLESS, Interpolation, View
-from tfds_seqfeat.codecs.windows import Outline
+from tfds_seqfeat.codecs.viewport import BOUNDLESS, Interpolation, Viewport
 from tfds_seqfeat.data.affine import Affine
 
 # Gives a region of the image with this index as it is stored or, with no region, all of it upright.
 Decode = Callable[[int, Region | None], np.ndarray]
 
 
-def paint_views(
+def paint_viewports(
     canvas: np.ndarray,
     tops: np.ndarray,
     decode: Decode,
     headers: np.ndarray,
-    view: View,
+    viewport: Viewport,
     interpolation: Interpolation,
     spec: ImageSpec,
     tones: Tones,
 ) -> None:
     """Paints each result from its top row down, onto a part of the canvas that holds zeros."""
     kind = _Nearest if interpolation == "nearest" else _Blended
-    if not view.windows and tones.maps is None and tones.normalization is None:
-        paint = kind(decode, headers, view, interpolation)
-        sizes = view.sizes(numpy_ops).tolist()
+    if not viewport.borders and tones.maps is None and tones.normalization is None:
+        paint = kind(decode, headers, viewport, interpolation)
+        sizes = viewport.sizes(numpy_ops).tolist()
         for i, (first, (height, width)) in enumerate(zip(tops.tolist(), sizes, strict=True)):
             if height and width:
                 paint(i, canvas[first : first + height, :width])
         return
-    outlines = windows.outlines(view) if view.windows else []
-    corners, shown = windows.shown(view, outlines) if outlines else (view.size * 0, view)
+    placed = borders.place_borders(viewport) if viewport.borders else []
+    corners, shown = borders.shown(viewport, placed) if placed else (viewport.size * 0, viewport)
     paint = kind(decode, headers, shown, interpolation)
-    colours = None if tones.maps is None else Colours(tones.maps, outlines, view.size, spec)
+    colours = None if tones.maps is None else Colours(tones.maps, placed, viewport.size, spec)
     normalization = tones.normalization
-    each = np.hstack([tops[:, None], view.size, corners, shown.size]).astype(int).tolist()
+    each = np.hstack([tops[:, None], viewport.size, corners, shown.size]).astype(int).tolist()
     for i, (first, height, width, top, left, rows, columns) in enumerate(each):
         place = canvas[first : first + height, :width]
         if not place.size:
@@ -51,30 +51,30 @@ def paint_views(
         part = (slice(top, top + rows), slice(left, left + columns))
         if rows and columns:
             paint(i, pixels[part])
-        around = [Outline(*(member[i] for member in outline)) for outline in outlines]
+        around = [PlacedBorder(*(member[i] for member in border)) for border in placed]
         if colours:
             around = colours.apply(i, pixels, part, around)
         if normalization:
-            windows.fill(pixels, around[: normalization.windows], is_blank=True)
+            borders.fill(pixels, around[: normalization.border_count], is_blank=True)
             normalization.write(place, pixels)
-            windows.fill(place, around[normalization.windows :], is_blank=False)
+            borders.fill(place, around[normalization.border_count :], is_blank=False)
         elif around:
-            windows.fill(place, around, is_blank=True)
+            borders.fill(place, around, is_blank=True)
 
 
 class _Nearest:
     """Gives each pixel the value under its centre."""
 
     def __init__(
-        self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
+        self, decode: Decode, headers: np.ndarray, viewport: Viewport, interpolation: Interpolation
     ) -> None:
-        self._decode, self._is_turned = decode, windows.is_turned(view.back).tolist()
-        self._back, self._allowed = view.back, []
-        if view.windows:
-            start, stop = regions.whole_pixels(numpy_ops, *_allowed(view, headers))
+        self._decode, self._is_turned = decode, borders.is_turned(viewport.back).tolist()
+        self._back, self._allowed = viewport.back, []
+        if viewport.borders:
+            start, stop = regions.whole_pixels(numpy_ops, *_allowed(viewport, headers))
             self._allowed = np.hstack([start, stop]).astype(int).tolist()
-            self._back = view.back._replace(shift=view.back.shift - start)
-        self._upright = View(self._back, view.size).numbers(numpy_ops).tolist()
+            self._back = viewport.back._replace(shift=viewport.back.shift - start)
+        self._upright = Viewport(self._back, viewport.size).numbers(numpy_ops).tolist()
 
     def __call__(self, i: int, place: np.ndarray) -> None:
         image = self._decode(i, None)
@@ -82,7 +82,7 @@ class _Nearest:
             top, left, bottom, right = self._allowed[i]
             image = image[top:bottom, left:right]
         if self._is_turned[i]:
-            warp.nearest(place, image, _row(self._back, i))
+            resample.nearest_turned(place, image, _row(self._back, i))
         else:
             resample.nearest(place, image, tuple(self._upright[i]))
 
@@ -91,51 +91,53 @@ class _Blended:
     """Decodes only the region that each result shows, and interpolates."""
 
     def __init__(
-        self, decode: Decode, headers: np.ndarray, view: View, interpolation: Interpolation
+        self, decode: Decode, headers: np.ndarray, viewport: Viewport, interpolation: Interpolation
     ) -> None:
         self._decode, self._interpolation = decode, interpolation
         self._orientations = headers[:, Header._fields.index("orientation")].tolist()
-        self._is_upside_down = (view.back.scale[:, 0] < 0).tolist()
-        turned = windows.is_turned(view.back)
-        allowed = _allowed(view, headers) if view.windows else None
+        self._is_upside_down = (viewport.back.scale[:, 0] < 0).tolist()
+        turned = borders.is_turned(viewport.back)
+        allowed = _allowed(viewport, headers) if viewport.borders else None
         planned = regions.regions(
-            numpy_ops, headers, _upright_around(view, turned), interpolation, allowed
+            numpy_ops, headers, _upright_around(viewport, turned), interpolation, allowed
         )
         self._regions = list(map(Region, *(member.tolist() for member in planned)))
         self._is_turned = turned.tolist()
         if turned.any():
-            self._to_region = regions.into_region(headers, planned).after(view.back)
+            self._to_region = regions.into_region(headers, planned).after(viewport.back)
 
     def __call__(self, i: int, place: np.ndarray) -> None:
         region = self._regions[i]
         pixels = self._decode(i, region)
         if self._is_turned[i]:
-            warp.smooth(place, pixels, region, _row(self._to_region, i), self._interpolation)
+            resample.smooth_turned(
+                place, pixels, region, _row(self._to_region, i), self._interpolation
+            )
             return
         resample.smooth(place, pixels, region, self._orientations[i], self._interpolation)
         if self._is_upside_down[i]:
             place[...] = place[::-1]
 
 
-def _allowed(view: View, headers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _allowed(viewport: Viewport, headers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gives the corners of what crops had left of each image, before any step uncovered more."""
-    low, high = view.size * 0, headers[:, :2]
-    for frame, _ in reversed(view.windows):
-        corners = frame.back.of_box(numpy_ops, frame.size * 0, frame.size)
-        low, high = np.where(frame.size < BOUNDLESS, corners, (low, high))
+    low, high = viewport.size * 0, headers[:, :2]
+    for inside, _ in reversed(viewport.borders):
+        corners = inside.back.of_box(numpy_ops, inside.size * 0, inside.size)
+        low, high = np.where(inside.size < BOUNDLESS, corners, (low, high))
     return low, high
 
 
-def _upright_around(view: View, turned: np.ndarray) -> View:
-    """In place of each turned view, gives an upright one that covers it as finely."""
-    scale, shift, cross = view.back
+def _upright_around(viewport: Viewport, turned: np.ndarray) -> Viewport:
+    """In place of each turned viewport, gives an upright one that covers it as finely."""
+    scale, shift, cross = viewport.back
     if cross is None:
-        return view
-    low, high = view.back.of_box(numpy_ops, view.size * 0, view.size)
+        return viewport
+    low, high = viewport.back.of_box(numpy_ops, viewport.size * 0, viewport.size)
     step = np.where(turned[:, None], np.hypot(scale, cross), 1)
-    pairs = ((step, scale), (low, shift), ((high - low) / step, view.size))
+    pairs = ((step, scale), (low, shift), ((high - low) / step, viewport.size))
     scale, shift, size = (np.where(turned[:, None], *pair) for pair in pairs)
-    return View(Affine(scale, shift), size)
+    return Viewport(Affine(scale, shift), size)
 
 
 def _row(matrix: Affine, i: int) -> Affine:

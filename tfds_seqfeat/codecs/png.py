@@ -12,7 +12,7 @@ from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
 
 
-def probe(data: bytes, spec: ImageSpec) -> Header:
+def read_header(data: bytes, spec: ImageSpec) -> Header:
     if data.startswith(fmt.PNG_MAGIC) and len(data) >= 24:
         width, height = struct.unpack_from(">II", data, 16)
     else:

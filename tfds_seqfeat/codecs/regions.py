@@ -1,4 +1,4 @@
-"""Works out which pixels of each image its view needs, and how to filter them.
+"""Works out which pixels of each image its viewport needs, and how to filter them.
 
 Both readers follow this plan, so they decode the same pixels and filter them alike.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs.views import ANTIALIASED, Interpolation, View
+from tfds_seqfeat.codecs.viewport import ANTIALIASED, Interpolation, Viewport
 from tfds_seqfeat.data.affine import Affine, swapped
 
 # Up to this shrinking, plain bilinear interpolation is close enough to an antialiased one.
@@ -60,14 +60,14 @@ class Region(NamedTuple):
 def regions(
     xp: Backend,
     headers: Array,
-    view: View,
+    viewport: Viewport,
     interpolation: Interpolation,
     allowed: tuple[Array, Array] | None = None,
 ) -> Region:
-    """Plans for a vector of images, with a row of `Header` members and an upright view for each.
+    """Gives the region to decode of each image, from its header and its upright viewport.
 
-    Where the views have windows, `allowed` has the corners of the part of each image that may be
-    read. A result may then reach a little beyond its region, and repeats the edge there.
+    Where the viewports have borders, `allowed` has the corners of the part of each image that may
+    be read. A result may then reach a little beyond its region, and repeats the edge there.
     """
     turns, upright = _turns(xp, headers), xp.float64(headers[:, :2])
     is_jpeg = xp.take(_IS_JPEG, headers[:, fmt.Header._fields.index("method")])
@@ -81,9 +81,9 @@ def regions(
             transposed(xp.where(turns[:, 1:], upright - low, high)),
         )
 
-    near, far = view.back.shift, view.back.of_points(view.size)
+    near, far = viewport.back.shift, viewport.back.of_points(viewport.size)
     low, high = as_stored(xp.minimum(near, far), xp.maximum(near, far))
-    size = transposed(view.size)
+    size = transposed(viewport.size)
     step = (high - low) / xp.maximum(size, 1.0)
 
     reduction = step[:, :1] * 0 + 1
@@ -106,7 +106,7 @@ def regions(
         stop = xp.maximum(xp.minimum(stop, last), start + 1)
     return Region(
         reduction=xp.int32(reduction[:, 0]),
-        mirrored=view.back.scale[:, 1] < 0,
+        mirrored=viewport.back.scale[:, 1] < 0,
         whole=xp.int32(whole),
         start=xp.int32(start),
         extent=xp.int32(stop - start),

@@ -17,23 +17,28 @@ from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs import regions, wide_integers
 from tfds_seqfeat.codecs.antialias import antialiased
 from tfds_seqfeat.codecs.regions import Region
-from tfds_seqfeat.codecs.views import Interpolation, pixels_under
+from tfds_seqfeat.codecs.viewport import Interpolation, pixels_under
 from tfds_seqfeat.data.affine import Affine
 
 # Our threads already use every core, and OpenCV's own can hang a forked process.
 cv2.setNumThreads(0)
 
 _OPENCV_DTYPES = tuple(map(np.dtype, ("u1", "u2", "f4")))
-OPENCV_MOST_PIXELS_A_SIDE, OPENCV_MOST_CHANNELS = 32766, 4
+_OPENCV_MOST_PIXELS_A_SIDE, _OPENCV_MOST_CHANNELS = 32766, 4
 _ROUNDING = 1e-6
+# As `viewport.TIE`, but for OpenCV, which works out places in 32 bits.
+_TIE = 2e-3
+# OpenCV is three times as slow where it repeats an edge itself. So the edge is repeated for it, as
+# far as a kernel reaches. What lies further out is filled afterwards.
+_RIM = 3
 
 
-def nearest(place: np.ndarray, image: np.ndarray, view: tuple[float, ...]) -> None:
+def nearest(place: np.ndarray, image: np.ndarray, viewport: tuple[float, ...]) -> None:
     """Gives each pixel of `place`, which holds zeros, the value under its centre.
 
     Most of an instance mask is zeros, so only the box around its other values is resampled.
     """
-    rows, columns = _sources(view, image.shape[:2])
+    rows, columns = _sources(viewport, image.shape[:2])
     if rows[0] > rows[-1]:
         rows, place = rows[::-1], place[::-1]
     top, first = int(rows[0]), image[rows[0] : rows[-1] + 1]
@@ -56,11 +61,13 @@ def nearest(place: np.ndarray, image: np.ndarray, view: tuple[float, ...]) -> No
 
 
 @functools.lru_cache(16)
-def _sources(view: tuple[float, ...], stored: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+def _sources(viewport: tuple[float, ...], stored: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     """The masks of one photo share these rows and columns."""
     return tuple(
         np.asarray(
-            pixels_under(numpy_ops, view[axis], view[2 + axis], int(view[4 + axis]), stored[axis]),
+            pixels_under(
+                numpy_ops, viewport[axis], viewport[2 + axis], int(viewport[4 + axis]), stored[axis]
+            ),
             np.intp,
         )
         for axis in (0, 1)
@@ -76,7 +83,7 @@ def smooth(
         abs(step - 1) < 1e-9 and abs(offset) < _ROUNDING
         for step, offset in zip(region.step, region.offset, strict=True)
     )
-    is_huge = max(*pixels.shape, height, width) > OPENCV_MOST_PIXELS_A_SIDE
+    is_huge = max(*pixels.shape, height, width) > _OPENCV_MOST_PIXELS_A_SIDE
     is_small = height * width <= regions.EXACT_PIXELS
     if is_copy and in_place and region.mirrored:
         cv2.flip(pixels, 1, place)
@@ -94,15 +101,15 @@ def smooth(
             out = np.empty((height, width, part.shape[2]), part.dtype)
             return _by_opencv(part, region, False, out)
 
-        result = resized(pixels) if suits_opencv(pixels) else by_planes(pixels, resized)
+        result = resized(pixels) if suits_opencv(pixels) else _by_planes(pixels, resized)
     place[...] = fmt.turn(result, orientation)[:, :: -1 if region.mirrored else 1]
 
 
 def suits_opencv(pixels: np.ndarray) -> bool:
-    return pixels.dtype in _OPENCV_DTYPES and pixels.shape[2] <= OPENCV_MOST_CHANNELS
+    return pixels.dtype in _OPENCV_DTYPES and pixels.shape[2] <= _OPENCV_MOST_CHANNELS
 
 
-def by_planes(pixels: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _by_planes(pixels: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Resamples each channel as float32, and gives values that the pixels' own dtype holds."""
     dtype = pixels.dtype
     lowest = pixels.min(keepdims=True) if wide_integers.is_wide(dtype) else None
@@ -117,7 +124,7 @@ def by_planes(pixels: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) 
     return np.rint(result).clip(least, most)
 
 
-def warp_into(
+def _warp_into(
     out: np.ndarray,
     pixels: np.ndarray,
     back: Affine,
@@ -142,7 +149,7 @@ def _by_opencv(pixels: np.ndarray, region: Region, mirrored: bool, out: np.ndarr
         left, across = left + across * region.size[1], -across
     # For one image, Python's own numbers are far faster than arrays.
     back = Affine((down / rows, across / columns), (top / rows, left / columns))
-    return warp_into(out, pixels, back, cv2.INTER_LINEAR)
+    return _warp_into(out, pixels, back, cv2.INTER_LINEAR)
 
 
 def _by_pillow(pixels: np.ndarray, region: Region, kernel: Interpolation) -> np.ndarray:
@@ -162,4 +169,48 @@ def _by_pillow(pixels: np.ndarray, region: Region, kernel: Interpolation) -> np.
 
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return resized(pixels)
-    return by_planes(pixels, lambda plane: resized(plane[..., 0]))
+    return _by_planes(pixels, lambda plane: resized(plane[..., 0]))
+
+
+def nearest_turned(place: np.ndarray, image: np.ndarray, back: Affine) -> None:
+    """Gives each pixel of `place` the value under its centre. OpenCV only moves its bytes."""
+    _check_sides(place, image)
+    back = back._replace(shift=back.shift + _TIE)
+    source, target = np.ascontiguousarray(image).view(np.uint8), place.view(np.uint8)
+    most = _OPENCV_MOST_CHANNELS
+    if source.shape[2] <= most:
+        _warp_into(target, source, back, cv2.INTER_NEAREST)
+        return
+    for first in range(0, source.shape[2], most):
+        part = np.ascontiguousarray(source[..., first : first + most])
+        out = np.empty((*place.shape[:2], part.shape[2]), np.uint8)
+        target[..., first : first + most] = _warp_into(out, part, back, cv2.INTER_NEAREST)
+
+
+def smooth_turned(
+    place: np.ndarray, pixels: np.ndarray, region: Region, back: Affine, kernel: Interpolation
+) -> None:
+    """Fills `place` from the decoded pixels of a region. `back` takes its points to those."""
+    _check_sides(place, pixels)
+    flag = cv2.INTER_CUBIC if kernel == "bicubic" else cv2.INTER_LINEAR
+
+    def warped(part: np.ndarray, out: np.ndarray) -> np.ndarray:
+        filtered, block = antialiased(part, region)
+        rimmed = cv2.copyMakeBorder(filtered, *[_RIM] * 4, cv2.BORDER_REPLICATE)
+        to_rimmed = Affine(1 / np.array(block), np.full(2, _RIM)).after(back)
+        return _warp_into(out, rimmed, to_rimmed, flag, cv2.BORDER_CONSTANT)
+
+    if suits_opencv(pixels):
+        warped(pixels, place)
+    else:
+        size = (*place.shape[:2], 1)
+        place[...] = _by_planes(pixels, lambda x: warped(x, np.empty(size, np.float32)))
+
+
+def _check_sides(*images: np.ndarray) -> None:
+    longest = max(side for image in images for side in image.shape[:2])
+    if longest > _OPENCV_MOST_PIXELS_A_SIDE:
+        raise ValueError(
+            f"An image with a side of {longest:,} pixels cannot be turned or sheared: the limit is "
+            f"{_OPENCV_MOST_PIXELS_A_SIDE:,}. Crop it first."
+        )

@@ -8,7 +8,7 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs import canvas, files
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs.views import Change, Interpolation, View, unless_empty
+from tfds_seqfeat.codecs.viewport import Change, Interpolation, Viewport, unless_empty
 
 
 def scaled_sizes(
@@ -63,10 +63,10 @@ class Scaling:
         files.check_size(*new)
         sizes = np.array([old], np.float64)
         change = Change.resize(numpy_ops, sizes, np.array([new], np.float64))
-        views = View.whole(numpy_ops, sizes).changed(change).numbers(numpy_ops)
+        viewports = Viewport.whole(numpy_ops, sizes).changed(change).numbers(numpy_ops)
         headers = np.array([fmt.Header(old[0], old[1], image.shape[2], fmt.RAW)], np.int32)
         images, tops = np.empty(1, object), np.zeros(1, np.int32)
         images[0] = np.ascontiguousarray(image)
         spec = fmt.ImageSpec(image.shape, image.dtype, raw=True)
         interpolation = "nearest" if labels else self.interpolation
-        return canvas.paint(images, headers, spec, tops, new, views, interpolation)
+        return canvas.paint(images, headers, spec, tops, new, viewports, interpolation)

@@ -8,8 +8,8 @@ import numpy as np
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.pending import Pending
+from tfds_seqfeat.codecs.codec import LazyImage
+from tfds_seqfeat.codecs.images import Images, images_in
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.data.column import Column, Parts, for_each_item, map_parts
 from tfds_seqfeat.data.spec import FieldSpec
@@ -30,7 +30,7 @@ def pad_views[T](
     if not views:
         return {}
     if xp.NAME != "numpy":
-        from tfds_seqfeat.codecs.graph.together import pad_together
+        from tfds_seqfeat.codecs.graph.sharing import pad_together
 
         return pad_together(views, pad)
     each = [(images_in(field), x.values, samples_of(xp, x)) for field, x in views.values()]
@@ -38,11 +38,6 @@ def pad_views[T](
         i: pad(i, field, column._replace(values=values))
         for (i, (field, column)), values in zip(views.items(), shared(each), strict=True)
     }
-
-
-def images_in(field: FieldSpec) -> Images:
-    assert isinstance(field.content, Images)
-    return field.content
 
 
 def samples_of(xp: Backend, column: Column) -> Array:
@@ -68,14 +63,14 @@ def shared(columns: Sequence[tuple[Images, Parts, np.ndarray]]) -> list[Parts]:
                 image.uses += 1
                 uses.append((image, values, row))
     for image, values, row in uses:
-        if image.uses > 1:  # Of any other, only the region that its view shows is decoded.
+        if image.uses > 1:  # Of any other, only the region that its viewport shows is decoded.
             values["data"][row] = image
             values["headers"][row, _METHOD:] = fmt.RAW, 1, 0
     return results
 
 
 @dataclasses.dataclass(eq=False)
-class _Shared(Pending):
+class _Shared(LazyImage):
     """Holds its pixels from their first use to their last."""
 
     data: bytes

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops, recycling
-from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.pending import Pending
+from tfds_seqfeat.codecs.codec import LazyImage
+from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.codecs.regions import Region
 from tfds_seqfeat.codecs.tones import Normalization
-from tfds_seqfeat.codecs.views import Change, View
+from tfds_seqfeat.codecs.viewport import Change, Viewport
 from tfds_seqfeat.data.column import Part, Parts
 
 TILES = 4
@@ -54,11 +54,11 @@ class Tiled(Images):
         return Images(**{x.name: getattr(content, x.name) for x in dataclasses.fields(Images)})
 
     def layout(self) -> Parts:
-        own = dataclasses.replace(self.own, viewed=True).layout()
+        own = dataclasses.replace(self.own, has_viewports=True).layout()
         parts = {_OWN + key: own[key] for key in ("data", "headers", *self.own.pending_widths)}
         return {**super().layout(), **parts, "tiles": Part(np.dtype(np.int32), (TILES, 3))}
 
-    def values(self, xp: Backend, own: dict[str, Array], tiles: Array, sizes: Array) -> Parts:
+    def values(self, xp: Backend, own: ImageParts, tiles: Array, sizes: Array) -> Parts:
         """Gives a column's values, for grounds of these int32 heights and widths."""
         count = xp.count(sizes)
         rest = xp.zeros([count, 4], "int32") + xp.int32([self.channels, fmt.RAW, 1, 0])
@@ -76,21 +76,24 @@ class Tiled(Images):
     def paint(
         self,
         xp: Backend,
-        probed: dict[str, Array],
+        image_parts: ImageParts,
         tops: Array,
         size: tuple[Number, Number],
-        fill: Fill = None,
+        fill: PadValue = None,
     ) -> Array:
         if xp.NAME != "numpy":
-            return super().paint(xp, probed, tops, size, fill)
-        sizes, ground = probed["headers"][:, :2].tolist(), np.array(self.ground, self.spec.dtype)
-        tiles = self._pasted(probed) if self.blends else [[]] * len(sizes)
-        collages = [_Collage(one, ground, own) for one, own in zip(sizes, tiles, strict=True)]
+            return super().paint(xp, image_parts, tops, size, fill)
+        sizes, ground = (
+            image_parts["headers"][:, :2].tolist(),
+            np.array(self.ground, self.spec.dtype),
+        )
+        tiles = self._pasted(image_parts) if self.blends else [[]] * len(sizes)
+        collages = [_Collage(sides, ground, own) for sides, own in zip(sizes, tiles, strict=True)]
         painted = super().paint(
-            xp, {**probed, "data": np.array(collages, object)}, tops, size, fill
+            xp, {**image_parts, "data": np.array(collages, object)}, tops, size, fill
         )
         if not self.blends:
-            self._add_masks(painted, probed, tops)
+            self._add_masks(painted, image_parts, tops)
         return painted
 
     def _pasted(self, values: dict[str, np.ndarray]) -> list[list[tuple[np.ndarray, int, int]]]:
@@ -100,11 +103,11 @@ class Tiled(Images):
             for tiles in values["tiles"].tolist()
         ]
 
-    def _add_masks(self, painted: np.ndarray, values: dict[str, Array], tops: np.ndarray) -> None:
+    def _add_masks(self, painted: np.ndarray, values: ImageParts, tops: np.ndarray) -> None:
         """Paints each tile as if it lay alone on its ground, and keeps where it shows."""
-        own, later = _own_parts(values), self.view(numpy_ops, values).numbers(numpy_ops)
-        views = self.own.view(numpy_ops, own)
-        has_pixels, numbers = views.size.all(1), views.numbers(numpy_ops)
+        own, later = _own_parts(values), self.viewport(numpy_ops, values).numbers(numpy_ops)
+        viewports = self.own.viewport(numpy_ops, own)
+        has_pixels, numbers = viewports.size.all(1), viewports.numbers(numpy_ops)
         data, headers = own["data"].copy(), own["headers"].copy()
         for row in (row for row, stored in enumerate(data) if isinstance(stored, bytes)):
             data[row] = canvas.decode_for_painting(data[row], self.own.spec)
@@ -116,12 +119,16 @@ class Tiled(Images):
             if not len(rows):
                 continue
             placing = Change.cut(-tiles[:, 1:].astype(float), values["headers"][same, :2] * 1.0)
-            view = View.of(numbers[rows], self.channels).framed(numpy_ops, self.ground)
-            view = view.changed(placing).then(View.of(later[same], self.channels))
-            alone = dataclasses.replace(self.own, viewed=True, interpolation="nearest")
+            viewport = Viewport.of(numbers[rows], self.channels).with_border(numpy_ops, self.ground)
+            viewport = viewport.changed(placing).then(Viewport.of(later[same], self.channels))
+            alone = dataclasses.replace(self.own, has_viewports=True, interpolation="nearest")
             alone = dataclasses.replace(alone, adjust=self.own.adjust or self.adjust)
-            parts = {"data": data[rows], "headers": headers[rows], "views": view.numbers(numpy_ops)}
-            height, width = view.sizes(numpy_ops)[0].tolist()
+            parts = {
+                "data": data[rows],
+                "headers": headers[rows],
+                "viewports": viewport.numbers(numpy_ops),
+            }
+            height, width = viewport.sizes(numpy_ops)[0].tolist()
             starts = np.arange(len(rows)) * height
             each = alone.paint(numpy_ops, parts, starts, (len(rows) * height, width))
             _overlay(painted[top : top + height, :width], np.split(each, len(rows)))
@@ -138,10 +145,12 @@ def _painted(content: Images, values: dict[str, np.ndarray]) -> list[np.ndarray]
     """Paints each image. One that steps have left as it is stored is only decoded."""
     images = [np.empty(0)] * len(values["data"])
     is_edited = np.ones(len(images), bool)
-    has_more = content.windows or content.colour_slots or content.barriers or content.normalization
+    has_more = (
+        content.border_count or content.colour_slots or content.barriers or content.normalization
+    )
     if not (has_more or content.spec.raw):
-        whole = View.whole(numpy_ops, values["headers"][:, :2]).numbers(numpy_ops)
-        is_edited = (values.get("views", whole) != whole).any(1)
+        whole = Viewport.whole(numpy_ops, values["headers"][:, :2]).numbers(numpy_ops)
+        is_edited = (values.get("viewports", whole) != whole).any(1)
     for row in np.flatnonzero(~is_edited).tolist():
         images[row] = canvas.decode_for_painting(values["data"][row], content.spec)
     if rows := np.flatnonzero(is_edited).tolist():
@@ -159,7 +168,7 @@ def _own_parts(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Collage(Pending):
+class _Collage(LazyImage):
     """Only the region that later steps leave of it is ever put together."""
 
     size: Sequence[int]

@@ -24,14 +24,14 @@ class Normalization:
         scale: The factor of each channel.
         shift: What is then added to each.
         dtype: The type of the result.
-        windows: How many windows come before it. The fills of the others stay as they are given.
+        border_count: How many borders come before it. The fills of later ones are not normalized.
         highest: What white becomes in each channel. Stored floats have no limit, and give infinity.
     """
 
     scale: tuple[float, ...]
     shift: tuple[float, ...]
     dtype: np.dtype
-    windows: int
+    border_count: int
     highest: tuple[float, ...]
 
     def write(self, place: np.ndarray, pixels: np.ndarray) -> None:
@@ -48,7 +48,7 @@ class Tones(NamedTuple):
     """All that is pending on the values of some images.
 
     Attributes:
-        maps: `[images, slots, 7, 7]`, or None. Slot n has the colour steps after n windows.
+        maps: `[images, slots, 7, 7]`, or None. Slot n has the colour steps after n borders.
         normalization: What follows them, if anything.
     """
 

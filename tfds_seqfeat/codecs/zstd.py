@@ -24,7 +24,7 @@ _LAST_CONTENT = b"the last frame"
 _LAST_FRAME = zstandard.compress(_LAST_CONTENT)
 
 
-def probe(data: bytes, spec: ImageSpec) -> Header:
+def read_header(data: bytes, spec: ImageSpec) -> Header:
     """Reads our header, which a turned JPEG has too."""
     if len(data) < fmt.WORDS.size:
         raise ValueError(spec.damaged)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Shape, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue, Shape, Tree
 
 # An array with a row for each element, or a dict of those for an element that has several parts.
 type Parts = Tree
@@ -52,7 +52,7 @@ class Elements:
     """
 
     sizes: Array | None
-    dense: Callable[[Sequence[Number], Fill], Array]
+    dense: Callable[[Sequence[Number], PadValue], Array]
     shape: Shape
     dtype: np.dtype
 

@@ -7,7 +7,7 @@ import numpy as np
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
-from tfds_seqfeat.data import devices, nested_lists, picking, picture
+from tfds_seqfeat.data import nested_lists, picking, picture
 from tfds_seqfeat.data.operators import computing_on_values, no_tuple_in_functions
 
 
@@ -119,7 +119,7 @@ class Padded(NamedTuple):
         The members may be arrays or tensors. A dtype applies only to `values`, and values that are
         text stay as they are.
         """
-        return Padded(*devices.moved(self, arguments, options))
+        return Padded(*frameworks.to_device(self, arguments, options))
 
     def __repr__(self) -> str:
         nested = self.lengths if isinstance(self.lengths, tuple | list) else [self.lengths]

@@ -7,11 +7,11 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Number, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, Elements, Parts, lengths_of, most_in_each_row
-from tfds_seqfeat.data.decoded import element_shapes
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.data.unpadding import element_shapes
 
 
 def measure(xp: Backend, fields: Sequence[FieldSpec], block: Block) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
-from tfds_seqfeat.data import devices
 from tfds_seqfeat.data.operators import computing_on_values
 
 
@@ -72,7 +71,7 @@ class Patches(NamedTuple):
 
     def to(self, *arguments: object, **options: object) -> Patches:
         """Gives all members as PyTorch tensors on a device, as `Padded.to` does."""
-        return Patches(*devices.moved(self, arguments, options))
+        return Patches(*frameworks.to_device(self, arguments, options))
 
     def __repr__(self) -> str:
         return f"Patches(values={frameworks.describe(self.values)}, ...)"

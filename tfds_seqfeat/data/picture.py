@@ -40,14 +40,14 @@ _PALETTE = np.array(
 )
 
 
-class Tones(NamedTuple):
+class DisplayRange(NamedTuple):
     """The values that are drawn as black and as white."""
 
     black: float
     white: float
 
     @classmethod
-    def of(cls, pixels: np.ndarray, is_colour: bool) -> Tones:
+    def of(cls, pixels: np.ndarray, is_colour: bool) -> DisplayRange:
         """Photos keep their brightness if they seem to run from 0 to 1, or to 255.
 
         Anything else, such as depths or normalised photos, is stretched over the values it has.
@@ -64,8 +64,8 @@ class Tones(NamedTuple):
         return cls(low, high)
 
     @classmethod
-    def of_batch(cls, images: Padded) -> Tones:
-        """All images of a field get the same tones, so that they can be compared."""
+    def of_batch(cls, images: Padded) -> DisplayRange:
+        """All images of a field get the same display_range, so that they can be compared."""
         pixels = images.values[images.pixel_mask()]
         return cls.of(pixels, is_colour=pixels.ndim > 1 and pixels.shape[-1] > 2)
 
@@ -77,9 +77,9 @@ class Tones(NamedTuple):
 
 
 class _Style(NamedTuple):
-    """`tones` is None for labels, which each get a colour."""
+    """`display_range` is None for labels, which each get a colour."""
 
-    tones: Tones | None
+    display_range: DisplayRange | None
     large: bool
 
 
@@ -110,11 +110,15 @@ def draw(
     blocks = [_text("   ".join(shapes[i : i + 3])) for i in range(0, len(shapes), 3)]
     titles, styles = {name: name for name in fields}, {}
     for name, padded in fields.items():
-        has_tones = _is_pictures(padded) and (name not in masks or padded.values.dtype.kind == "f")
-        tones = Tones.of_batch(padded) if has_tones else None
-        styles[name] = _Style(tones, name in large)
-        if tones and padded.values.dtype != np.uint8:
-            titles[name] += f" (black is {tones.black:.3g}, white {tones.white:.3g})"
+        shows_values = _is_pictures(padded) and (
+            name not in masks or padded.values.dtype.kind == "f"
+        )
+        display_range = DisplayRange.of_batch(padded) if shows_values else None
+        styles[name] = _Style(display_range, name in large)
+        if display_range and padded.values.dtype != np.uint8:
+            titles[name] += (
+                f" (black is {display_range.black:.3g}, white {display_range.white:.3g})"
+            )
     for row in range(min(count, _MOST_ROWS)):
         strips = [
             _line([_text(titles[name]), _node(padded, (row,), styles[name])], down=True)
@@ -165,8 +169,8 @@ def thumbnails_html(images: Tree, labels: bool) -> str:
             return f"[{array.shape[0]}x{array.shape[1]}]"
         scale = min(_THUMBNAIL / max(array.shape[:2]), 1)
         has_labels = labels and array.dtype.kind != "f"
-        tones = None if has_labels else Tones.of(array, is_colour=array.shape[2] > 2)
-        data = base64.b64encode(_png(_tile(array, scale, tones))).decode()
+        display_range = None if has_labels else DisplayRange.of(array, is_colour=array.shape[2] > 2)
+        data = base64.b64encode(_png(_tile(array, scale, display_range))).decode()
         return f'<img src="data:image/png;base64,{data}" alt="Img" style="margin:1px" />'
     count = len(images)
     shown = [thumbnails_html(images[i], labels) for i in range(min(count, _MOST_THUMBNAILS))]
@@ -202,7 +206,7 @@ def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) ->
     scale = side_of(len(padded.lengths), style.large) / max(*value.shape[:2], 1)
     tile = _hatched(*scaled_size(value.shape[:2], scale)[::-1])
     if real and size[:2].all():
-        tile.paste(_tile(np.atleast_3d(value[: size[0], : size[1]]), scale, style.tones))
+        tile.paste(_tile(np.atleast_3d(value[: size[0], : size[1]]), scale, style.display_range))
     return tile
 
 
@@ -246,8 +250,8 @@ def label_colours(labels: np.ndarray) -> np.ndarray:
     return _PALETTE[np.where(ids == 0, 0, (ids - 1) % 255 + 1)]
 
 
-def _tile(array: np.ndarray, scale: float, tones: Tones | None) -> Picture:
-    return scaled(tones.rgb(array) if tones else mask_colours(array), scale)
+def _tile(array: np.ndarray, scale: float, display_range: DisplayRange | None) -> Picture:
+    return scaled(display_range.rgb(array) if display_range else mask_colours(array), scale)
 
 
 def _hatched(width: int, height: int) -> Picture:

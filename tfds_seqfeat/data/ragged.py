@@ -6,7 +6,6 @@ from typing import NamedTuple
 from tfds_seqfeat.arrays import frameworks
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.arrays.frameworks import Tensor
-from tfds_seqfeat.data import devices
 from tfds_seqfeat.data.operators import computing_on_values
 from tfds_seqfeat.data.padded import Padded
 
@@ -47,7 +46,7 @@ class Ragged(NamedTuple):
 
     def to(self, *arguments: object, **options: object) -> Ragged:
         """Gives all members as PyTorch tensors on a device, as `Padded.to` does."""
-        return Ragged(*devices.moved(self, arguments, options))
+        return Ragged(*frameworks.to_device(self, arguments, options))
 
     def __repr__(self) -> str:
         return "Ragged" + repr(Padded(*self)).removeprefix("Padded")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfds_seqfeat import limits
-from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue, Tree
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.spec import FieldSpec
@@ -36,7 +36,7 @@ class Sizing:
 
     fixed: Mapping[int, Number] = dataclasses.field(default_factory=dict)
     multiples: Mapping[int, int] = dataclasses.field(default_factory=dict)
-    fill: Fill = None
+    fill: PadValue = None
     option: str = "padded_shapes"
     ragged: bool = False
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Fill, Number, Stack, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue, Stack, Tree
 from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
@@ -149,7 +149,7 @@ class Leaf:
 
     def open(self, xp: Backend, column: Column) -> Tree:
         def elements(path: str, stack: Stack) -> Elements:
-            def dense(dims: Sequence[Number], fill: Fill) -> Array:
+            def dense(dims: Sequence[Number], fill: PadValue) -> Array:
                 values = stack.values
                 if fill is not None and None in stack.shape:
                     real = Padded(values, (), stack.shapes[:, : sized_axes(stack.shape)])

@@ -16,7 +16,7 @@ from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padding import pad_fields, pad_one
 from tfds_seqfeat.pipeline.plan import Plan
 from tfds_seqfeat.steps import step
-from tfds_seqfeat.steps.one_by_one import example_of
+from tfds_seqfeat.steps.per_sample import example_of
 
 
 def example(xp: Backend, plan: Plan, block: Block) -> Tree:

@@ -61,7 +61,7 @@ class Binder:
     def is_random(self) -> bool:
         return any(one.random for one in self.inputs)
 
-    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         unfiltered = [
             dataclasses.replace(
                 source, stages=tuple(x for x in source.stages if not x.keeps_values)

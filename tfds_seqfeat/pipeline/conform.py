@@ -72,7 +72,7 @@ def _converted(xp: Backend, old: FieldSpec, new: FieldSpec, values: Parts) -> Pa
         ours = Images.raw(old.path, old.shape, old.dtype)
     if not isinstance(theirs, Images) or not isinstance(theirs.layout(), dict):
         return values
-    return widened(xp, ours, theirs, ours.probed(xp, values))
+    return widened(xp, ours, theirs, ours.with_headers(xp, values))
 
 
 def _held(xp: Backend, field: FieldSpec, values: Array, shapes: Array) -> Parts:

@@ -148,7 +148,11 @@ class Input:
         """The fields that a graph cannot paint at some stage, each with the step that is why."""
         stages = (*self.stages_ahead, *self.all_stages, *self.batch_stages)
         contents = [(f.path, f.content) for stage in stages for f in stage.schema.fields]
-        return {path: x.numpy_for for path, x in contents if isinstance(x, Images) and x.numpy_for}
+        return {
+            path: x.needs_numpy_for
+            for path, x in contents
+            if isinstance(x, Images) and x.needs_numpy_for
+        }
 
     @property
     def calls_function(self) -> bool:

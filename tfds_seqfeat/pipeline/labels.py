@@ -34,7 +34,7 @@ def labels_of(
     if not (batching and batching.keyed):
         return xp.zeros([block.count(xp)], "int32")
     if source.sizes is Sizes.CLIPPED:
-        block = step.bound(xp, source.stages, deferred.read(stored))
+        block = step.run_worst_case(xp, source.stages, deferred.read(stored))
     return batching.assign(xp, measure(xp, batching.fields, block))
 
 

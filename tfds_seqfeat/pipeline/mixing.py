@@ -134,10 +134,10 @@ def _optional(field: FieldSpec, schemas: Sequence[Schema]) -> FieldSpec:
             content.spec, shape=(None, None, content.spec.channels), raw=True
         )
         content = dataclasses.replace(
-            content, spec=spec, known=content.known if content.viewed else None
+            content, spec=spec, known=content.known if content.has_viewports else None
         )
         field = dataclasses.replace(field, content=content, padded=True)
-        return field if content.viewed else field.reshaped((None, None, *field.shape[2:]), 2)
+        return field if content.has_viewports else field.reshaped((None, None, *field.shape[2:]), 2)
     if isinstance(content, Leaf | Finished):
         return dataclasses.replace(
             field, content=_decoded_content(field.dtype, field.shape, bool(field.sized))

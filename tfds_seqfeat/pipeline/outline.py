@@ -51,7 +51,7 @@ def _read(source: Input, examples: range) -> list[np.ndarray]:
             for field, (values, splits) in zip(source.stored.fields, block.columns, strict=True):
                 arrays += map(lengths_of, splits)
                 if isinstance(field.content, Images):
-                    arrays.append(field.content.probed(numpy_ops, values)["headers"])
+                    arrays.append(field.content.with_headers(numpy_ops, values)["headers"])
                 else:
                     arrays.append(values if _has_values(field) else np.zeros((len(values), 0)))
             blocks.append(arrays)

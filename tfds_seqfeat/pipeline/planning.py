@@ -316,7 +316,7 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
     content = field.content
     if isinstance(content, Leaf):
         return Decoding.BY_CONNECTOR
-    if isinstance(content, Images) and content.numpy_for and engine is not Engine.NUMPY:
+    if isinstance(content, Images) and content.needs_numpy_for and engine is not Engine.NUMPY:
         return Decoding.BY_PAINTER
     if isinstance(content, Images) and (content.spec.headers or content.spec.files):
         return Decoding.IN_BATCH

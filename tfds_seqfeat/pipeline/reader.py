@@ -119,10 +119,10 @@ class Reader:
         ((_, block),) = self.whole_examples(distinct.tolist(), seed, [epoch])
         return windows.stage.select(numpy_ops, block, *numpy_ops.int32([rows, nths]))
 
-    def unprepared(self, wanted: range, bounding: bool = False) -> Iterator[Block]:
+    def unprepared(self, wanted: range, exhaustive: bool = False) -> Iterator[Block]:
         """Yields the samples with these numbers, drawn as for seed 0 and epoch 0.
 
-        If `bounding`, their examples' samples together hold all that any draw could pick.
+        If `exhaustive`, their examples' samples together hold all that any draw could pick.
         """
         examples, windows = self.input.examples_of(wanted), self.input.windows
         for start in range(0, len(examples), 1024):
@@ -133,8 +133,10 @@ class Reader:
             if not windows:
                 yield from self.stored(some)
                 continue
-            stage = windows.stage.bounding() if bounding else windows.stage
-            for places, block in self._bounded(some) if bounding else self.whole_examples(some):
+            stage = windows.stage.exhaustive() if exhaustive else windows.stage
+            for places, block in (
+                self._worst_case(some) if exhaustive else self.whole_examples(some)
+            ):
                 rows, nths = stage.every_sample(numpy_ops, block)
                 samples = windows.numbers(numpy_ops, numpy_ops.int64(some)[places[rows]], nths)
                 inside = np.flatnonzero((samples >= wanted.start) & (samples < wanted.stop))
@@ -161,13 +163,13 @@ class Reader:
             columns.append(Column(np.array(self.records.ids(examples), object), ()))
         return columns
 
-    def _bounded(self, examples: Sequence[int]) -> Iterator[tuple[np.ndarray, Block]]:
+    def _worst_case(self, examples: Sequence[int]) -> Iterator[tuple[np.ndarray, Block]]:
         """As `whole_examples`, but the examples keep all that any draw could pick."""
         assert self.input.windows
         done = 0
         for stored in self.stored(examples):
             places = done + np.arange(len(stored.keys))
-            yield places, step.bound(numpy_ops, self.input.windows.before, stored)
+            yield places, step.run_worst_case(numpy_ops, self.input.windows.before, stored)
             done += len(stored.keys)
 
 

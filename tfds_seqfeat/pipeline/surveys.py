@@ -68,7 +68,7 @@ class StoredSurvey:
         if self.small and self.sizes.repeat and not (windows and windows.uncounted):
             return reduce([self._sample[wanted.start : wanted.stop]])
         key = f"{self._key} {what} {shard}"
-        return cached(key, lambda: reduce(self._blocks([wanted], bounded=True)))
+        return cached(key, lambda: reduce(self._blocks([wanted], worst_case=True)))
 
     @functools.cached_property
     def _key(self) -> str:
@@ -91,15 +91,15 @@ class StoredSurvey:
             self._key, lambda: np.concatenate(list(self._blocks(ranges, self.sizes.repeat)))
         )
 
-    def _blocks(self, ranges: Sequence[range], bounded: bool) -> Iterator[np.ndarray]:
+    def _blocks(self, ranges: Sequence[range], worst_case: bool) -> Iterator[np.ndarray]:
         yield self._nothing
         one = self._input
         reader = Reader(dataclasses.replace(one, index=None))
-        run = step.bound if bounded else step.run
-        bounding = bounded and not self.sizes.repeat
+        run = step.run_worst_case if worst_case else step.run
+        exhaustive = worst_case and not self.sizes.repeat
         with progress(f"Measuring {one.split.name}", sum(map(len, ranges))) as bar:
             for wanted in ranges:
-                for samples in reader.unprepared(wanted, bounding):
+                for samples in reader.unprepared(wanted, exhaustive):
                     yield self._measure(
                         numpy_ops, run(numpy_ops, one.stages, deferred.read(samples))
                     )

@@ -134,12 +134,12 @@ class Coordinates(Annotation):
 
 
 def checked_units(
-    xp: Backend, items: Items, coordinates: Array, frames: Array | None, others: str
+    xp: Backend, items: Items, coordinates: Array, image_sizes: Array | None, others: str
 ) -> Array:
-    """Gives some of `items.numbers`, unless they are plainly not in the units of their role.
+    """Gives `coordinates` back, but refuses them if they are plainly in other units than declared.
 
-    Only numbers that no step has moved tell that. `frames` has the size of each element's image,
-    if that is known, and `others` describes the formats that may have been meant.
+    Only numbers that no step has moved tell that. `image_sizes` has the size of each element's
+    image, if that is known, and `others` describes the formats that may have been meant.
     """
     field, role = items.field, items.field.role
     assert isinstance(role, Annotation)
@@ -153,8 +153,8 @@ def checked_units(
     count, each, width = xp.shape(coordinates)
     rows = xp.reshape(coordinates, [count, each * width])
     is_large, is_fraction = ~xp.every(rows <= 1), ~xp.every((rows <= 0) | (rows >= 1))
-    if frames is not None:
-        is_large = is_large | ~xp.every(frames[:, 0] > _TINY_SIDE)
+    if image_sizes is not None:
+        is_large = is_large | ~xp.every(image_sizes[:, 0] > _TINY_SIDE)
     found = most_in_each_row(xp, xp.int32(xp.stack([is_large, is_fraction], 1)), items.splits)
     problem = f"{start} in one example all its numbers lie within 0 to 1. If they are {others}, "
     return xp.checked(coordinates, none_of(xp, found[:, 1] > found[:, 0]), (problem + remedy,))

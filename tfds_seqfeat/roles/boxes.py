@@ -34,20 +34,20 @@ class Box(Coordinates):
     def needs(self, shape: Shape, dtype: np.dtype) -> str | None:
         return None if shape[-1:] == (4,) and dtype.kind in "iuf" else "boxes of four numbers"
 
-    def corners(self, numbers: Array, frames: Array | None) -> tuple[Array, Array]:
+    def corners(self, numbers: Array, image_sizes: Array | None) -> tuple[Array, Array]:
         """Gives the top left and the bottom right corners of `[..., 4]`, in pixels as y and x.
 
-        `frames` has the height and width of the boxes' images. Only relative boxes need it.
+        `image_sizes` has the height and width of the boxes' images. Only relative boxes need it.
         """
         low, high = self._ordered(numbers[..., :2]), self._ordered(numbers[..., 2:])
         if self._by_centre:
             low, high = low - high / 2, low + high / 2
         elif self.format == "XYWH":
             high = low + high
-        return (low, high) if self.in_pixels else (low * frames, high * frames)
+        return (low, high) if self.in_pixels else (low * image_sizes, high * image_sizes)
 
     def checked_corners(
-        self, xp: Backend, items: Items, frames: Array | None
+        self, xp: Backend, items: Items, image_sizes: Array | None
     ) -> tuple[Array, Array]:
         """Gives `corners`, unless the numbers show that the format is wrong."""
         numbers, path = items.numbers, items.field.path
@@ -59,12 +59,12 @@ class Box(Coordinates):
             )
             numbers = xp.checked(numbers, none_of(xp, abs(numbers - 0.5) > 0.5 + _SLACK), problem)
         others = "REL_XYXY, REL_YXYX or, by their centre as in YOLO, REL_CXCYWH"
-        return self.corners(checked_units(xp, items, numbers, frames, others), frames)
+        return self.corners(checked_units(xp, items, numbers, image_sizes, others), image_sizes)
 
-    def numbers(self, xp: Backend, low: Array, high: Array, frames: Array | None) -> Array:
+    def numbers(self, xp: Backend, low: Array, high: Array, image_sizes: Array | None) -> Array:
         """Undoes `corners`."""
         if not self.in_pixels:
-            sides = xp.maximum(frames, 1.0)
+            sides = xp.maximum(image_sizes, 1.0)
             low, high = low / sides, high / sides
         if self._by_centre:
             low, high = (low + high) / 2, high - low

@@ -58,10 +58,10 @@ class Points(Coordinates):
             return f"fixed number of at least {self._least_count} points, which mirror names"
         return None
 
-    def places(self, numbers: Array, frames: Array) -> Array:
-        """Gives points in pixels, as y and x. `frames` has the height and width of their images."""
+    def places(self, numbers: Array, image_sizes: Array) -> Array:
+        """Gives points in pixels, as y and x, given the height and width of their images."""
         places = self._ordered(numbers[..., :2])
-        return places if self.in_pixels else places * frames
+        return places if self.in_pixels else places * image_sizes
 
     def check_mirrored(self, field: FieldSpec, step: str) -> None:
         if self.mirror is None and _count(field) > 1:

@@ -8,7 +8,7 @@ from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.checks import checked_fields, is_finite, whole_number
 from tfds_seqfeat.data.draws import below
 from tfds_seqfeat.steps.selection import Selection
-from tfds_seqfeat.steps.step import Fields, settle
+from tfds_seqfeat.steps.step import Fields, set_options
 
 # This margin keeps a start that should come out whole from losing one to rounding.
 _ROUNDING = 1e-9
@@ -54,7 +54,7 @@ class Clip(Selection):
             )
         if self.short not in ("keep", "repeat", "loop"):
             raise ValueError(f"Clip short must be 'keep', 'repeat' or 'loop', not {self.short!r}.")
-        settle(
+        set_options(
             self,
             length=whole_number("Clip length", self.length),
             stride=whole_number("Clip stride", self.stride),

@@ -11,7 +11,7 @@ from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.boxes import BOX_FORMATS, Box
 from tfds_seqfeat.steps import targets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +38,7 @@ class ConvertBoxes(Step):
         name = getattr(self.format, "value", self.format)  # TFDS's BBoxFormat is an enum.
         if name not in BOX_FORMATS:
             raise ValueError(f"ConvertBoxes format must be one of {BOX_FORMATS}, not {name!r}.")
-        settle(self, format=name, fields=checked_fields("ConvertBoxes fields", self.fields))
+        set_options(self, format=name, fields=checked_fields("ConvertBoxes fields", self.fields))
 
     def bind(self, context: Context) -> Stage:
         schema, new, name = context.schema, Box(self.format), "ConvertBoxes"
@@ -73,7 +73,7 @@ class _Converted(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self._converted(xp, block, "ConvertBoxes")
 
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+    def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self._converted(xp, block, None)
 
     def _converted(self, xp: Backend, block: Block, checking: str | None) -> Block:
@@ -82,11 +82,11 @@ class _Converted(Stage):
             old = self.before[i].role
             assert isinstance(old, Box)
             items = old.items(xp, self.before[i], columns[i])
-            frames = targets.frames_of_elements(xp, self.before, block, images, i, checking)
-            if frames is None and not old.in_pixels:
-                frames = xp.float64([1, 1])
-            low, high = old.checked_corners(xp, items, frames)
+            image_sizes = targets.element_image_sizes(xp, self.before, block, images, i, checking)
+            if image_sizes is None and not old.in_pixels:
+                image_sizes = xp.float64([1, 1])
+            low, high = old.checked_corners(xp, items, image_sizes)
             columns[i] = items.column(
-                xp, self.schema.fields[i], self.new.numbers(xp, low, high, frames)
+                xp, self.schema.fields[i], self.new.numbers(xp, low, high, image_sizes)
             )
         return block.with_columns(columns)

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
+from tfds_seqfeat.codecs.viewport import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, shares, whole_number
 from tfds_seqfeat.data.draws import between
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.steps.geometry import GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 # RandomResizedCrop tries this many boxes before it takes the centre, as torchvision does.
 _ATTEMPTS = 10
@@ -27,7 +27,7 @@ class _Crop(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, size=image_size(f"{type(self).__name__} size", self.size))
+        set_options(self, size=image_size(f"{type(self).__name__} size", self.size))
 
     @abc.abstractmethod
     def offset(self, xp: Backend, spare: Array, uniform: Array) -> Array:
@@ -100,7 +100,7 @@ class FixedCrop(_Crop):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, at=shares("FixedCrop at", self.at))
+        set_options(self, at=shares("FixedCrop at", self.at))
 
     def offset(self, xp: Backend, spare: Array, uniform: Array) -> Array:
         return xp.round(spare * np.array(self.at))
@@ -131,7 +131,7 @@ class RandomSizeCrop(GeometricStep):
         super().__post_init__()
         least = whole_number("RandomSizeCrop min_size", self.min_size)
         most = whole_number("RandomSizeCrop max_size", self.max_size, least)
-        settle(self, min_size=least, max_size=most)
+        set_options(self, min_size=least, max_size=most)
 
     @property
     def draws_size(self) -> bool:
@@ -175,7 +175,7 @@ class RandomResizedCrop(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(
+        set_options(
             self,
             size=image_size("RandomResizedCrop size", self.size),
             scale=positive_range("RandomResizedCrop scale", self.scale),

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change
+from tfds_seqfeat.codecs.viewport import Change
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.checks import share
 from tfds_seqfeat.steps.geometry import GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +24,7 @@ class _Flip(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, p=share(f"{type(self).__name__} p", self.p))
+        set_options(self, p=share(f"{type(self).__name__} p", self.p))
 
     @property
     def keeps_size(self) -> bool:

@@ -12,17 +12,17 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.checks import checked_fields
-from tfds_seqfeat.data.decoded import check_members_agree
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.data.unpadding import check_members_agree
 from tfds_seqfeat.steps import calls, results
 from tfds_seqfeat.steps.element_filter import bind_element_filter
 from tfds_seqfeat.steps.fingerprint import Fingerprint
-from tfds_seqfeat.steps.one_by_one import example_of, examples_of, joined_again
+from tfds_seqfeat.steps.per_sample import example_of, examples_of, joined_again
 from tfds_seqfeat.steps.result_columns import columns_of
 from tfds_seqfeat.steps.result_schema import schema_of
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
 
 # On this many of its trial samples a function runs twice, to see whether its results repeat.
 _MAP_TRIALS, _FILTER_TRIALS = 16, results.TRIAL_EXAMPLES
@@ -154,7 +154,7 @@ class Filter(Step):
 
     def __post_init__(self) -> None:
         calls.check_takes_sample("Filter", self.fn)
-        settle(self, sequence=checked_fields("Filter sequence", self.sequence))
+        set_options(self, sequence=checked_fields("Filter sequence", self.sequence))
 
     @property
     def tries_pixels(self) -> bool:

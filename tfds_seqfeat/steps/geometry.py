@@ -10,13 +10,13 @@ import tree
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
+from tfds_seqfeat.codecs.viewport import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.roles.annotation import Items, none_of
 from tfds_seqfeat.steps.geometry_stage import bind_geometry
 from tfds_seqfeat.steps.image_step import ImageStep
-from tfds_seqfeat.steps.step import Context, Stage, settle
+from tfds_seqfeat.steps.step import Context, Stage, set_options
 
 # One value, or one for each channel.
 type Fill = float | Sequence[float]
@@ -111,7 +111,9 @@ class GeometricStep(ImageStep):
         back = (xp.where(size > 0, member, np.float64(0)) for member in forward.inverse(xp))
         return Change(Affine(*back), size)
 
-    def decide(self, xp: Backend, frames: Array, boxes: Sequence[Items], uniform: Array) -> Array:
+    def decide(
+        self, xp: Backend, image_sizes: Array, boxes: Sequence[Items], uniform: Array
+    ) -> Array:
         """Turns each sample's draws into those that `change` gets, if it `goes_by_boxes`."""
         raise NotImplementedError
 
@@ -165,7 +167,9 @@ class GeometricStep(ImageStep):
             )
         for option in ("fill", "mask_fill"):
             if hasattr(self, option):
-                settle(self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))})
+                set_options(
+                    self, **{option: _checked_fill(f"{name} {option}", getattr(self, option))}
+                )
 
     def bind(self, context: Context) -> Stage:
         stage = bind_geometry(self, context)

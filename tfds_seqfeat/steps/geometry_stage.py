@@ -1,4 +1,4 @@
-"""The stage of every geometric step: it changes the views of images, and has annotations follow."""
+"""The stage of every geometric step: it changes the images' viewports and moves annotations."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import Change, View
+from tfds_seqfeat.codecs.images import ImageParts, Images
+from tfds_seqfeat.codecs.viewport import Change, Viewport
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item, same_splits
@@ -20,7 +20,7 @@ from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.annotation import Annotation, Items, Move
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.rasters import IMAGE, Raster
-from tfds_seqfeat.steps import glances, targets
+from tfds_seqfeat.steps import sample_checks, targets
 from tfds_seqfeat.steps.step import Context, Stage
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _ROUNDING = 1e-6
 def bind_geometry(step: GeometricStep, context: Context) -> Stage:
     schema = context.schema
     before, name = schema.fields, type(step).__name__
-    seen = () if step.fields else glances.tensors_like_photos(context)
+    seen = () if step.fields else sample_checks.tensors_like_photos(context)
     images, annotations = targets.choose(schema, step.fields, name, seen)
     fields, partners = list(before), {}
     for i in images:
@@ -53,7 +53,7 @@ def bind_geometry(step: GeometricStep, context: Context) -> Stage:
             f"{name} chooses by the boxes, but acts on none. Add them to fields=, or give their "
             f"format with roles=."
         )
-    glances.refuse_sizes_as_corners(context, annotations, name)
+    sample_checks.refuse_sizes_as_corners(context, annotations, name)
     has_more = bool(annotations) or any(before[i].role != IMAGE for i in images)
     in_pixels = any(_role_of(before[i]).in_pixels for i in annotations)
     return _Changes(
@@ -81,17 +81,17 @@ def _after(step: GeometricStep, field: FieldSpec) -> FieldSpec:
     kernel = content.interpolation or ("bilinear" if step.resamples else None)
     content = dataclasses.replace(
         content,
-        viewed=True,
+        has_viewports=True,
         interpolation=getattr(step, "interpolation", kernel) if role.blends else "nearest",
         known=known,
-        windows=content.windows + step.uncovers,
+        border_count=content.border_count + step.uncovers,
         adjust=role.adjust,
     )
-    if not content.numpy_for and (step.needs_numpy or content.interpolation == "bicubic"):
+    if not content.needs_numpy_for and (step.needs_numpy or content.interpolation == "bicubic"):
         bicubic = "" if step.needs_numpy else " with interpolation='bicubic'"
-        content = dataclasses.replace(content, numpy_for=f"{name}{bicubic}")
-    elif not content.numpy_for and role.adjust:
-        content = dataclasses.replace(content, numpy_for=f"{name} on the role {role!r}")
+        content = dataclasses.replace(content, needs_numpy_for=f"{name}{bicubic}")
+    elif not content.needs_numpy_for and role.adjust:
+        content = dataclasses.replace(content, needs_numpy_for=f"{name} on the role {role!r}")
     changed = dataclasses.replace(
         field,
         content=content,
@@ -143,16 +143,20 @@ class _Changes(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self._changed(xp, block, draws.uniform(self.step.draw_count), self.must_agree)
 
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+    def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
         highest = draws.uniform(self.step.draw_count) * 0 + _HIGHEST_DRAW
         if not self.random and not any(self.before[i].drawn_size for i in self.images):
             return self._changed(xp, block, highest, check=False)
         # After a draw, no later bound goes by annotations. So only the images' sizes matter.
         columns = list(block.columns)
         for i in self.images:
-            probed, view = targets.open_images(xp, self.before[i], columns[i])
-            size = self._largest(xp, i, view.size, for_each_item(xp, highest, columns[i].splits))
-            columns[i] = self._viewed(xp, i, columns[i], probed, view, Change.cut(size * 0, size))
+            image_parts, viewport = targets.open_images(xp, self.before[i], columns[i])
+            size = self._largest(
+                xp, i, viewport.size, for_each_item(xp, highest, columns[i].splits)
+            )
+            columns[i] = self._with_viewports(
+                xp, i, columns[i], image_parts, viewport, Change.cut(size * 0, size)
+            )
         for i in self.annotations:
             items = _role_of(self.before[i]).items(xp, self.before[i], columns[i])
             columns[i] = items.column(xp, self.schema.fields[i], items.numbers)
@@ -174,35 +178,41 @@ class _Changes(Stage):
             i: _role_of(self.before[i]).items(xp, self.before[i], columns[i])
             for i in self.annotations
         }
-        views = {i: view for i, (_, view) in opened.items()}
+        viewports = {i: viewport for i, (_, viewport) in opened.items()}
         if check or items:
             name = type(self.step).__name__ if check else None
-            frames, views = targets.frames(xp, self.before, block, views, name)
+            image_sizes, viewports = targets.sample_image_sizes(
+                xp, self.before, block, viewports, name
+            )
         if self.step.goes_by_boxes:
             boxes = [each for each in items.values() if isinstance(each.field.role, Box)]
-            uniform = self.step.decide(xp, frames, boxes, uniform)
-        for i, view in views.items():
-            splits, probed = columns[i].splits, opened[i][0]
-            change = self.step.change(xp, view.size, for_each_item(xp, uniform, splits))
-            columns[i] = self._viewed(xp, i, columns[i], probed, view, change)
+            uniform = self.step.decide(xp, image_sizes, boxes, uniform)
+        for i, viewport in viewports.items():
+            splits, image_parts = columns[i].splits, opened[i][0]
+            change = self.step.change(xp, viewport.size, for_each_item(xp, uniform, splits))
+            columns[i] = self._with_viewports(xp, i, columns[i], image_parts, viewport, change)
         if items:
-            moves = _Moves.of(xp, frames, self.step.change(xp, frames, uniform), self.step.cuts)
+            moves = _Moves.of(
+                xp, image_sizes, self.step.change(xp, image_sizes, uniform), self.step.cuts
+            )
             for i in items:
                 columns[i] = self._followed(xp, i, items, moves.for_elements(xp, items[i].splits))
         return block.with_columns(columns)
 
-    def _viewed(
+    def _with_viewports(
         self,
         xp: Backend,
         index: int,
         column: Column,
-        probed: dict[str, Array],
-        view: View,
+        image_parts: ImageParts,
+        viewport: Viewport,
         change: Change,
     ) -> Column:
         if index in self.fills:
-            view = view.framed(xp, self.fills[index])
-        return Column({**probed, "views": view.changed(change).numbers(xp)}, column.splits)
+            viewport = viewport.with_border(xp, self.fills[index])
+        return Column(
+            {**image_parts, "viewports": viewport.changed(change).numbers(xp)}, column.splits
+        )
 
     def _followed(self, xp: Backend, index: int, items: Mapping[int, Items], move: Move) -> Column:
         """Annotations stay as they are in a sample whose images have no pixel."""
@@ -227,14 +237,14 @@ class _Moves:
     pairs: Array
 
     @classmethod
-    def of(cls, xp: Backend, frames: Array, change: Change, may_cut: bool) -> _Moves:
+    def of(cls, xp: Backend, image_sizes: Array, change: Change, may_cut: bool) -> _Moves:
         forward = change.back.inverse(xp)
-        members = {**forward._asdict(), "old": frames, "new": change.size}
+        members = {**forward._asdict(), "old": image_sizes, "new": change.size}
         if may_cut:
-            low, high = forward.of_box(xp, frames * 0, frames)
+            low, high = forward.of_box(xp, image_sizes * 0, image_sizes)
             members["beyond"] = xp.maximum(-low, high - change.size)
         if change.by_centre is not None:
-            members["by_centre"] = frames * 0 + xp.float64(change.by_centre)[:, None]
+            members["by_centre"] = image_sizes * 0 + xp.float64(change.by_centre)[:, None]
         given = {name: member for name, member in members.items() if member is not None}
         return cls(tuple(given), xp.stack(list(given.values()), 1))
 

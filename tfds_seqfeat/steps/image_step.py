@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from tfds_seqfeat.data.checks import checked_fields
-from tfds_seqfeat.steps.step import Fields, Step, settle
+from tfds_seqfeat.steps.step import Fields, Step, set_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,7 +14,7 @@ class ImageStep(Step):
     fields: Fields = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        settle(self, fields=checked_fields(f"{type(self).__name__} fields", self.fields))
+        set_options(self, fields=checked_fields(f"{type(self).__name__} fields", self.fields))
 
     @classmethod
     def _why_not(cls, option: str, known: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Change
+from tfds_seqfeat.codecs.viewport import Change
 from tfds_seqfeat.data.affine import area, unless_zero
 from tfds_seqfeat.data.checks import is_finite, positive_range, whole_number
 from tfds_seqfeat.data.column import for_each_item, offsets
@@ -17,7 +17,7 @@ from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.roles.annotation import Items
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.steps.geometry import GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 _OPTIONS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 # torchvision draws options and crops until one succeeds. We try this many rounds at once, and the
@@ -71,7 +71,7 @@ class RandomIoUCrop(GeometricStep):
         if options.ndim != 1 or not options.size or not all(map(is_finite, options)):
             raise ValueError(f"RandomIoUCrop sampler_options must list numbers, not {given!r}.")
         trials = whole_number("RandomIoUCrop trials", self.trials)
-        settle(self, sampler_options=tuple(map(float, options)), trials=trials)
+        set_options(self, sampler_options=tuple(map(float, options)), trials=trials)
 
     @property
     def draw_count(self) -> int:  # type: ignore[override]
@@ -83,24 +83,28 @@ class RandomIoUCrop(GeometricStep):
 
     draws_ratio = draws_size
 
-    def decide(self, xp: Backend, frames: Array, boxes: Sequence[Items], uniform: Array) -> Array:
+    def decide(
+        self, xp: Backend, image_sizes: Array, boxes: Sequence[Items], uniform: Array
+    ) -> Array:
         """Gives each sample's window as its offset and size, and 1 if it is cropped at all."""
         windows = _ROUNDS * self.trials
         drawn = xp.reshape(uniform[:, _ROUNDS:], [-1, 2, windows, 2])
-        sizes = xp.floor(frames[:, None] * between(drawn[:, 0], (self.min_scale, self.max_scale)))
-        starts = xp.floor((frames[:, None] - sizes) * drawn[:, 1])
+        sizes = xp.floor(
+            image_sizes[:, None] * between(drawn[:, 0], (self.min_scale, self.max_scale))
+        )
+        starts = xp.floor((image_sizes[:, None] - sizes) * drawn[:, 1])
         height, width = sizes[..., 0], sizes[..., 1]
         is_allowed = (width >= height * self.min_aspect_ratio) & (height > 0)
         is_allowed = is_allowed & (width <= height * self.max_aspect_ratio)
         best = functools.reduce(
-            xp.maximum, (_scores(xp, frames, items, starts, starts + sizes) for items in boxes)
+            xp.maximum, (_scores(xp, image_sizes, items, starts, starts + sizes) for items in boxes)
         )
         overlaps = xp.reshape(best * xp.float64(is_allowed) - 1, [-1, _ROUNDS, self.trials])
         least = self._least_overlaps(xp, overlaps, uniform[:, :_ROUNDS])[..., None]
         is_met = (overlaps >= xp.maximum(least, 0.0)) & (least < 1)
         crops = xp.reshape(xp.float64(is_met), [-1, windows, 1])
         ends_search = xp.reshape(is_met | (least >= 1), [-1, windows])
-        first = xp.arange(xp.count(frames)) * windows + xp.first_true(ends_search)
+        first = xp.arange(xp.count(image_sizes)) * windows + xp.first_true(ends_search)
         return xp.take(xp.reshape(xp.concatenate([starts, sizes, crops], 2), [-1, 5]), first)
 
     def change(self, xp: Backend, sizes: Array, uniform: Array) -> Change:
@@ -132,7 +136,7 @@ class RandomIoUCrop(GeometricStep):
         return xp.take(options, xp.concatenate(chosen, 1))
 
 
-def _scores(xp: Backend, frames: Array, items: Items, starts: Array, stops: Array) -> Array:
+def _scores(xp: Backend, image_sizes: Array, items: Items, starts: Array, stops: Array) -> Array:
     """Gives each window 1 more than its best IoU with a box whose centre it holds, or else 0."""
     role = items.field.role
     assert isinstance(role, Box)
@@ -140,7 +144,7 @@ def _scores(xp: Backend, frames: Array, items: Items, starts: Array, stops: Arra
     elements = offsets(xp, items.splits) if items.splits else xp.arange(count + 1)
     splits = [elements * each]
     boxes = xp.reshape(items.numbers, [count * each, 4])
-    low, high = (x[:, None] for x in role.corners(boxes, for_each_item(xp, frames, splits)))
+    low, high = (x[:, None] for x in role.corners(boxes, for_each_item(xp, image_sizes, splits)))
     starts, stops = for_each_item(xp, starts, splits), for_each_item(xp, stops, splits)
     centre = (low + high) / 2
     holds = (starts < centre) & (centre < stops)

@@ -14,8 +14,8 @@ from tfds_seqfeat.data import colour_maps
 from tfds_seqfeat.data.checks import is_finite, number_range, share
 from tfds_seqfeat.data.colour_maps import SIDE, away_from
 from tfds_seqfeat.data.draws import below, between
-from tfds_seqfeat.steps.colour import ColorStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.colour_step import ColorStep
+from tfds_seqfeat.steps.step import set_options
 
 # A range as `(low, high)`, or one number for as much on either side of no change.
 type Amount = float | Sequence[float] | None
@@ -36,7 +36,9 @@ class _Jitter(ColorStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         for option in _OPTIONS:
-            settle(self, **{option: _range(type(self).__name__, option, getattr(self, option))})
+            set_options(
+                self, **{option: _range(type(self).__name__, option, getattr(self, option))}
+            )
 
     def _amounts(self, xp: Backend, uniform: Array) -> Array:
         """Spreads four draws over the ranges of the four options."""
@@ -102,7 +104,7 @@ class RandomPhotometricDistort(_Jitter):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, p=share("RandomPhotometricDistort p", self.p))
+        set_options(self, p=share("RandomPhotometricDistort p", self.p))
 
     def maps(self, xp: Backend, uniform: Array) -> Array:
         happens = uniform[:, 4:9] < self.p
@@ -133,7 +135,7 @@ class RandomGrayscale(ColorStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, p=share("RandomGrayscale p", self.p))
+        set_options(self, p=share("RandomGrayscale p", self.p))
 
     def maps(self, xp: Backend, uniform: Array) -> Array:
         return xp.where(uniform[:, :, None] < self.p, colour_maps.GREY, colour_maps.IDENTITY)

@@ -7,13 +7,13 @@ import numpy as np
 import numpy.typing as npt
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.codecs.tones import Normalization, colour_channels, white
 from tfds_seqfeat.data.checks import is_finite
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.steps.colour import MOST_CHANNELS, check_not_normalized
-from tfds_seqfeat.steps.photos import PhotoStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.colour_step import MOST_CHANNELS, check_not_normalized
+from tfds_seqfeat.steps.photo_step import PhotoStep
+from tfds_seqfeat.steps.step import set_options
 
 _DTYPES = ("float16", "float32", "float64")
 # A larger std is on the scale of integers. Up to here, one may be meant to shrink the values.
@@ -58,7 +58,7 @@ class Normalize(PhotoStep):
         name = getattr(self.dtype, "__name__", getattr(self.dtype, "name", self.dtype))
         if name not in _DTYPES:
             raise ValueError(f"Normalize dtype must be one of {_DTYPES}, but is {self.dtype!r}.")
-        settle(self, mean=mean, std=std, dtype=name)
+        set_options(self, mean=mean, std=std, dtype=name)
 
     @property
     def is_random(self) -> bool:
@@ -83,16 +83,18 @@ class Normalize(PhotoStep):
         mean[:changed], std[:changed] = self.mean, self.std
         scale, shift = (tuple(x.tolist()) for x in (1 / (most * std), -mean / std))
         highest = tuple((((1 if most > 1 else np.inf) - mean) / std).tolist())
-        normalization = Normalization(scale, shift, np.dtype(self.dtype), content.windows, highest)
+        normalization = Normalization(
+            scale, shift, np.dtype(self.dtype), content.border_count, highest
+        )
         return dataclasses.replace(content, normalization=normalization)
 
     def numbers(self, xp: Backend, draws: Draws) -> Array:
         return draws.keys
 
     def values_after(
-        self, xp: Backend, content: Images, probed: dict[str, Array], numbers: Array
-    ) -> dict[str, Array]:
-        return probed
+        self, xp: Backend, content: Images, image_parts: ImageParts, numbers: Array
+    ) -> ImageParts:
+        return image_parts
 
 
 def _numbers(option: str, given: object) -> tuple[float, ...]:

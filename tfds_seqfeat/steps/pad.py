@@ -6,12 +6,12 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import TIE, Change, unless_empty
+from tfds_seqfeat.codecs.viewport import TIE, Change, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, share, shares
 from tfds_seqfeat.data.draws import between
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.steps.geometry import Fill, GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Pad(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, size=image_size("Pad size", self.size))
+        set_options(self, size=image_size("Pad size", self.size))
         if not (isinstance(self.at, str) and self.at == "random"):
-            settle(self, at=shares("Pad at, unless 'random',", self.at))
+            set_options(self, at=shares("Pad at, unless 'random',", self.at))
 
     @property
     def is_random(self) -> bool:
@@ -96,7 +96,7 @@ class RandomZoomOut(GeometricStep):
         sides = positive_range("RandomZoomOut side_range", self.side_range)
         if sides[0] < 1:
             raise ValueError(f"RandomZoomOut side_range must start at 1 or more, but is {sides}.")
-        settle(self, side_range=sides, p=share("RandomZoomOut p", self.p))
+        set_options(self, side_range=sides, p=share("RandomZoomOut p", self.p))
 
     @property
     def draws_size(self) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.scaling import Scaling, scaled_sizes
-from tfds_seqfeat.codecs.views import Change, Interpolation, unless_empty
+from tfds_seqfeat.codecs.viewport import Change, Interpolation, unless_empty
 from tfds_seqfeat.data.checks import image_size, positive_range, whole_number, within_pixel_limit
 from tfds_seqfeat.data.draws import below, between
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.steps.geometry import GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 
 class _Choices(tuple[int, ...]):
@@ -56,7 +56,7 @@ class Resize(GeometricStep):
                 f"Resize takes either size=(height, width), or min_side, max_side or both: {self}."
             )
         if self.max_side is not None:
-            settle(self, max_side=whole_number("Resize max_side", self.max_side))
+            set_options(self, max_side=whole_number("Resize max_side", self.max_side))
         if self.min_side is not None:
             if type(self.min_side) is tuple:
                 raise ValueError(
@@ -67,7 +67,7 @@ class Resize(GeometricStep):
             given = np.ravel(np.array(self.min_side, object)).tolist() or [self.min_side]
             sides = _Choices(sorted(whole_number("Each Resize min_side", side) for side in given))
             within_pixel_limit("Resize min_side", sides[-1], sides[-1])
-            settle(self, min_side=sides)
+            set_options(self, min_side=sides)
         if self.size is not None:
             if (
                 not isinstance(self.size, tuple | list)
@@ -83,7 +83,7 @@ class Resize(GeometricStep):
                 for n in self.size
             )
             within_pixel_limit("Resize size", size[0] or 1, size[1] or 1)
-            settle(self, size=size)
+            set_options(self, size=size)
 
     @property
     def is_random(self) -> bool:
@@ -159,7 +159,7 @@ class ScaleJitter(GeometricStep):
         size = image_size("ScaleJitter size", self.size)
         scale = positive_range("ScaleJitter scale", self.scale)
         within_pixel_limit("ScaleJitter size times scale", size[0] * scale[1], size[1] * scale[1])
-        settle(self, size=size, scale=scale)
+        set_options(self, size=size, scale=scale)
 
     @property
     def draws_size(self) -> bool:

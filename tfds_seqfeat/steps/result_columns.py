@@ -9,7 +9,7 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
 from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.data import decoded, paths
+from tfds_seqfeat.data import paths, unpadding
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.contents import Arrays, Plain
 from tfds_seqfeat.data.encoded import Encoded
@@ -40,16 +40,16 @@ def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
         seen = see_lists(xp, field.path, leaf)
         _check_fits(field, seen.dims if seen.dtype else field.dims, seen.dtype or field.dtype)
         empty = xp.zeros([0, *(dim or 0 for dim in field.shape)], field.dtype)
-        found = decoded.from_lists(leaf, depth, empty)
+        found = unpadding.from_lists(leaf, depth, empty)
     elif hasattr(leaf, "nested_row_splits"):
-        found = decoded.from_ragged(xp, leaf)
+        found = unpadding.from_ragged(xp, leaf)
     else:
         values = xp.as_array(leaf.values if isinstance(leaf, Padded) else leaf)
         _check_fits(field, *xp.describe(values))
         if not isinstance(leaf, Padded):
-            found = decoded.from_array(xp, values, depth)
+            found = unpadding.from_array(xp, values, depth)
         elif len(leaf.sizes.shape) - 1 == depth:
-            found = decoded.from_padded(xp, leaf)
+            found = unpadding.from_padded(xp, leaf)
         else:
             raise changed_kind(field.path)
     values = xp.cast(found.values, field.dtype)
@@ -74,7 +74,7 @@ def _plain_column(field: FieldSpec, leaf: np.ndarray) -> Column:
 
 @functools.lru_cache(256)
 def _splits_of(lengths: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    return decoded.even_splits(numpy_ops, lengths)[0]
+    return unpadding.even_splits(numpy_ops, lengths)[0]
 
 
 def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:

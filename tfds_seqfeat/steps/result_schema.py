@@ -36,8 +36,8 @@ def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree 
     leaves = list(first.leaves)
     shapes = dict(paths.by_path(padded_shapes, leaves))
     for path in leaves:
-        each = [one.leaves[path] for one in observed]
-        seen = [one for one in each if isinstance(one, Seen)]
+        each = [result.leaves[path] for result in observed]
+        seen = [leaf for leaf in each if isinstance(leaf, Seen)]
         if seen and len(seen) == len(each):
             field = _decoded_field(before, leaves, path, seen, shapes.get(path, ()))
         elif not seen:
@@ -69,7 +69,7 @@ def _decoded_field(
 ) -> FieldSpec:
     """Gives the spec of one of a result's `leaves`. The input at its path, if any, is its model."""
     like = next((field for field in before.fields if field.path == path), None)
-    if any(one.dtype is not None for one in each):
+    if any(leaf.dtype is not None for leaf in each):
         seen = merged(path, each)
     elif like:
         seen = Seen((*[None] * len(like.levels), *like.shape), like.dtype, len(like.levels))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
 from tfds_seqfeat.codecs import alternatives
-from tfds_seqfeat.data import decoded, paths
+from tfds_seqfeat.data import paths, unpadding
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
@@ -77,10 +77,14 @@ def _see(xp: Backend, path: str, leaf: Tree) -> Seen:
     if hasattr(leaf, "nested_row_splits"):
         return Seen(tuple(leaf.shape), xp.describe(leaf.flat_values)[1], leaf.ragged_rank + 1)
     values = leaf.values if isinstance(leaf, Padded) else leaf
-    dims, dtype = decoded.describe_result(xp, path, values)
+    dims, dtype = unpadding.describe_result(xp, path, values)
     if isinstance(leaf, Padded):
         return Seen(
-            dims, dtype, len(leaf.sizes.shape) - 1, leaf.sizes.shape[-1], decoded.window_axes(leaf)
+            dims,
+            dtype,
+            len(leaf.sizes.shape) - 1,
+            leaf.sizes.shape[-1],
+            unpadding.window_axes(leaf),
         )
     return Seen(dims, dtype)
 
@@ -113,17 +117,17 @@ def _common(dims: Sequence[int | None]) -> int | None:
 
 def merged(path: str, seen: Sequence[Seen]) -> Seen:
     """An axis is unknown if it was seen to vary. Lists with no element tell only their lengths."""
-    whole = [one for one in seen if one.dtype is not None]
-    if len({(len(one.dims), one.depth, one.sized) for one in whole}) > 1:
+    whole = [leaf for leaf in seen if leaf.dtype is not None]
+    if len({(len(leaf.dims), leaf.depth, leaf.sized) for leaf in whole}) > 1:
         raise changed_kind(path)
-    follows = frozenset.intersection(*(one.follows for one in whole))
+    follows = frozenset.intersection(*(leaf.follows for leaf in whole))
     dims = [
         None
         if axis in follows
-        else _common([one.dims[axis] for one in seen if axis < len(one.dims)])
+        else _common([leaf.dims[axis] for leaf in seen if axis < len(leaf.dims)])
         for axis in range(len(whole[0].dims))
     ]
-    dtype = np.result_type(*{one.dtype for one in whole if one.dtype is not None})
+    dtype = np.result_type(*{leaf.dtype for leaf in whole if leaf.dtype is not None})
     return whole[0]._replace(dims=tuple(dims), dtype=dtype)
 
 

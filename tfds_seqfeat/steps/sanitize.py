@@ -13,8 +13,8 @@ from tfds_seqfeat.data.column import Column, same_splits, take_items
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.boxes import Box
-from tfds_seqfeat.steps import parallel, targets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
+from tfds_seqfeat.steps import parallel_fields, targets
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
 
 # Boxes are float32, so one of exactly `min_size` pixels may come out this much smaller.
 _ROUNDING = 1e-3
@@ -45,15 +45,15 @@ class SanitizeBoxes(Step):
     def __post_init__(self) -> None:
         if not isinstance(self.min_size, numbers.Real) or not 0 <= self.min_size < math.inf:
             raise ValueError(f"SanitizeBoxes min_size must be 0 or more, but is {self.min_size!r}.")
-        settle(self, fields=checked_fields("SanitizeBoxes fields", self.fields))
+        set_options(self, fields=checked_fields("SanitizeBoxes fields", self.fields))
 
     def bind(self, context: Context) -> Stage:
         schema = context.schema
         index = self._box_index(schema)
         box = schema.fields[index]
         assert isinstance(box.role, Box)
-        depth, fields = parallel.depth_of(box), list(schema.fields)
-        members = parallel.members(context, index, self.fields, "SanitizeBoxes")
+        depth, fields = parallel_fields.depth_of(box), list(schema.fields)
+        members = parallel_fields.members(context, index, self.fields, "SanitizeBoxes")
         for i in members:
             if depth == len(fields[i].levels):
                 fields[i] = own_axis.of_any_length(fields[i])
@@ -105,14 +105,14 @@ class _Sanitized(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self._keeping(xp, block, self.min_size * (1 - _ROUNDING))
 
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+    def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
         if not self.random_sizes:
             return self.apply(xp, block, draws)
         return self._keeping(xp, block, None)
 
     def _keeping(self, xp: Backend, block: Block, least: float | None) -> Block:
         """Keeps the objects whose boxes have sides of at least this size, or all of them."""
-        depth = parallel.depth_of(self.before[self.box])
+        depth = parallel_fields.depth_of(self.before[self.box])
         fields, columns, unfolded = list(self.before), list(block.columns), {}
         for i in self.members:
             if depth == len(fields[i].levels):
@@ -130,8 +130,8 @@ class _Sanitized(Stage):
         columns, box = list(block.columns), fields[self.box]
         assert isinstance(box.role, Box)
         boxes = box.role.items(xp, box, columns[self.box])
-        frames = targets.frames_of_elements(xp, fields, block, self.images, self.box)
-        low, high = box.role.checked_corners(xp, boxes, frames)
+        image_sizes = targets.element_image_sizes(xp, fields, block, self.images, self.box)
+        low, high = box.role.checked_corners(xp, boxes, image_sizes)
         stays = xp.every((high - low)[:, 0] >= least)
         splits = xp.take(xp.splits_from(xp.int32(stays)), boxes.splits[-1])
         items = xp.flatnonzero(stays)

@@ -101,7 +101,7 @@ class _Select(Stage):
                 columns[i] = take_items(xp, columns[i], level.depth, *picks)
         return block.with_columns(columns)
 
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+    def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
         if not self.random and not self.names & {name for name, _ in block.cuts}:
             return self.apply(xp, block, draws)
         cuts = tuple((name, self.step.kept) for name in self.names)

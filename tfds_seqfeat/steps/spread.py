@@ -5,7 +5,7 @@ import dataclasses
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.checks import checked_fields, whole_number
 from tfds_seqfeat.steps.selection import Selection
-from tfds_seqfeat.steps.step import Fields, settle
+from tfds_seqfeat.steps.step import Fields, set_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Spread(Selection):
 
     def __post_init__(self) -> None:
         fields = checked_fields("Spread fields", self.fields)
-        settle(self, count=whole_number("Spread count", self.count), fields=fields)
+        set_options(self, count=whole_number("Spread count", self.count), fields=fields)
 
     @property
     def draw_count(self) -> int:

@@ -14,7 +14,7 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.steps.one_by_one import joined_again, samples_of
+from tfds_seqfeat.steps.per_sample import joined_again, samples_of
 
 # One field path or several. None stands for every field that the step can act on.
 type Fields = str | Sequence[str] | None
@@ -34,7 +34,7 @@ class Context(Protocol):
     def padded_shapes(self) -> Tree:
         """That option of `Batching`, if this step is the last function before it."""
 
-    def glance[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some real samples in NumPy, or on none if a function has to make them."""
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
@@ -85,7 +85,7 @@ class Stage(abc.ABC):
         place: What tells its draws from those of every other stage. The pipeline sets it.
         random: Whether it uses its draws.
         random_sizes: Whether samples are bucketed by sizes that its draws decide. If it is random
-            but this is False, they are bucketed by `bound`, so batches can be counted ahead.
+            but this is False, they are bucketed by `worst_case`, so batches can be counted ahead.
         calls_function: Whether it runs a user's code. It then gets one sample at a time, and
             nothing after it is known ahead.
         decodes: Whether that code gets pixels. Until then, images may be references.
@@ -129,7 +129,7 @@ class Stage(abc.ABC):
         """Says whether a block's one sample stays. A stage that drops does nothing else."""
         return xp.cast(True, bool)
 
-    def bound(self, xp: Backend, block: Block, draws: Draws) -> Block:
+    def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
         """Gives a block whose extents are at least those that `apply` gives under any draw."""
         return self.apply(xp, block, draws)
 
@@ -167,7 +167,7 @@ class Expansion(Stage):
         """Gathers samples, each named by the row of its example and its number in that example."""
 
     @abc.abstractmethod
-    def bounding(self) -> Expansion:
+    def exhaustive(self) -> Expansion:
         """Gives a stage whose samples together hold every element that any draw can pick."""
 
     @abc.abstractmethod
@@ -188,13 +188,13 @@ def run(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
     return block
 
 
-def bound(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
+def run_worst_case(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
     for stage in stages:
-        block = stage.bound(xp, block, Draws(xp, block.keys, stage.place))
+        block = stage.worst_case(xp, block, Draws(xp, block.keys, stage.place))
     return block
 
 
-def settle(step: Step, **checked: object) -> None:
+def set_options(step: Step, **checked: object) -> None:
     """Stores the checked form of a frozen step's options."""
     for name, value in checked.items():
         object.__setattr__(step, name, value)

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import View, unless_empty
+from tfds_seqfeat.codecs.images import ImageParts, Images
+from tfds_seqfeat.codecs.viewport import Viewport, unless_empty
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item, most_in_each_row
@@ -41,11 +41,11 @@ def choose(
         refuse_suspects(step, schema.fields, seen=seen)
     images = tuple(i for i in sorted(chosen) if schema.fields[i].role.is_raster)
     annotations = tuple(sorted(chosen - set(images)))
-    views = [schema.paths[i] for i in images if schema.fields[i].holds_views]
-    if views and annotations:
+    stacked = [schema.paths[i] for i in images if schema.fields[i].holds_views]
+    if stacked and annotations:
         raise ValueError(
-            f"{step} would move {[schema.paths[i] for i in annotations]} with {views}, but those "
-            f"have not followed the views. Give fields={views}, or give them the role 'data'."
+            f"{step} would move {[schema.paths[i] for i in annotations]} with {stacked}, but those "
+            f"have not followed the views. Give fields={stacked}, or give them the role 'data'."
         )
     if not images:
         raise ValueError(
@@ -68,44 +68,44 @@ def images_of(field: FieldSpec) -> Images:
     return content
 
 
-def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[dict[str, Array], View]:
-    """Gives a column's images with their headers, and their views so far."""
+def open_images(xp: Backend, field: FieldSpec, column: Column) -> tuple[ImageParts, Viewport]:
+    """Gives a column's images with their headers, and their viewports so far."""
     content, values = images_of(field), column.values
     if content is not field.content:
         values = content.hold(xp, *decode_elements(xp, field, values))
-    probed = content.probed(xp, values)
-    return probed, content.view(xp, probed)
+    image_parts = content.with_headers(xp, values)
+    return image_parts, content.viewport(xp, image_parts)
 
 
-def frames(
+def sample_image_sizes(
     xp: Backend,
     fields: Sequence[FieldSpec],
     block: Block,
-    views: Mapping[int, View],
+    viewports: Mapping[int, Viewport],
     checking: str | None = None,
-) -> tuple[Array, dict[int, View]]:
+) -> tuple[Array, dict[int, Viewport]]:
     """Gives the largest height and width among each sample's images that have pixels.
 
-    `views` has those of some fields by their indices, and is given back. If `checking` names a
+    `viewports` has those of some fields by their indices, and is given back. If `checking` names a
     step, that refuses a sample whose images differ in size.
     """
-    sizes = {i: unless_empty(xp, view.size, view.size) for i, view in views.items()}
-    each = (most_in_each_row(xp, sizes[i], block.columns[i].splits) for i in views)
-    largest, checked = functools.reduce(xp.maximum, each), dict(views)
-    for i in views if checking else ():
-        frame = for_each_item(xp, largest, block.columns[i].splits)
-        odd = xp.flatnonzero((sizes[i][:, 0] > 0) & ~xp.every(sizes[i] == frame))[:1]
+    sizes = {i: unless_empty(xp, viewport.size, viewport.size) for i, viewport in viewports.items()}
+    each = (most_in_each_row(xp, sizes[i], block.columns[i].splits) for i in viewports)
+    largest, checked = functools.reduce(xp.maximum, each), dict(viewports)
+    for i in viewports if checking else ():
+        expected = for_each_item(xp, largest, block.columns[i].splits)
+        odd = xp.flatnonzero((sizes[i][:, 0] > 0) & ~xp.every(sizes[i] == expected))[:1]
         problem = (
             f"{checking} keeps images, masks and annotations aligned only if the images and masks "
             f"of an example have one size. But {fields[i].path} has",
             xp.int32(xp.take(sizes[i], odd)),
             "where others reach",
-            xp.int32(xp.take(frame, odd)),
-            f"Of {[fields[n].path for n in views]}, name those that belong together with fields=, "
-            f"or first bring them to one size with sf.Resize.",
+            xp.int32(xp.take(expected, odd)),
+            f"Of {[fields[n].path for n in viewports]}, name those that belong together with "
+            f"fields=, or first bring them to one size with sf.Resize.",
         )
-        size, largest = xp.checked((views[i].size, largest), xp.count(odd) < 1, problem)
-        checked[i] = views[i]._replace(size=size)
+        size, largest = xp.checked((viewports[i].size, largest), xp.count(odd) < 1, problem)
+        checked[i] = viewports[i]._replace(size=size)
     return largest, checked
 
 
@@ -123,7 +123,7 @@ def images_around(schema: Schema, box: FieldSpec, step: str) -> tuple[int, ...]:
     return tuple(moved or outside or images)
 
 
-def frames_of_elements(
+def element_image_sizes(
     xp: Backend,
     fields: Sequence[FieldSpec],
     block: Block,
@@ -134,8 +134,8 @@ def frames_of_elements(
     """Gives `[elements, 1, 2]`: for each element of a column, the size of its sample's images."""
     if not images:
         return None
-    views = {i: open_images(xp, fields[i], block.columns[i])[1] for i in images}
-    largest, _ = frames(xp, fields, block, views, checking)
+    viewports = {i: open_images(xp, fields[i], block.columns[i])[1] for i in images}
+    largest, _ = sample_image_sizes(xp, fields, block, viewports, checking)
     return for_each_item(xp, largest, block.columns[index].splits)[:, None]
 
 

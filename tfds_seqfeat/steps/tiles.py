@@ -7,7 +7,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.tiled import TILES
-from tfds_seqfeat.codecs.views import Change, unless_empty
+from tfds_seqfeat.codecs.viewport import Change, unless_empty
 from tfds_seqfeat.data.draws import Draws, below
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.steps.geometry import Fill, GeometricStep

@@ -14,8 +14,8 @@ from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.checks import checked_fields, whole_number
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
-from tfds_seqfeat.steps.anchors import Anchors, Offsets
-from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, settle
+from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
+from tfds_seqfeat.steps.windows_stage import Anchors, Offsets
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Windows(Step):
             raise ValueError(f"Windows edge must be 'repeat' or 'drop', not {self.edge!r}.")
         if self.goal_at not in ("future", "last"):
             raise ValueError(f"Windows goal_at must be 'future' or 'last', not {self.goal_at!r}.")
-        settle(
+        set_options(
             self,
             offsets=None if self.offsets is None else _checked_offsets(self.offsets),
             stride=whole_number("Windows stride", self.stride),

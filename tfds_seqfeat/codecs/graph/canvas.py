@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
-from tfds_seqfeat.arrays.backend import Fill, Number
+from tfds_seqfeat.arrays.backend import Number, PadValue
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.graph import payloads, resample
 from tfds_seqfeat.codecs.graph.headers import members, read_headers
 from tfds_seqfeat.codecs.graph.payloads import BLOCK, is_one_of
 from tfds_seqfeat.codecs.regions import Region, regions
-from tfds_seqfeat.codecs.views import Interpolation, View
+from tfds_seqfeat.codecs.viewport import Interpolation, Viewport
 from tfds_seqfeat.data.column import locate
 
 __all__ = ["hold", "paint", "read_headers"]
@@ -33,7 +33,7 @@ class _Job(NamedTuple):
     tops: tf.Tensor
     rows: Number
     row_values: Number
-    fill: Fill
+    fill: PadValue
 
     @property
     def padding(self) -> tf.Tensor:
@@ -57,14 +57,14 @@ def paint(
     spec: fmt.ImageSpec,
     tops: tf.Tensor,
     canvas_size: tuple[Number, Number],
-    views: tf.Tensor | None,
+    viewports: tf.Tensor | None,
     interpolation: Interpolation,
-    fill: Fill,
+    fill: PadValue,
 ) -> tf.Tensor:
     rows, width = canvas_size
     job = _Job(images, headers, spec, tops, rows, width * (spec.channels or 0), fill)
-    if views is not None:
-        flat = _by_views(job, views, interpolation)
+    if viewports is not None:
+        flat = _by_viewports(job, viewports, interpolation)
     elif spec.methods == (fmt.RAW,) and fill is None:
         flat = _raw_rows(job)
     else:
@@ -92,16 +92,16 @@ def _as_stored(job: _Job) -> tf.Tensor:
     return tf.cond(is_small & all_zstd, lambda: _by_rows(job), by_runs)
 
 
-def _by_views(job: _Job, views: tf.Tensor, interpolation: Interpolation) -> tf.Tensor:
+def _by_viewports(job: _Job, viewports: tf.Tensor, interpolation: Interpolation) -> tf.Tensor:
     alone = ~is_one_of(members(job.headers).method, fmt.ZSTD_METHODS)
-    first = _run_starts(job, tf.concat([tf_ops.float64(job.headers), views], 1), alone)
-    height, width = tf.unstack(View.of(views).sizes(tf_ops), 2, axis=1)
+    first = _run_starts(job, tf.concat([tf_ops.float64(job.headers), viewports], 1), alone)
+    height, width = tf.unstack(Viewport.of(viewports).sizes(tf_ops), 2, axis=1)
 
     if interpolation == "nearest":
-        return _by_nearest(job, views, first, height)
+        return _by_nearest(job, viewports, first, height)
     antialias = interpolation == "bilinear"
     planned, *rest = resample.plan(
-        regions(tf_ops, job.headers, View.of(views), interpolation), antialias
+        regions(tf_ops, job.headers, Viewport.of(viewports), interpolation), antialias
     )
 
     def smooth(images: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
@@ -115,17 +115,17 @@ def _by_views(job: _Job, views: tf.Tensor, interpolation: Interpolation) -> tf.T
     return _by_runs(job, first, height, width, smooth)
 
 
-def _by_nearest(job: _Job, views: tf.Tensor, first: tf.Tensor, heights: tf.Tensor) -> tf.Tensor:
+def _by_nearest(job: _Job, viewports: tf.Tensor, first: tf.Tensor, heights: tf.Tensor) -> tf.Tensor:
     """Collects the distinct rows of every run, and gathers the whole canvas from them at once."""
-    runs, bounds = tf.size(first), tf.concat([first, [tf.size(job.tops)]], 0)
+    runs, starts = tf.size(first), tf.concat([first, [tf.size(job.tops)]], 0)
 
     def step(
         i: tf.Tensor, total: tf.Tensor, rows: tf.TensorArray, sources: tf.TensorArray
     ) -> tuple[object, ...]:
-        start = bounds[i]
+        start = starts[i]
         header = members(tf.gather(job.headers, start))
-        run = payloads.decode_run(job.images[start : bounds[i + 1]], header, job.spec)
-        distinct, numbers = resample.nearest(run, View.of(tf.gather(views, start)))
+        run = payloads.decode_run(job.images[start : starts[i + 1]], header, job.spec)
+        distinct, numbers = resample.nearest(run, Viewport.of(tf.gather(viewports, start)))
         if job.fill is not None:  # A row of padding cannot then stand for a row of zeros.
             distinct, numbers = tf.pad(distinct, [[1, 0], [0, 0]]), numbers + 1
         count, values = tf.unstack(tf.shape(distinct))

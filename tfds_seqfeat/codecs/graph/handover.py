@@ -15,17 +15,17 @@ def in_numpy(
     paint: Paint,
     spec: ImageSpec,
     dtype: np.dtype,
-    probed: dict[str, tf.Tensor],
+    image_parts: dict[str, tf.Tensor],
     tops: tf.Tensor,
     size: tuple[Number, Number],
 ) -> tf.Tensor:
-    """Gives `paint(probed, tops, size)`. The call has no state, so checkpoints still work."""
+    """Gives `paint(image_parts, tops, size)`. The call has no state, so checkpoints still work."""
 
     def call(tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
         height, width = size.tolist()
-        return paint(dict(zip(probed, parts, strict=True)), tops, (height, width))
+        return paint(dict(zip(image_parts, parts, strict=True)), tops, (height, width))
 
-    arguments = [tops, tf.stack(size), *probed.values()]
+    arguments = [tops, tf.stack(size), *image_parts.values()]
     canvas = tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
     return tf.reshape(canvas, [*size, spec.channels])
 

@@ -1,6 +1,6 @@
-"""Decodes what a view needs of some images and resamples it, in a graph.
+"""Decodes what a viewport needs of some images and resamples it, in a graph.
 
-Each function takes a run of images that share their header and view.
+Each function takes a run of images that share their header and viewport.
 """
 
 import functools
@@ -14,7 +14,7 @@ from tfds_seqfeat.codecs import regions, wide_integers
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.graph import payloads
 from tfds_seqfeat.codecs.regions import Region
-from tfds_seqfeat.codecs.views import View, pixels_under
+from tfds_seqfeat.codecs.viewport import Viewport, pixels_under
 
 # The ways from a region's pixels to the result, from the cheapest to the most general.
 _COPY, _INTERPOLATE, _BLUR_AND_INTERPOLATE, _GENERAL = range(4)
@@ -25,16 +25,18 @@ _JPEG_CONTEXT = 2
 _MOST_WIDENING, _MISALIGNMENT = 48, 0.03
 
 
-def nearest(run: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor]:
+def nearest(run: tf.Tensor, viewport: Viewport) -> tuple[tf.Tensor, tf.Tensor]:
     """Gives the distinct rows of the result that are not zeros, and for each row which one it is.
 
     Those are counted from 1, and 0 stands for a row of zeros, as most of an instance mask's are.
     Gathering single values is slow and gathering rows is fast, so columns are transposed.
     """
     count, height, width, channels = tf_ops.shape(run)
-    size = view.sizes(tf_ops)
+    size = viewport.sizes(tf_ops)
     rows, columns = (
-        pixels_under(tf_ops, view.back.shift[axis], view.back.scale[axis], size[axis], stored)
+        pixels_under(
+            tf_ops, viewport.back.shift[axis], viewport.back.scale[axis], size[axis], stored
+        )
         for axis, stored in enumerate((height, width))
     )
     lines = tf.reshape(run, [count * height, width * channels])

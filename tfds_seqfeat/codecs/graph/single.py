@@ -88,9 +88,9 @@ def _within(clues: tf.Tensor, cases: list[Ranges]) -> tf.Tensor:
     top, so one comparison checks both ends.
     """
     least, most = np.iinfo(np.int32).min, np.iinfo(np.int32).max
-    bounds = np.array([[case.get(clue, (least, most)) for clue in _CLUES] for case in cases])
-    shifts = least - bounds[..., 0]
-    tops = bounds[..., 1] + shifts
+    ranges = np.array([[case.get(clue, (least, most)) for clue in _CLUES] for case in cases])
+    shifts = least - ranges[..., 0]
+    tops = ranges[..., 1] + shifts
     return tf.reduce_all(clues + shifts.astype(np.int32) <= tops.astype(np.int32), 1)
 
 

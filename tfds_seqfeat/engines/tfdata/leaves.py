@@ -10,10 +10,10 @@ import tree
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number, Tree
 from tfds_seqfeat.data import paths
-from tfds_seqfeat.data.decoded import window_axes
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field
+from tfds_seqfeat.data.unpadding import window_axes
 from tfds_seqfeat.engines.tfdata.own_stages import light_map
 from tfds_seqfeat.engines.tfdata.raw_stages import Dataset
 

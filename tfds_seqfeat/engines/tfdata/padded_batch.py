@@ -14,7 +14,7 @@ from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.batching.survey import StreamSurvey
-from tfds_seqfeat.data import decoded, paths
+from tfds_seqfeat.data import paths, unpadding
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.padded import Padded
@@ -157,7 +157,7 @@ def _without_ragged(dataset: Dataset) -> Dataset:
     def padded(path: str, leaf: Tree) -> Tree:
         if not isinstance(leaf, tf.RaggedTensor):
             return leaf
-        values, shapes, splits = decoded.from_ragged(tf_ops, leaf)
+        values, shapes, splits = unpadding.from_ragged(tf_ops, leaf)
         dims, dtype = tuple(leaf.shape), np.dtype(leaf.dtype.as_numpy_dtype)
         field = bare_field(path, dims, dtype, len(splits), sized_axes(dims[len(splits) :]))
         held = (

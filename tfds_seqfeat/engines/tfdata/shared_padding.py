@@ -46,7 +46,7 @@ def _kind(field: FieldSpec, column: Column, sizing: Sizing) -> str | None:
     """Describes all that decides a field's ops. A user's own decoder is never shared."""
     if not isinstance(field.content, Images | Plain):
         return None
-    if isinstance(field.content, Images) and field.content.numpy_for:
+    if isinstance(field.content, Images) and field.content.needs_numpy_for:
         return None  # It has few ops, and the painter's errors need its own name.
     specs = tf.nest.map_structure(_spec, (column, dict(sizing.fixed)))
     return repr((_nameless(field), dataclasses.replace(sizing, fixed={}), specs))

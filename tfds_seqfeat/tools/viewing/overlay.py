@@ -91,7 +91,10 @@ class _Painter:
     def paint_all(self) -> Padded:
         photos = self.batch[self.photo.path]
         *outer, _ = photos.sizes.shape
-        side, tones = picture.side_of(len(outer) - 1, large=True), picture.Tones.of_batch(photos)
+        side, tones = (
+            picture.side_of(len(outer) - 1, large=True),
+            picture.DisplayRange.of_batch(photos),
+        )
         padded_size = photos.values.shape[len(outer) :][:2]
         scale = side / max(*padded_size, 1)
         values = np.zeros((*outer, *picture.scaled_size(padded_size, scale), 3), np.uint8)

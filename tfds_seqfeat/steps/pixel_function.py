@@ -8,12 +8,12 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.barriers import SEED_NUMBERS, Barrier
-from tfds_seqfeat.codecs.images import Images
-from tfds_seqfeat.codecs.views import View
+from tfds_seqfeat.codecs.images import ImageParts, Images
+from tfds_seqfeat.codecs.viewport import Viewport
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.steps import calls, targets
-from tfds_seqfeat.steps.photos import PhotoStep
+from tfds_seqfeat.steps.photo_step import PhotoStep
 from tfds_seqfeat.steps.step import Context, Stage, run
 
 
@@ -60,7 +60,7 @@ class Pixels(PhotoStep):
         stage = super().bind(context)
         pairs = zip(context.schema.fields, stage.schema.fields, strict=True)
         trial = _Trial(stage, [i for i, (old, new) in enumerate(pairs) if new is not old])
-        if not context.glance(trial):
+        if not context.peek(trial):
             context.trial(trial)
         return stage
 
@@ -68,7 +68,7 @@ class Pixels(PhotoStep):
         return dataclasses.replace(
             content,
             interpolation=None,
-            windows=0,
+            border_count=0,
             colour_slots=0,
             normalization=None,
             barriers=(*content.barriers, self._barrier(content)),
@@ -78,13 +78,13 @@ class Pixels(PhotoStep):
         return draws.uniform(SEED_NUMBERS)
 
     def values_after(
-        self, xp: Backend, content: Images, probed: dict[str, Array], numbers: Array
-    ) -> dict[str, Array]:
-        earlier = [probed["barriers"]] if content.barriers else []
-        own = self._barrier(content).numbers(xp, probed, numbers)
+        self, xp: Backend, content: Images, image_parts: ImageParts, numbers: Array
+    ) -> ImageParts:
+        earlier = [image_parts["barriers"]] if content.barriers else []
+        own = self._barrier(content).numbers(xp, image_parts, numbers)
         return {
-            **{key: part for key, part in probed.items() if key not in content.pending_widths},
-            "views": View.whole(xp, content.view(xp, probed).size).numbers(xp),
+            **{key: part for key, part in image_parts.items() if key not in content.pending_widths},
+            "viewports": Viewport.whole(xp, content.viewport(xp, image_parts).size).numbers(xp),
             "barriers": xp.concatenate([*earlier, own], 1),
         }
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.codecs.views import TIE, Change, View
+from tfds_seqfeat.codecs.viewport import TIE, Change, Viewport
 from tfds_seqfeat.data.affine import Affine
 
 # Turns that undo each other leave no more than this of their cross terms.
@@ -16,8 +16,8 @@ _NO_TURN = 1e-12
 _UNIT_SQUARE = (np.zeros(2), np.ones(2))
 
 
-class Outline(NamedTuple):
-    """Where one window lies in each result. Members have a row for each, or are those of one.
+class PlacedBorder(NamedTuple):
+    """Where one border lies in each result. Members have a row for each, or are those of one.
 
     Attributes:
         start: The first row and column that it reaches.
@@ -26,7 +26,7 @@ class Outline(NamedTuple):
         to_unit: The six numbers of the `Affine` that takes it to the square from 0 to 1.
         runs: If it is turned in any result: the start and the stop of what it covers in each row.
         fill: The value of each channel outside it.
-        holds_earlier: Whether the window before it lies inside it.
+        holds_earlier: Whether the border before it lies inside it.
     """
 
     start: np.ndarray
@@ -38,15 +38,15 @@ class Outline(NamedTuple):
     holds_earlier: np.ndarray
 
 
-def outlines(view: View) -> list[Outline]:
-    found: list[Outline] = []
-    forward, earlier = view.back.inverse(numpy_ops), None
-    for frame, values in view.windows:
-        from_unit = forward.after(frame.back).after(Affine(frame.size, frame.size * 0))
+def place_borders(viewport: Viewport) -> list[PlacedBorder]:
+    found: list[PlacedBorder] = []
+    forward, earlier = viewport.back.inverse(numpy_ops), None
+    for inside, values in viewport.borders:
+        from_unit = forward.after(inside.back).after(Affine(inside.size, inside.size * 0))
         to_unit = from_unit.inverse(numpy_ops)
         holds_earlier = np.zeros(len(values), bool)
         start, stop = (
-            np.clip(np.ceil(edge - 0.5 - TIE), 0, view.size).astype(int)
+            np.clip(np.ceil(edge - 0.5 - TIE), 0, viewport.size).astype(int)
             for edge in from_unit.of_box(numpy_ops, *_UNIT_SQUARE)
         )
         if earlier:
@@ -54,16 +54,19 @@ def outlines(view: View) -> list[Outline]:
             holds_earlier[:] = np.hstack([low > -TIE, high < 1 + TIE]).all(1)
         numbers, earlier = numpy_ops.concatenate([*to_unit], 1), from_unit
         turned = is_turned(from_unit)
-        runs = _runs(numbers, view.size) if turned.any() else np.zeros((len(turned), 2, 0))
-        found.append(Outline(start, stop, turned, numbers, runs, values, holds_earlier))
+        runs = _runs(numbers, viewport.size) if turned.any() else np.zeros((len(turned), 2, 0))
+        found.append(PlacedBorder(start, stop, turned, numbers, runs, values, holds_earlier))
     return found
 
 
-def shown(view: View, around: list[Outline]) -> tuple[np.ndarray, View]:
-    """Gives the corner and the view of the rectangle in each result that every window reaches."""
-    start = np.max([outline.start for outline in around], 0)
-    size = np.maximum(np.min([outline.stop for outline in around], 0) - start, 0)
-    return start, view.changed(Change.cut(start.astype(float), size.astype(float)))
+def shown(viewport: Viewport, around: list[PlacedBorder]) -> tuple[np.ndarray, Viewport]:
+    """Finds the rectangle of each result that lies inside all borders, and so needs pixels.
+
+    Gives its top left corner, and the viewport that paints just that rectangle.
+    """
+    start = np.max([border.start for border in around], 0)
+    size = np.maximum(np.min([border.stop for border in around], 0) - start, 0)
+    return start, viewport.changed(Change.cut(start.astype(float), size.astype(float)))
 
 
 def is_turned(matrix: Affine) -> np.ndarray:
@@ -72,26 +75,28 @@ def is_turned(matrix: Affine) -> np.ndarray:
     return np.abs(matrix.cross).max(1) > _NO_TURN * np.abs(matrix.scale).max(1)
 
 
-def areas(around: Sequence[Outline], sizes: np.ndarray) -> np.ndarray:
+def areas(around: Sequence[PlacedBorder], sizes: np.ndarray) -> np.ndarray:
     """Counts the pixels of each result that show its image, and then those that get each fill."""
     heights, widths = sizes.astype(int).T[..., None]
     rows = np.arange(heights.max(initial=0))
     start, stop = rows * 0, np.where(rows < heights, widths, 0)
     within = [stop.sum(1)]
-    for outline in reversed(around):
-        runs = outline.runs if outline.runs.size else _runs(outline.to_unit, sizes)
+    for border in reversed(around):
+        runs = border.runs if border.runs.size else _runs(border.to_unit, sizes)
         start, stop = np.maximum(start, runs[:, 0]), np.minimum(stop, runs[:, 1])
         within.append(np.maximum(stop - start, 0).sum(1))
     return np.diff(np.stack(within[::-1], 1), prepend=0).astype(float)
 
 
-def clear_corners(place: np.ndarray, shown: tuple[slice, slice], around: Sequence[Outline]) -> int:
-    """Zeroes what turned windows leave out of the shown rectangle, and counts its other pixels."""
+def clear_corners(
+    place: np.ndarray, shown: tuple[slice, slice], around: Sequence[PlacedBorder]
+) -> int:
+    """Zeroes what turned borders leave out of the shown rectangle, and counts its other pixels."""
     pixels = place[shown]
     masks = [
-        _outside(outline, place)[shown]
-        for outline in around
-        if outline.is_turned and not outline.holds_earlier
+        _outside(border, place)[shown]
+        for border in around
+        if border.is_turned and not border.holds_earlier
     ]
     if not masks:
         return pixels.shape[0] * pixels.shape[1]
@@ -100,23 +105,23 @@ def clear_corners(place: np.ndarray, shown: tuple[slice, slice], around: Sequenc
     return outside.size - cv2.countNonZero(outside.view(np.uint8))
 
 
-def fill(place: np.ndarray, around: Sequence[Outline], is_blank: bool) -> None:
-    """Fills outside each window in turn. `is_blank` says that only the shown part is not zeros."""
-    for n, outline in enumerate(around):
-        is_blank = is_blank and not (outline.is_turned or outline.fill.any())
-        is_implied = n and outline.holds_earlier and (outline.fill == around[n - 1].fill).all()
+def fill(place: np.ndarray, around: Sequence[PlacedBorder], is_blank: bool) -> None:
+    """Fills outside each border in turn. `is_blank` says that only the shown part is not zeros."""
+    for n, border in enumerate(around):
+        is_blank = is_blank and not (border.is_turned or border.fill.any())
+        is_implied = n and border.holds_earlier and (border.fill == around[n - 1].fill).all()
         if not (is_blank or is_implied):
-            _fill_outside(place, outline)
+            _fill_outside(place, border)
 
 
-def _fill_outside(place: np.ndarray, outline: Outline) -> None:
-    """Gives one window's fill to the pixels of one result whose centres lie outside it."""
+def _fill_outside(place: np.ndarray, border: PlacedBorder) -> None:
+    """Gives one border's fill to the pixels of one result whose centres lie outside it."""
     # NumPy copies from a whole row many times as fast as from one pixel.
-    row = outline.fill.astype(place.dtype)[None].repeat(place.shape[1], 0)
-    if outline.is_turned:
-        _copy_row(place, row, _outside(outline, place))
+    row = border.fill.astype(place.dtype)[None].repeat(place.shape[1], 0)
+    if border.is_turned:
+        _copy_row(place, row, _outside(border, place))
         return
-    (top, left), (bottom, right) = outline.start, outline.stop
+    (top, left), (bottom, right) = border.start, border.stop
     place[:top] = place[bottom:] = row
     place[top:bottom, :left] = row[:left]
     place[top:bottom, right:] = row[right:]
@@ -127,8 +132,8 @@ def _copy_row(place: np.ndarray, row: np.ndarray, where: np.ndarray) -> None:
     np.copyto(place.view(pixel)[..., 0], row.view(pixel)[:, 0], where=where)
 
 
-def _outside(outline: Outline, place: np.ndarray) -> np.ndarray:
-    return _outside_runs(outline.runs[:, : len(place)].tobytes(), place.shape[1])
+def _outside(border: PlacedBorder, place: np.ndarray) -> np.ndarray:
+    return _outside_runs(border.runs[:, : len(place)].tobytes(), place.shape[1])
 
 
 @functools.lru_cache(4)
@@ -141,11 +146,11 @@ def _outside_runs(runs: bytes, width: int) -> np.ndarray:
 
 
 def _runs(to_unit: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """A window covers one run of each row. Gives their starts and stops: `[results, 2, rows]`."""
+    """A border covers one run of each row. Gives their starts and stops: `[results, 2, rows]`."""
     numbers = to_unit.T[..., None]
     per_row, per_column, shift = numbers[[0, 5]], numbers[[4, 1]], numbers[2:4]
     per_column[per_column == 0] = _NO_TURN**2
     at_edge = per_row * (np.arange(sizes[:, 0].max(initial=0)) + 0.5) + shift
-    one, other = -at_edge / per_column, (1 - at_edge) / per_column
-    edges = np.stack([np.minimum(one, other).max(0), np.maximum(one, other).min(0)], 1)
+    at_zero, at_one = -at_edge / per_column, (1 - at_edge) / per_column
+    edges = np.stack([np.minimum(at_zero, at_one).max(0), np.maximum(at_zero, at_one).min(0)], 1)
     return np.ceil(edges - 0.5 - TIE).clip(0, sizes[:, 1:, None]).astype(np.int32)

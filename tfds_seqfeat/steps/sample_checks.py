@@ -40,8 +40,8 @@ def tensors_like_photos(context: Context) -> list[Suspect]:
         return []
 
     def sizes(xp: Backend, block: Block, index: int) -> set[tuple[float, ...]]:
-        _, view = targets.open_images(xp, fields[index], block.columns[index])
-        return {tuple(size) for size in view.size.tolist() if all(size)}
+        _, viewport = targets.open_images(xp, fields[index], block.columns[index])
+        return {tuple(size) for size in viewport.size.tolist() if all(size)}
 
     def votes(xp: Backend, block: Block) -> list[int]:
         """For each grid: 1 if it has a photo's size, -1 if another, and 0 if either is missing."""
@@ -49,7 +49,7 @@ def tensors_like_photos(context: Context) -> list[Suspect]:
         each = (sizes(xp, block, i) for i in grids)
         return [(1 if own & theirs else -1) if own and theirs else 0 for own in each]
 
-    totals = np.reshape(context.glance(votes), (-1, len(grids))).sum(0)
+    totals = np.reshape(context.peek(votes), (-1, len(grids))).sum(0)
     alike = [i for i, total in zip(grids, totals, strict=True) if total > 0]
     return [Suspect(fields[i].path, HAS_PHOTOS_SIZE, MASK) for i in alike]
 
@@ -60,7 +60,7 @@ def refuse_sizes_as_corners(context: Context, annotations: Sequence[int], step: 
         field = context.schema.fields[index]
         if field.role not in (Box("XYXY"), Box("YXYX")) or field.lies_in:
             continue
-        seen = context.glance(functools.partial(_real_boxes, field, index))
+        seen = context.peek(functools.partial(_real_boxes, field, index))
         boxes = np.concatenate([np.empty((0, 4)), *seen])
         inside_out = boxes[(boxes[:, 2:] < boxes[:, :2]).any(1)]
         if len(inside_out) > max(_MOST_INSIDE_OUT * len(boxes), 1):
@@ -75,7 +75,7 @@ def refuse_sizes_as_corners(context: Context, annotations: Sequence[int], step: 
 
 def _is_untouched_photo(field: FieldSpec) -> bool:
     """Only the first geometric step needs to look."""
-    is_moved = isinstance(field.content, Images) and field.content.viewed
+    is_moved = isinstance(field.content, Images) and field.content.has_viewports
     return field.role == IMAGE and _is_grid(field) and not is_moved
 
 

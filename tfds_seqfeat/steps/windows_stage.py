@@ -87,7 +87,7 @@ class Anchors(Expansion):
             f"Use edge='repeat', or nearer offsets."
         )
 
-    def bounding(self) -> Anchors:
+    def exhaustive(self) -> Anchors:
         """Every element is some anchor's own goal, so this covers all that a draw can pick."""
         return dataclasses.replace(self, limit=None, random=False)
 

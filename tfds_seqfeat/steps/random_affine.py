@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.views import Interpolation
+from tfds_seqfeat.codecs.viewport import Interpolation
 from tfds_seqfeat.data.checks import image_size, number_range, positive_range, share
 from tfds_seqfeat.data.draws import between
 from tfds_seqfeat.data.known_size import KnownSize
 from tfds_seqfeat.steps.geometry import Entry, Fill, GeometricStep
-from tfds_seqfeat.steps.step import settle
+from tfds_seqfeat.steps.step import set_options
 
 # A range as `(low, high)`, or one number for the range from its negative up to itself.
 Degrees = float | Sequence[float]
@@ -55,23 +55,23 @@ class RandomAffine(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, degrees=_angles("RandomAffine degrees", self.degrees))
+        set_options(self, degrees=_angles("RandomAffine degrees", self.degrees))
         if self.translate is not None:
             if not isinstance(self.translate, tuple | list) or len(self.translate) != 2:
                 raise ValueError(
                     f"RandomAffine translate must be (across, down), but is {self.translate!r}."
                 )
             shares = (share("Each RandomAffine translate", most) for most in self.translate)
-            settle(self, translate=tuple(shares))
+            set_options(self, translate=tuple(shares))
         if self.scale is not None:
-            settle(self, scale=positive_range("RandomAffine scale", self.scale))
+            set_options(self, scale=positive_range("RandomAffine scale", self.scale))
         if self.shear is not None:
             along_x, along_y = self._shears
             if max(map(abs, along_x + along_y)) >= 90:
                 raise ValueError(f"RandomAffine shear must be below 90, but is {self.shear!r}.")
-            settle(self, shear=along_x + along_y)
+            set_options(self, shear=along_x + along_y)
         if self.size is not None:
-            settle(self, size=image_size("RandomAffine size", self.size))
+            set_options(self, size=image_size("RandomAffine size", self.size))
 
     @property
     def draws_size(self) -> bool:
@@ -142,7 +142,7 @@ class RandomRotation(GeometricStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, degrees=_angles("RandomRotation degrees", self.degrees))
+        set_options(self, degrees=_angles("RandomRotation degrees", self.degrees))
 
     def matrix(
         self, xp: Backend, height: Array, width: Array, draws: Array

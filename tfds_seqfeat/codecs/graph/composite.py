@@ -16,9 +16,9 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.codecs.alternatives import any_of, content_of, kind_of
+from tfds_seqfeat.codecs.alternatives import any_of, kind_of
 from tfds_seqfeat.codecs.covering import conflict, covering, held_as
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import Images, images_in
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.spec import FieldSpec, Level
@@ -41,7 +41,7 @@ def family_of(fields: Sequence[FieldSpec], field: FieldSpec) -> Family:
     kin = [x for x in fields if isinstance(x.content, Images) and kind_of(x) == kind_of(field)]
     families: list[Family] = []
     for member in kin:
-        content = dataclasses.replace(content_of(member), interpolation=None)
+        content = dataclasses.replace(images_in(member), interpolation=None)
         for i, family in enumerate(families):
             if not conflict(family.content, content):
                 families[i] = Family((*family.fields, member), covering(family.content, content))
@@ -115,7 +115,7 @@ class _Spec(tf.TypeSpec):
         # TensorFlow takes a branch's result apart again after that branch's graph is closed.
         if value.made_of and value.made_of.column is value.column:
             return value.made_of
-        values = held_as(tf_ops, content_of(value.field), self.family.content, value.column.values)
+        values = held_as(tf_ops, images_in(value.field), self.family.content, value.column.values)
         marks = tuple(tf.zeros(shape) for shape in self._mark_shapes)
         return _Components(Column(values, value.column.splits), marks)
 
@@ -128,7 +128,7 @@ class _Spec(tf.TypeSpec):
         may_be_empty = any(level.may_be_empty for field in fields for level in field.levels)
         levels = [x._replace(aligned=False, may_be_empty=may_be_empty) for x in self.levels]
         field = any_of(" or ".join(origins), [x.with_levels(levels) for x in fields])
-        content = _in_form_of(self.family.content, content_of(field))
+        content = _in_form_of(self.family.content, images_in(field))
         field = dataclasses.replace(field, content=content)
         value = GraphEncoded(self.family, field, column, origins)
         value.made_of = _Components(column, marks)

@@ -1,4 +1,4 @@
-"""The geometry that steps leave pending on an image: an affine map, a size, windows and fills."""
+"""The geometry that steps leave pending on an image: an affine map, a size, borders and fills."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -12,9 +12,9 @@ ANTIALIASED = ("bilinear", "bicubic")
 # A pixel's centre that lies on the edge between two source pixels belongs to the second. This
 # margin keeps rounding from deciding otherwise.
 TIE = 1e-9
-# How many numbers hold a view that only crops, scales and flips, and one that may also turn.
+# How many numbers hold a viewport that only crops, scales and flips, and one that may also turn.
 _UPRIGHT_NUMBERS, _TURNED_NUMBERS = 6, 8
-# The side of a window that hides nothing, whatever later steps uncover. No image is as large.
+# The side of a border that hides nothing, whatever later steps uncover. No image is as large.
 BOUNDLESS = 2.0**40
 
 
@@ -43,73 +43,73 @@ class Change(NamedTuple):
         return cls(Affine(extent / xp.maximum(size, 1.0), start), size)
 
 
-class View(NamedTuple):
+class Viewport(NamedTuple):
     """Says how to make a result of a stored image, in one resampling.
 
     Attributes:
         back: Takes points of the result to the stored image, once that is upright.
         size: The height and width of the result, as float64.
-        windows: One for each step that may have uncovered pixels, in their order. A pixel gets the
-            fill of the last window that it lies outside of.
+        borders: One for each step that may have uncovered pixels, in their order. A pixel gets the
+            fill of the last border that it lies outside of.
     """
 
     back: Affine
     size: Array
-    windows: tuple[Window, ...] = ()
+    borders: tuple[Border, ...] = ()
 
     @classmethod
-    def whole(cls, xp: Backend, sizes: Array) -> View:
-        """Gives the views that leave images of these sizes as they are."""
+    def whole(cls, xp: Backend, sizes: Array) -> Viewport:
+        """Gives the viewports that leave images of these sizes as they are."""
         size = xp.float64(sizes)
         return cls(Affine(size * 0 + 1, size * 0), size)
 
     @classmethod
-    def of(cls, numbers: Array, channels: int = 0) -> View:
-        """Undoes `numbers`. Only a view with windows needs to know the image's channels."""
+    def of(cls, numbers: Array, channels: int = 0) -> Viewport:
+        """Undoes `numbers`. Only a viewport with borders needs to know the image's channels."""
         width, each = numbers.shape[-1], _TURNED_NUMBERS + channels
         cross = None if width == _UPRIGHT_NUMBERS else numbers[..., 6:8]
-        windows = tuple(
-            Window(
+        borders = tuple(
+            Border(
                 cls.of(numbers[..., start : start + _TURNED_NUMBERS]),
                 numbers[..., start + _TURNED_NUMBERS : start + each],
             )
             for start in range(_TURNED_NUMBERS, width, each)
         )
-        return cls(Affine(numbers[..., 2:4], numbers[..., 0:2], cross), numbers[..., 4:6], windows)
+        return cls(Affine(numbers[..., 2:4], numbers[..., 0:2], cross), numbers[..., 4:6], borders)
 
     @staticmethod
-    def width(windows: int, channels: int) -> int:
-        """Says how many numbers hold a view. Only one with windows can turn."""
-        if not windows:
+    def width(border_count: int, channels: int) -> int:
+        """Says how many numbers hold a viewport. Only one with borders can turn."""
+        if not border_count:
             return _UPRIGHT_NUMBERS
-        return _TURNED_NUMBERS + windows * (_TURNED_NUMBERS + channels)
+        return _TURNED_NUMBERS + border_count * (_TURNED_NUMBERS + channels)
 
-    def changed(self, change: Change) -> View:
-        return View(self.back.after(change.back), change.size, self.windows)
+    def changed(self, change: Change) -> Viewport:
+        return Viewport(self.back.after(change.back), change.size, self.borders)
 
-    def then(self, later: View) -> View:
-        """Gives the one view that makes of the stored image what `later` makes of this result."""
-        moved = (Window(self.then(frame)._replace(windows=()), x) for frame, x in later.windows)
-        return View(self.back.after(later.back), later.size, (*self.windows, *moved))
+    def then(self, later: Viewport) -> Viewport:
+        """Gives the one viewport that does what this one and then `later` do."""
+        moved = (Border(self.then(inside)._replace(borders=()), x) for inside, x in later.borders)
+        return Viewport(self.back.after(later.back), later.size, (*self.borders, *moved))
 
-    def framed(self, xp: Backend, fill: Sequence[float]) -> View:
+    def with_border(self, xp: Backend, fill: Sequence[float]) -> Viewport:
         """Has all that lies outside the present result get a value for each channel from now on."""
-        window = Window(View(self.back, self.size), self.size[..., :1] * 0 + xp.float64(fill))
-        return self._replace(windows=(*self.windows, window))
+        border = Border(Viewport(self.back, self.size), self.size[..., :1] * 0 + xp.float64(fill))
+        return self._replace(borders=(*self.borders, border))
 
-    def with_idle_window(self, xp: Backend, channels: int) -> View:
-        """Adds a window that changes no pixel."""
+    def with_idle_border(self, xp: Backend, channels: int) -> Viewport:
+        """Adds a border that changes no pixel."""
         side = self.size * 0 + BOUNDLESS
-        wide = self.changed(Change.cut(-side / 2, side)).framed(xp, [0] * channels)
-        return self._replace(windows=wide.windows)
+        wide = self.changed(Change.cut(-side / 2, side)).with_border(xp, [0] * channels)
+        return self._replace(borders=wide.borders)
 
     def numbers(self, xp: Backend) -> Array:
         """Gives all its numbers along the last axis, as a column holds them."""
-        if not self.windows:
+        if not self.borders:
             return xp.concatenate([self.back.shift, self.back.scale, self.size], -1)
         parts = self._turned_parts()
-        for frame, fill in self.windows:
-            parts += [*frame._turned_parts(), fill]
+        for inside, fill in self.borders:
+            parts += [*inside._turned_parts(), fill]
         return xp.concatenate(parts, -1)
 
     def sizes(self, xp: Backend) -> Array:
@@ -120,15 +120,15 @@ class View(NamedTuple):
         return [shift, scale, self.size, scale * 0 if cross is None else cross]
 
 
-class Window(NamedTuple):
+class Border(NamedTuple):
     """All that there was of an image before a step that may uncover more.
 
     Attributes:
-        frame: The view before that step.
+        inside: The viewport before that step.
         fill: The value of each channel outside it.
     """
 
-    frame: View
+    inside: Viewport
     fill: Array
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, for_each_item
@@ -33,8 +33,8 @@ class PhotoStep(ImageStep):
 
     @abc.abstractmethod
     def values_after(
-        self, xp: Backend, content: Images, probed: dict[str, Array], numbers: Array
-    ) -> dict[str, Array]:
+        self, xp: Backend, content: Images, image_parts: ImageParts, numbers: Array
+    ) -> ImageParts:
         """Gives a column's values after the step. `numbers` has a row for each image."""
 
     @property
@@ -45,9 +45,9 @@ class PhotoStep(ImageStep):
         schema = context.schema
         fields, chosen = list(schema.fields), _choose(schema, self)
         for i in chosen:
-            content = self.content_after(_viewed(fields[i]))
-            reason = content.numpy_for or type(self).__name__
-            content = dataclasses.replace(content, numpy_for=reason)
+            content = self.content_after(_with_viewports(fields[i]))
+            reason = content.needs_numpy_for or type(self).__name__
+            content = dataclasses.replace(content, needs_numpy_for=reason)
             changed = dataclasses.replace(fields[i], content=content)
             fields[i] = changed.with_element(changed.shape, content.dtype)
         after = schema.with_fields(fields)
@@ -63,18 +63,18 @@ class _Pending(Stage):
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         columns, numbers = list(block.columns), self.step.numbers(xp, draws)
         for i in self.photos:
-            probed, view = targets.open_images(xp, self.before[i], columns[i])
-            if "views" not in probed:
-                probed = {**probed, "views": view.numbers(xp)}
+            image_parts, viewport = targets.open_images(xp, self.before[i], columns[i])
+            if "viewports" not in image_parts:
+                image_parts = {**image_parts, "viewports": viewport.numbers(xp)}
             own = for_each_item(xp, numbers, columns[i].splits)
-            values = self.step.values_after(xp, _viewed(self.before[i]), probed, own)
+            values = self.step.values_after(xp, _with_viewports(self.before[i]), image_parts, own)
             columns[i] = Column(values, columns[i].splits)
         return block.with_columns(columns)
 
 
-def _viewed(field: FieldSpec) -> Images:
+def _with_viewports(field: FieldSpec) -> Images:
     content = targets.images_of(field)
-    return content if content.viewed else dataclasses.replace(content, viewed=True)
+    return content if content.has_viewports else dataclasses.replace(content, has_viewports=True)
 
 
 def _choose(schema: Schema, step: PhotoStep) -> tuple[int, ...]:

@@ -75,7 +75,7 @@ def may_be_parallel(context: Context, index: int, fields: Sequence[int], depth: 
     def lengths(xp: Backend, block: Block) -> list[np.ndarray]:
         return [_lengths(xp, schema, block, i, depth) for i in (index, *others)]
 
-    seen, unclear = context.glance(lengths) if others else [], []
+    seen, unclear = context.peek(lengths) if others else [], []
     for number, i in enumerate(others, 1):
         pairs = [(sample[0], sample[number]) for sample in seen]
         filled = [(ours, theirs) for ours, theirs in pairs if ours.any() and theirs.any()]

@@ -8,13 +8,13 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.data import colour_maps
 from tfds_seqfeat.data.colour_maps import SIDE
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.roles.annotation import none_of
 from tfds_seqfeat.steps.geometry import Entry
-from tfds_seqfeat.steps.photos import PhotoStep
+from tfds_seqfeat.steps.photo_step import PhotoStep
 from tfds_seqfeat.steps.step import Context, Stage
 
 MOST_CHANNELS = 4
@@ -93,19 +93,19 @@ class ColorStep(PhotoStep):
             raise ValueError(
                 f"{name} takes images of uint8, uint16 or floats, but {path} is {dtype}. {remedy}"
             )
-        return dataclasses.replace(content, colour_slots=content.windows + 1)
+        return dataclasses.replace(content, colour_slots=content.border_count + 1)
 
     def numbers(self, xp: Backend, draws: Draws) -> Array:
         return self.maps(xp, draws.uniform(self.draw_count))
 
     def values_after(
-        self, xp: Backend, content: Images, probed: dict[str, Array], numbers: Array
-    ) -> dict[str, Array]:
-        slots, each = content.colours(xp, probed, content.windows + 1), SIDE * SIDE
-        if content.colour_slots > content.windows:
+        self, xp: Backend, content: Images, image_parts: ImageParts, numbers: Array
+    ) -> ImageParts:
+        slots, each = content.colours(xp, image_parts, content.border_count + 1), SIDE * SIDE
+        if content.colour_slots > content.border_count:
             numbers = numbers @ xp.reshape(slots[:, -each:], [-1, SIDE, SIDE])
         last = xp.reshape(numbers, [-1, each])
-        return {**probed, "colours": xp.concatenate([slots[:, :-each], last], 1)}
+        return {**image_parts, "colours": xp.concatenate([slots[:, :-each], last], 1)}
 
 
 def check_not_normalized(step: str, content: Images) -> None:

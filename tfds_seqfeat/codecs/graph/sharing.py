@@ -11,21 +11,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import numpy_ops, tf_ops
-from tfds_seqfeat.arrays.backend import Backend, Fill, Number
+from tfds_seqfeat.arrays.backend import Backend, Number, PadValue
 from tfds_seqfeat.codecs import sharing
-from tfds_seqfeat.codecs.images import Images
+from tfds_seqfeat.codecs.images import Images, images_in
 from tfds_seqfeat.data.column import Column, Elements, Parts
 from tfds_seqfeat.data.spec import FieldSpec
 
 
 @dataclasses.dataclass
-class _Order:
+class _Request:
     """Stands in for a field's content. It notes what is asked of it, and gives `pixels`."""
 
     images: Images
     splits: tuple[tf.Tensor, ...] = ()
     dims: Sequence[Number] = ()
-    fill: Fill = None
+    fill: PadValue = None
     pixels: tf.Tensor | None = None
 
     def layout(self) -> Parts:
@@ -34,7 +34,7 @@ class _Order:
     def open(self, xp: Backend, column: Column) -> Elements:
         elements = self.images.open(xp, column)
 
-        def dense(dims: Sequence[Number], fill: Fill) -> tf.Tensor:
+        def dense(dims: Sequence[Number], fill: PadValue) -> tf.Tensor:
             self.splits, self.dims, self.fill = column.splits, dims, fill
             pixels = tf.zeros([0], elements.dtype) if self.pixels is None else self.pixels
             # Until the pixels are there, nothing that is made of the result is ever run.
@@ -47,20 +47,22 @@ def pad_together[T](
     views: Mapping[int, tuple[FieldSpec, Column]], pad: sharing.Pad[T]
 ) -> dict[int, T]:
     """Does in a graph what `sharing.pad_views` does."""
-    orders = {i: _Order(sharing.images_in(field)) for i, (field, _) in views.items()}
+    requests = {i: _Request(images_in(field)) for i, (field, _) in views.items()}
 
     def pad_all() -> dict[int, T]:
         return {
-            i: pad(i, dataclasses.replace(field, content=orders[i]), column)
+            i: pad(i, dataclasses.replace(field, content=requests[i]), column)
             for i, (field, column) in views.items()
         }
 
     pad_all()
     arguments = [
-        (column.values, sharing.samples_of(tf_ops, column), order.splits, tf.stack(order.dims))
-        for (_, column), order in zip(views.values(), orders.values(), strict=True)
+        (column.values, sharing.samples_of(tf_ops, column), request.splits, tf.stack(request.dims))
+        for (_, column), request in zip(views.values(), requests.values(), strict=True)
     ]
-    contents, fills = zip(*((order.images, order.fill) for order in orders.values()), strict=True)
+    contents, fills = zip(
+        *((request.images, request.fill) for request in requests.values()), strict=True
+    )
     structure = tf.nest.map_structure(lambda _: None, arguments)
 
     def paint(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -76,6 +78,6 @@ def pad_together[T](
 
     dtypes = [tf.as_dtype(field.dtype) for field, _ in views.values()]
     painted = tf.numpy_function(paint, tf.nest.flatten(arguments), dtypes, stateful=False)
-    for order, pixels in zip(orders.values(), tf.nest.flatten(painted), strict=True):
-        order.pixels = pixels
+    for request, pixels in zip(requests.values(), tf.nest.flatten(painted), strict=True):
+        request.pixels = pixels
     return pad_all()
