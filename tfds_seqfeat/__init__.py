@@ -47,10 +47,11 @@ from tfds_seqfeat.steps.spread import Spread
 from tfds_seqfeat.steps.views import Views
 from tfds_seqfeat.steps.windows import Windows
 from tfds_seqfeat.tools.conversion.convert import convert
-from tfds_seqfeat.tools.folders.builder import SequenceFolder
+from tfds_seqfeat.tools.sequence_folder import SequenceFolder
 from tfds_seqfeat.tools.statistics import statistics
 from tfds_seqfeat.tools.viewing.inspection import inspect
 from tfds_seqfeat.tools.viewing.show import show
+from tfds_seqfeat.tools.writing.write import write
 
 __version__ = "0.1.0"
 
@@ -112,4 +113,5 @@ __all__ = [
     "rebatch",
     "show",
     "statistics",
+    "write",
 ]

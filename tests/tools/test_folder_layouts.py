@@ -268,7 +268,7 @@ def test_depths_under_other_names_are_refused(tmp_path, command):
     ],
 )
 def test_other_folders_build_as_they_lie(tmp_path, files, options):
-    assert built(tmp_path, files, **options).layout.fields.keys() <= {"image", "images"}
+    assert built(tmp_path, files, **options).contents.layout.fields.keys() <= {"image", "images"}
 
 
 @pytest.mark.parametrize(

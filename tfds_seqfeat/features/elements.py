@@ -17,7 +17,7 @@ _END = object()
 def elements(value: Any, element: Any = None) -> Iterator[Any]:
     """Takes a list, array or generator, a dict of those, or a file of frames for image elements."""
     if isinstance(value, Mapping):
-        return _transposed(value)
+        return _transposed(value, element)
     is_file = holds_frames(value)
     if is_file and isinstance(element, tfds.features.Image):
         spec = ImageSpec(tuple(element.shape), np.dtype(element.np_dtype), element.use_colormap)
@@ -33,37 +33,46 @@ def elements(value: Any, element: Any = None) -> Iterator[Any]:
     )
 
 
-def _transposed(value: Mapping[str, Any]) -> Iterator[Any]:
+def _transposed(value: Mapping[str, Any], element: Any) -> Iterator[Any]:
     """Turns a dict of lists into dicts."""
-    found = dict(_lists(value, ()))
-    lengths = {keys: len(items) for keys, items in found.items() if isinstance(items, Sized)}
-    iterators = [elements(items) for items in found.values()]
-    _check_lengths(lengths)
+    found = dict(columns_of(value))
+    lists = {keys: items for keys, items in found.items() if not holds_frames(items)}
+    iterators = [elements(items, _connector_at(element, keys)) for keys, items in found.items()]
+    check_lengths({keys: len(items) for keys, items in lists.items() if isinstance(items, Sized)})
     for done, row in enumerate(itertools.zip_longest(*iterators, fillvalue=_END)):
         if any(item is _END for item in row):
             rests = (
                 sum(1 for _ in rest) + (x is not _END)
                 for x, rest in zip(row, iterators, strict=True)
             )
-            _check_lengths({keys: done + rest for keys, rest in zip(found, rests, strict=True)})
-        element: dict[str, Any] = {}
+            check_lengths({keys: done + rest for keys, rest in zip(found, rests, strict=True)})
+        made: dict[str, Any] = {}
         for (*groups, key), item in zip(found, row, strict=True):
-            node = element
+            node = made
             for group in groups:
                 node = node.setdefault(group, {})
             node[key] = item
-        yield element
+        yield made
 
 
-def _lists(value: Mapping[str, Any], above: tuple[str, ...]) -> Iterable[tuple[Any, Any]]:
+def _connector_at(feature: Any, keys: tuple[str, ...]) -> Any:
+    """Gives None for keys that the connector lacks, which its sequence then refuses."""
+    for key in keys:
+        is_there = isinstance(feature, tfds.features.FeaturesDict) and key in feature
+        feature = feature[key] if is_there else None
+    return feature
+
+
+def columns_of(value: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterable[tuple[Any, Any]]:
+    """Yields the keys and the value of each leaf of nested dicts."""
     for key, child in value.items():
         if isinstance(child, Mapping):
-            yield from _lists(child, (*above, key))
+            yield from columns_of(child, (*above, key))
         else:
             yield (*above, key), child
 
 
-def _check_lengths(lengths: Mapping[tuple[str, ...], int]) -> None:
+def check_lengths(lengths: Mapping[tuple[str, ...], int]) -> None:
     for (one, length), (other, other_length) in itertools.pairwise(lengths.items()):
         if length != other_length:
             raise ValueError(

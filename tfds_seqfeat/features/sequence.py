@@ -102,7 +102,7 @@ class Sequence(tfds_private.SequenceBase):
                 f"Input sequence length do not match the defined one. Got {len(encoded)} != "
                 f"{self.length}. Leave `length` unset if it varies."
             )
-        return _transposed(encoded) if encoded else tree.map_structure(_empty, self._stored_info)
+        return transposed(encoded) if encoded else self._no_elements
 
     def flat_leaves(self) -> list[Feature]:
         return [LeafHooks(leaf).attach() for leaf in walk(self)]
@@ -133,8 +133,8 @@ class Sequence(tfds_private.SequenceBase):
         return cls(feature, None if length == -1 else length, padded=True)
 
     @functools.cached_property
-    def _stored_info(self) -> Tree:
-        return self.get_serialized_info()
+    def _no_elements(self) -> Tree:
+        return no_elements(self.stored)
 
     def _with_level(self, infos: Tree, stored: bool) -> Tree:
         def add(inner: tfds.features.TensorInfo) -> tfds.features.TensorInfo:
@@ -207,14 +207,20 @@ def _tensor_spec(leaf: Leaf) -> Tree:
     return tree.map_structure(spec, leaf.feature.get_tensor_info())
 
 
-def _transposed(encoded: list[Tree]) -> Tree:
+def transposed(encoded: list[Tree]) -> Tree:
+    """Turns encoded elements into a list for each of their leaves."""
     if not isinstance(encoded[0], dict):
         return encoded
-    return {key: _transposed([element[key] for element in encoded]) for key in encoded[0]}
+    return {key: transposed([element[key] for element in encoded]) for key in encoded[0]}
 
 
-def _empty(info: tfds.features.TensorInfo) -> np.ndarray:
-    return np.empty([0, *(dim or 0 for dim in info.shape[1:])], info.np_dtype)
+def no_elements(element: Feature) -> Tree:
+    """Gives the encoding of an empty sequence of this connector."""
+
+    def empty(info: tfds.features.TensorInfo) -> np.ndarray:
+        return np.empty([0, *(dim or 0 for dim in info.shape)], info.np_dtype)
+
+    return tree.map_structure(empty, element.get_serialized_info())
 
 
 def _bytes_in(encoded: Tree) -> int:

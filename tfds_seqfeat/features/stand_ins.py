@@ -47,16 +47,16 @@ class ExactTensor(tfds.features.Tensor):
         return super().encode_example(exactly(value, np.dtype(self.np_dtype)))
 
     def encode_all(self, values: Any) -> np.ndarray | None:
-        """A whole sequence of scalars at once, or None if they must go one by one."""
-        if self.shape:
-            return None
+        """A whole sequence at once, or None if its elements must go one by one."""
         dtype = np.dtype(self.np_dtype)
+        ready = isinstance(values, np.ndarray) and values.dtype == dtype
+        if self.shape and not ready:
+            return None
         try:
-            ready = isinstance(values, np.ndarray) and values.dtype == dtype
             array = np.array(values if ready else exactly(list(values), dtype))
         except ValueError, OverflowError, TypeError:
             return None
-        fits = array.dtype == dtype and array.ndim == 1
+        fits = array.dtype == dtype and array.ndim > 0 and array.shape[1:] == tuple(self.shape)
         return array.view(self.get_serialized_info().np_dtype) if fits else None
 
 

@@ -1,36 +1,36 @@
 """`tfds-seqfeat build`."""
 
 import argparse
-import os
 import pathlib
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.tools.cli.output import how_to_load, prepare, say
-from tfds_seqfeat.tools.folders.records import SIZE_FLAGS
 from tfds_seqfeat.tools.folders.sides import PairedFolderError
-from tfds_seqfeat.tools.writing import disk
+from tfds_seqfeat.tools.importers.formats import FILES
+from tfds_seqfeat.tools.writing import disk, versions
 
 
 def run(arguments: argparse.Namespace) -> None:
     config = _beam_config(arguments.workers, arguments.beam_option)
     builder = _builder(arguments)
     is_built = builder.data_path.exists()
+    if builder.format != FILES:
+        say(f"Reading {builder.root} as {builder.format}")
     say(str(builder.info.features))
-    say(*(f"{name}: {len(part):,} examples" for name, part in builder.layout.splits.items()))
+    say(*(f"{name}: {count:,} examples" for name, count in builder.contents.counts.items()))
     say(*builder.notes)
     if arguments.dry_run:
         say("The first examples:", *(f"  {line}" for line in builder.first_examples()))
     if arguments.dry_run or not is_built:
         say(f"Expected size: {disk.readable(builder.expected_bytes)}")
     if arguments.dry_run:
-        disk.check_room(pathlib.Path(builder.data_dir), builder.expected_bytes, SIZE_FLAGS)
+        disk.check_room(pathlib.Path(builder.data_dir), builder.expected_bytes)
         say("This was a dry run, so nothing was written.")
         return
     prepare(builder, **config)
     if builder.bad_files:
-        is_aligned = any(map(builder.layout.is_aligned, builder.layout.fields))
-        gaps = ", each of which leaves a 0x0 image in its sequence" if is_aligned else ""
+        leaves_gaps = builder.contents.leaves_gaps
+        gaps = ", each of which leaves a 0x0 image in its sequence" if leaves_gaps else ""
         say(
             f"Skipped {len(builder.bad_files):,} bad files{gaps}:",
             *(f"  {x}" for x in builder.bad_files),
@@ -40,11 +40,12 @@ def run(arguments: argparse.Namespace) -> None:
         f"{'Unchanged:' if is_built else 'Built'} {builder.name} {builder.version} in "
         f"{builder.data_dir} ({count:,} examples, {size})"
     )
-    for version in tfds_private.list_all_versions(os.fspath(builder.data_path.parent))[:-1]:
-        if arguments.overwrite:
-            (builder.data_path.parent / str(version)).rmtree()
-        fate = "Deleted" if arguments.overwrite else "Kept (--overwrite deletes it):"
-        say(f"{fate} the earlier version {version}")
+    dataset = pathlib.Path(builder.data_dir).parent
+    earlier = versions.earlier_versions(dataset)
+    if arguments.overwrite:
+        versions.delete_earlier_versions(dataset)
+    fate = "Deleted" if arguments.overwrite else "Kept (--overwrite deletes it):"
+    say(*(f"{fate} the earlier version {folder.name}" for folder in earlier))
     say(*how_to_load(builder, builder.data_dir_root))
 
 
@@ -56,6 +57,10 @@ def _builder(arguments: argparse.Namespace) -> sf.SequenceFolder:
             arguments.folder,
             name=arguments.name,
             data_dir=arguments.data_dir,
+            format=arguments.format,
+            table=arguments.table,
+            file_column=arguments.file_column,
+            allow_outside=arguments.allow_outside,
             labels=arguments.labels,
             fields=_fields(arguments.fields),
             masks=None in arguments.mask or arguments.mask,
@@ -65,7 +70,7 @@ def _builder(arguments: argparse.Namespace) -> sf.SequenceFolder:
             min_side=arguments.min_side,
             max_side=arguments.max_side,
             channels=arguments.channels,
-            apply_exif=not arguments.no_exif,
+            apply_exif=arguments.exif,
             skip_bad=arguments.skip_bad,
             file_format=arguments.file_format,
             workers=arguments.workers,

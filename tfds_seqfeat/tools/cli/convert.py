@@ -20,6 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
         options.storing_for(arguments.encoding, arguments.quality, *sizes, apply_exif=True),
         {path: _role(text) for path, _, text in (word.rpartition("=") for word in arguments.role)},
         arguments.file_format,
+        arguments.skip_bad,
         arguments.overwrite,
         arguments.workers,
     )
@@ -34,6 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
         say(*conversion.notes, "This was a dry run, so nothing was written.")
         return
     builder = conversion.run(progress=True)
+    if conversion.bad:
+        say(f"Skipped {len(conversion.bad):,} bad examples:", *(f"  {x}" for x in conversion.bad))
     say(
         *conversion.notes,
         f"{'Unchanged:' if conversion.is_done else 'Wrote'} {builder.name} {builder.version} in "

@@ -9,6 +9,7 @@ import tfds_seqfeat as sf
 from tfds_seqfeat.storage.record_files import FORMATS
 from tfds_seqfeat.tools.cli import build, convert, demo, index
 from tfds_seqfeat.tools.cli.output import printable, quiet, save
+from tfds_seqfeat.tools.importers import formats
 from tfds_seqfeat.tools.writing.options import ENCODINGS
 
 
@@ -49,7 +50,13 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", default="demo_batch.png", help="the picture (default: %(default)s)"
     )
 
-    _build_options(command("build", build.run, "build a dataset from folders of images or videos"))
+    _build_options(
+        command(
+            "build",
+            build.run,
+            "build a dataset from annotations, images or videos",
+        )
+    )
     _convert_options(command("convert", convert.run, "store a dataset's images another way"))
 
     _index_options(command("index", index.run, "index a dataset's files ahead of a job"))
@@ -73,9 +80,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _build_options(sub: argparse.ArgumentParser) -> None:
-    sub.add_argument("folder", help="each entry is an example; each level below is a sequence")
+    sub.add_argument("folder", help="the annotations and their photos, or plain files")
     sub.add_argument("--data-dir", help="where the dataset goes (default: TFDS's data_dir)")
     sub.add_argument("--name", help="the dataset's name (default: the folder's)")
+    sub.add_argument("--format", choices=formats.NAMES, help="(default: as the layout shows)")
+    sub.add_argument("--table", metavar="FILE", help="a CSV, TSV or JSON Lines that names files")
+    sub.add_argument("--file-column", metavar="NAME", help="of a table (default: file_name)")
+    sub.add_argument(
+        "--allow-outside", action="store_true", help="let annotations name files outside the folder"
+    )
     sub.add_argument("--labels", action="store_true", help="the first level of folders are classes")
     fields = sub.add_mutually_exclusive_group()
     fields.add_argument(
@@ -102,8 +115,11 @@ def _build_options(sub: argparse.ArgumentParser) -> None:
     )
     sub.add_argument("--fps", type=float, help="store this many frames a second of each video")
     sub.add_argument("--channels", type=int, help="of all but masks (default: as many as needed)")
-    sub.add_argument("--no-exif", action="store_true", help="do not set photos upright")
-    sub.add_argument("--skip-bad", action="store_true", help="leave out bad files, and list them")
+    sub.add_argument(
+        "--exif",
+        action=argparse.BooleanOptionalAction,
+        help="whether to set photos upright (default: yes, unless their labels leave a doubt)",
+    )
     sub.add_argument("--overwrite", action="store_true", help="once built, delete earlier versions")
     _storing_options(sub)
     sub.add_argument(
@@ -151,6 +167,7 @@ def _storing_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--quality", type=int, help="from 1 to 100; implies jpeg (default: 95)")
     sub.add_argument("--min-side", type=int, metavar="N", help="resize the shorter side to this")
     sub.add_argument("--max-side", type=int, metavar="N", help="shrink the longer side to this")
+    sub.add_argument("--skip-bad", action="store_true", help="leave out what is bad, and list it")
     sub.add_argument("--file-format", choices=FORMATS)
     sub.add_argument("--workers", type=int, metavar="N", help="the cores to use (default: all)")
     sub.add_argument("--dry-run", action="store_true", help="say what would be written, and stop")

@@ -1,15 +1,15 @@
 """`sf.convert`."""
 
+import collections
 import contextlib
 import copy
 import functools
 import json
 import os
 import pathlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow_datasets as tfds
-import tqdm
 from etils import epath
 from google.protobuf import json_format
 
@@ -23,11 +23,20 @@ from tfds_seqfeat.roles.spelling import GivenRole
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import open_builder, open_split
-from tfds_seqfeat.tools.conversion.records import Converted, RecordChange
+from tfds_seqfeat.tools.conversion.records import RecordChange
 from tfds_seqfeat.tools.conversion.schema import SchemaChange
 from tfds_seqfeat.tools.writing import disk, options
-from tfds_seqfeat.tools.writing.parallel import in_parallel, worker_count
-from tfds_seqfeat.tools.writing.shards import write_split
+from tfds_seqfeat.tools.writing.parallel import worker_count
+from tfds_seqfeat.tools.writing.writer import (
+    Job,
+    Outcome,
+    Result,
+    Split,
+    Work,
+    Writer,
+    successes,
+    warn_of_skipped,
+)
 
 SIZE_FLAGS = "--encoding jpeg, --quality, --min-side or --max-side"
 # This file says what a dataset was converted from, and how.
@@ -47,6 +56,7 @@ def convert(
     max_side: int | None = None,
     roles: Mapping[str, GivenRole] | None = None,
     file_format: str | None = None,
+    skip_bad: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     progress: bool = True,
@@ -73,6 +83,7 @@ def convert(
         roles: What fields are, as in `sf.load`. The new dataset stores them. An image whose role is
             `"data"` keeps its pixels.
         file_format: `"tfrecord"`, `"array_record"` or `"parquet"`. The default is the source's.
+        skip_bad: Leaves out the examples that cannot be converted, with a warning for them.
         overwrite: Replaces an earlier conversion of this name that had other options.
         workers: How many cores to use. The default is all, and the records are the same.
         progress: Whether to show progress bars on a terminal.
@@ -81,8 +92,12 @@ def convert(
         The builder of the new dataset.
     """
     storing = options.storing_for(encoding, quality, min_side, max_side, apply_exif=True)
-    conversion = Conversion(source, data_dir, name, storing, roles, file_format, overwrite, workers)
-    return conversion.run(progress)
+    conversion = Conversion(
+        source, data_dir, name, storing, roles, file_format, skip_bad, overwrite, workers
+    )
+    builder = conversion.run(progress)
+    warn_of_skipped(conversion.bad)
+    return builder
 
 
 class Conversion:
@@ -95,6 +110,7 @@ class Conversion:
         features: Its top-level connector.
         notes: Where it departs from what was asked.
         is_done: Whether this very conversion is there already.
+        bad: After it has run, what was wrong with each example that was left out.
     """
 
     def __init__(
@@ -105,9 +121,13 @@ class Conversion:
         storing: Storing,
         roles: Mapping[str, GivenRole] | None,
         file_format: str | None,
+        skip_bad: bool,
         overwrite: bool,
         workers: int | None,
     ) -> None:
+        self._skip_bad = skip_bad
+        self.bad: list[str] = []
+        self._empty_images: dict[str, list[int]] = collections.defaultdict(list)
         self.data_dir, self._workers = options.output_folder(data_dir), worker_count(workers)
         self.source = _open_source(source, data_dir)
         info, given = self.source.info, checked_roles(roles)
@@ -139,9 +159,7 @@ class Conversion:
             with tfds_private.incomplete_dir(self.folder, overwrite=self.folder.exists()) as path:
                 draft = pathlib.Path(path)
                 with disk.writing(draft, expected, SIZE_FLAGS):
-                    self._describe(
-                        draft, [self._write(draft, name, progress) for name in self._splits]
-                    )
+                    self._describe(draft, self._write(draft, progress))
             if config := self.source.info.config_name:
                 _make_default_config(self.data_dir / self.name, config)
         return tfds.builder_from_directory(self.folder)
@@ -173,49 +191,45 @@ class Conversion:
             records, old, new, decoded = Records(split), 1, 0, 0
             for index in disk.spread(range(split.size), count):
                 (record,) = records.read([index])
-                result = self._convert(name, (index, record))
-                old, new = old + len(record), new + len(result.record)
-                decoded += result.decoded_bytes
+                with contextlib.suppress(ValueError):  # The conversion meets it again.
+                    result = self._change(record)
+                    old, new = old + len(record), new + len(result.record)
+                    decoded += result.decoded_bytes
             growth[name] = (new / old, decoded / old)
         return growth
 
-    def _convert(self, split: str, numbered: tuple[int, bytes]) -> Converted:
-        try:
-            return self._change(numbered[1])
-        except ValueError as error:
-            raise ValueError(
-                f"Nothing was converted. In example {numbered[0]} of {split!r}: {error}"
-            ) from error
+    def _write(self, draft: pathlib.Path, progress: bool) -> list[tfds.core.SplitInfo]:
+        splits = {name: Split(self._works(name), old.size) for name, old in self._splits.items()}
+        lengths = {name: [file.take for file in old.files] for name, old in self._splits.items()}
+        writer = Writer(splits, workers=self._workers, progress=progress, skip_bad=self._skip_bad)
+        written = writer.write(draft, self.name, self.file_format, lengths)
+        self.bad = writer.bad
+        self.notes += [
+            f"{sum(counts):,} images of {name!r} have no pixel, which no plain file can hold. Each "
+            f"is stored as zeros, of the size of the first image in its sequence"
+            for name, counts in self._empty_images.items()
+        ]
+        return written
 
-    def _write(self, draft: pathlib.Path, name: str, progress: bool) -> tfds.core.SplitInfo:
+    def _works(self, name: str) -> Iterator[Work]:
         split, records = self._splits[name], Records(self._splits[name])
+
+        def converted(record: bytes) -> list[bytes]:
+            result = self._change(record)
+            if result.empty_images:
+                self._empty_images[name].append(result.empty_images)
+            return [result.record]
+
+        def finish(outcomes: Sequence[Outcome]) -> Result:
+            ((record,),) = successes(outcomes)
+            return Result(record)
+
         starts = range(0, split.size, split.block)
         blocks = (records.read(range(at, min(at + split.block, split.size))) for at in starts)
-        results = in_parallel(
-            functools.partial(self._convert, name),
-            enumerate(record for block in blocks for record in block),
-            lambda numbered: round(len(numbered[1]) * max(1, *self._growth[name])),
-            self._workers,
-        )
-        empty = 0
-
-        def converted() -> Iterator[bytes]:
-            nonlocal empty
-            disable = None if progress else True
-            for result in tqdm.tqdm(
-                results, f"Converting {name}", split.size, unit=" examples", disable=disable
-            ):
-                empty += result.empty_images
-                yield result.record
-
-        lengths = [file.take for file in split.files]
-        written = write_split(draft, self.name, name, self.file_format, converted(), lengths)
-        if empty:
-            self.notes.append(
-                f"{empty:,} images of {name!r} have no pixel, which no plain file can hold. Each "
-                f"is stored as zeros, of the size of the first image in its sequence"
-            )
-        return written
+        for number, record in enumerate(record for block in blocks for record in block):
+            weight = round(len(record) * max(1, *self._growth[name]))
+            job = Job(functools.partial(converted, record), weight)
+            yield Work(f"In example {number} of {name!r}", [job], finish)
 
     def _describe(self, draft: pathlib.Path, splits: list[tfds.core.SplitInfo]) -> None:
         """Writes the dataset's info, and copies the files that are no records, such as labels."""

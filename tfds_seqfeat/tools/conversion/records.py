@@ -5,19 +5,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.encode import encode
-from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.features.leaves import Leaf, walk
+from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.features.tfds_private import Example, Feature
 from tfds_seqfeat.roles.annotation import Annotation
-from tfds_seqfeat.roles.rasters import Raster
-from tfds_seqfeat.tools.conversion import lists
-from tfds_seqfeat.tools.conversion.resizing import Resized, followed, resampled
 from tfds_seqfeat.tools.conversion.schema import ImageChange, SchemaChange
+from tfds_seqfeat.tools.writing import lists
+from tfds_seqfeat.tools.writing.resizing import Resized, resampled, rewrite_tensor
 
 
 @dataclasses.dataclass
@@ -49,37 +46,16 @@ class RecordChange:
 
     def __call__(self, record: bytes) -> Converted:
         example, result = Example.FromString(record), Converted()
+        stored = example.features.feature
         for old, new in self._leaves:
-            stored = lists.stored_elements(example.features.feature, old)
             if change := self._change.images.get(old.path):
-                elements = _images(stored, change, result)
+                images = _images(lists.stored_elements(stored, old), change, result)
+                lists.replace(stored, old, new, images)
             else:
-                values = [numpy_ops.as_array(old.feature.decode_example_np(x)) for x in stored]
-                elements = _encoded(
-                    new, self._resized(self._change.fields[old.path], values, result)
-                )
-            lists.replace(example.features.feature, old, new, elements)
+                field, scaling = self._change.fields[old.path], self._change.scaling
+                rewrite_tensor(stored, old, new, field, scaling, result.sizes)
         result.record = example.SerializeToString(deterministic=True)
         return result
-
-    def _resized(
-        self, field: FieldSpec, values: list[np.ndarray], result: Converted
-    ) -> list[np.ndarray]:
-        scaling = self._change.scaling
-        if scaling and isinstance(field.role, Annotation):
-            return followed(field, values, result.sizes)
-        if scaling and isinstance(field.role, Raster):
-            sizes = [(len(value), value.shape[1]) for value in values if value.size]
-            result.sizes.update(Resized(size, scaling.size_for(*size)) for size in sizes)
-            return [resampled(value, field.role, scaling) for value in values]
-        return values
-
-
-def _encoded(leaf: Leaf, values: list[np.ndarray]) -> list[Tree]:
-    """A tensor that has become a sequence gives an element for each of its rows."""
-    rank, dtype = len(leaf.feature.shape), leaf.feature.np_dtype
-    rows = [row for value in values for row in (value if value.ndim > rank else [value])]
-    return [leaf.feature.encode_example(np.asarray(row, dtype)) for row in rows]
 
 
 def _images(stored: Iterable[bytes], change: ImageChange, result: Converted) -> list[Tree]:

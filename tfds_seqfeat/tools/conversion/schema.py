@@ -24,7 +24,8 @@ from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.roles.rasters import IMAGE, MASK, Raster
 from tfds_seqfeat.roles.signs import suspects
-from tfds_seqfeat.tools.conversion import doubts, tensors
+from tfds_seqfeat.tools.conversion import tensors
+from tfds_seqfeat.tools.writing import doubts
 
 stock = tfds.features
 
@@ -73,7 +74,7 @@ class SchemaChange:
         leaves = list(walk(features))
         self._stored = {leaf.path: leaf.field for leaf in leaves}
         self.fields = {field.path: field for field in with_roles(schema_of(leaves), roles).fields}
-        doubts.refuse_doubts(list(self.fields.values()), storing)
+        doubts.refuse_doubts(list(self.fields.values()), storing, doubts.give_roles)
         self._suspects = {suspect.path for suspect in suspects(list(self._stored.values()))}
         self._stay_stock = doubts.told_by_stock_connector(list(self.fields.values()))
         self.images: dict[str, ImageChange] = {}

@@ -52,11 +52,11 @@ class FileHeader(NamedTuple):
         return self.size[::-1] if TURNS[self.orientation][0] else self.size
 
 
-def read_header(path: str, suffix: str) -> FileHeader | None:
+def read_header(file: str | bytes, suffix: str) -> FileHeader | None:
     """Gives None for a file that neither is an image or a video nor is named like one."""
     kind = None
     try:
-        with files.opened(path) as (stream, start):
+        with files.opened(file) as (stream, start):
             kind = signatures.format_of(start)
             return _header(stream, start, kind)
     except ValueError:  # Whatever the cause, the build meets it again and reports it.

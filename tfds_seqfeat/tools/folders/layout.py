@@ -1,6 +1,7 @@
 """Reads fields, labels and examples from the tree of each split and field."""
 
 import dataclasses
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import tensorflow_datasets as tfds
@@ -144,7 +145,7 @@ def _examples(
             # A folder among single images holds none, or depths would differ.
             if isinstance(node, Folder) and not depths[field]:
                 continue
-            match = node.stem.casefold() if parallel else node.path.rpartition("/")[2]
+            match = node.stem.casefold() if parallel else os.path.basename(node.path)
             key = ascii((label, match))
             example = examples.setdefault(key, Example(key, node.stem, label))
             if example.nodes.setdefault(field, node) is not node:

@@ -3,12 +3,11 @@
 import collections
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfds_seqfeat import limits
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs.encode import Stored, Storing, encode
 from tfds_seqfeat.codecs.frames import frames
@@ -18,8 +17,8 @@ from tfds_seqfeat.tools.folders.layout import Example, Layout
 from tfds_seqfeat.tools.folders.scan import File
 from tfds_seqfeat.tools.writing import disk
 from tfds_seqfeat.tools.writing.parallel import in_parallel
+from tfds_seqfeat.tools.writing.writer import Job, Outcome
 
-SIZE_FLAGS = "--encoding jpeg, --quality, --fps, --min-side or --max-side"
 # A size is estimated from this many files of each field and format, and frames of each file.
 _SAMPLE_FILES, _SAMPLE_FRAMES = 6, 4
 # A video's frames are sampled at this rate, to get past a fade from black.
@@ -65,10 +64,6 @@ class Task(NamedTuple):
         return (Stored(encode(frame, spec, storing)) for frame in each)
 
 
-# A file's encoded images, or why it is a bad file.
-Outcome = list[Stored] | str
-
-
 def tasks_of(example: Example, fields: Mapping[str, ImageField], fps: float | None) -> list[Task]:
     return [
         Task(field, file, bool(depth), fps)
@@ -78,21 +73,13 @@ def tasks_of(example: Example, fields: Mapping[str, ImageField], fps: float | No
     ]
 
 
-def run(task: Task) -> Outcome:
-    images, size = [], 0
-    try:
-        for image in task.encoded():
-            images.append(image)
-            size += len(image)
-            if size > limits.MAX_RECORD_BYTES:
-                return _too_large(task.file.path)
-    except ValueError as error:
-        return str(error) if task.file.path in str(error) else f"{task.file.path}: {error}"
-    return images
+def jobs_of(example: Example, fields: Mapping[str, ImageField], fps: float | None) -> Iterator[Job]:
+    for task in tasks_of(example, fields, fps):
+        yield Job(task.encoded, task.weight())
 
 
 def assemble(
-    example: Example, layout: Layout, outcomes: Iterator[Outcome]
+    example: Example, layout: Layout, outcomes: Sequence[Outcome]
 ) -> tuple[dict[str, Tree] | None, list[str]]:
     """Takes the outcomes of an example's tasks, and gives the example and its bad files.
 
@@ -100,23 +87,19 @@ def assemble(
     field, there is no example.
     """
     bad: list[str] = []
-    size = 0
+    remaining = iter(outcomes)
 
     def value(slots: Slots, field: ImageField, depth: int, keeps_gaps: bool) -> Tree:
-        nonlocal size
         if isinstance(slots, list):
             values = [value(inner, field, depth - 1, keeps_gaps) for inner in slots]
             kept = (one for one in values if keeps_gaps or one is not None)
             return [_gap(field, depth - 1) if one is None else one for one in kept]
         if slots is None:
             return _gap(field, depth)
-        outcome = next(outcomes)
-        if isinstance(outcome, str):
-            bad.append(outcome)
+        outcome = next(remaining)
+        if isinstance(outcome, ValueError):
+            bad.append(str(outcome) if slots.path in str(outcome) else f"{slots.path}: {outcome}")
             return None
-        size += sum(map(len, outcome))
-        if size > limits.MAX_RECORD_BYTES:
-            raise ValueError(_too_large(f"The example {example.name!r}"))
         if depth:
             return [_element(field, image, f"{slots.name}#{n}") for n, image in enumerate(outcome)]
         return _element(field, outcome[0], slots.name)
@@ -162,7 +145,7 @@ def _sampled_bytes(task: Task) -> int:
         return 0
 
 
-def _element(field: ImageField, image: Stored, name: str) -> Tree:
+def _element(field: ImageField, image: bytes, name: str) -> Tree:
     return {"image": image, "name": name} if field.named else image
 
 
@@ -173,10 +156,3 @@ def _gap(field: ImageField, depth: int) -> Tree:
     spec = field.connector.spec
     nothing = np.zeros((0, 0, spec.channels or 1), spec.dtype)
     return _element(field, Stored(encode(nothing, spec, Storing())), "")
-
-
-def _too_large(what: str) -> str:
-    return (
-        f"{what} takes over the limit of {limits.MAX_RECORD_BYTES:,} bytes for one example. Store "
-        f"less with {SIZE_FLAGS}, or cut it into shorter clips."
-    )

@@ -1,1 +1,1 @@
-"""What building from folders and converting share: options, threads, shards and disk space."""
+"""Writes datasets: for `sf.write`, for folders and imports, and for `sf.convert`."""

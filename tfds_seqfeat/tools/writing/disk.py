@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 import filelock
 import tqdm
 
+SIZE_FLAGS = "--encoding jpeg, --quality, --fps, --min-side or --max-side"
 _LOCK = "writing.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
-def writing(draft: pathlib.Path, expected_bytes: int, flags: str) -> Iterator[None]:
+def writing(draft: pathlib.Path, expected_bytes: int, flags: str = SIZE_FLAGS) -> Iterator[None]:
     """Guards the folder that TFDS will rename to the dataset's. `flags` would make it smaller."""
     _delete_abandoned_drafts(draft.parent)
     check_room(draft, expected_bytes, flags)
@@ -30,7 +31,7 @@ def writing(draft: pathlib.Path, expected_bytes: int, flags: str) -> Iterator[No
     (draft / _LOCK).unlink(missing_ok=True)
 
 
-def check_room(folder: pathlib.Path, expected_bytes: int, flags: str) -> None:
+def check_room(folder: pathlib.Path, expected_bytes: int, flags: str = SIZE_FLAGS) -> None:
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     free = shutil.disk_usage(existing).free
     if expected_bytes > free:

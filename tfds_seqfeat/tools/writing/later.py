@@ -1,4 +1,4 @@
-"""Stands for an image that is only made when a thread is ready to encode it."""
+"""Stands for a value that is only made when the writer is ready to encode it."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Later:
-    """The value of an image, or of a whole sequence of images, in an example that is written.
+    """An image, a whole sequence of images, or a whole example, that is yet to be made.
 
     Attributes:
-        make: Gives what the connector takes. It runs on any thread, beside others.
+        make: Gives what the connector takes. For images it runs on any thread, beside others.
         weight: About how many bytes its pixels take.
         apply_exif: Whether to set this file upright, if that is known for it.
     """

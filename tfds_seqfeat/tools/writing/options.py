@@ -1,6 +1,7 @@
 """Checks the options that say how, and where, a dataset is stored."""
 
 import hashlib
+import json
 import os
 import pathlib
 import re
@@ -11,6 +12,8 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.features.leaves import walk
+from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.steps.resize import Resize
 from tfds_seqfeat.storage.record_files import FORMATS
 from tfds_seqfeat.storage.stores import is_remote
@@ -55,6 +58,13 @@ def digest(parts: Iterable[object]) -> str:
     for part in parts:
         state.update(ascii(part).encode())
     return state.hexdigest()
+
+
+def described(features: Feature) -> tuple[str, list[list[str]]]:
+    """Gives all that is stored of the features: their JSON lacks the names of classes."""
+    labels = (leaf.feature for leaf in walk(features))
+    names = [label.names for label in labels if isinstance(label, tfds.features.ClassLabel)]
+    return json.dumps(features.to_json(), sort_keys=True), names
 
 
 def local_folder(path: Path, what: str, remedy: str) -> pathlib.Path:

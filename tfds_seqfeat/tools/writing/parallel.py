@@ -22,8 +22,7 @@ _CHUNKS_A_WORKER = 4
 def worker_count(workers: int | None) -> int:
     if workers is not None:
         return whole_number("--workers", workers)
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def in_parallel[Item, Result](
@@ -43,7 +42,7 @@ def in_parallel[Item, Result](
             ):
                 yield from pending.popleft()[0]()
             results = map(function, chunk)
-            if workers == 1 or weight < len(chunk) * _SMALL_BYTES:
+            if workers == 1 or max(map(weigh, chunk)) < _SMALL_BYTES:
                 pending.append((results.__iter__, weight))
             else:
                 pending.append((pool.submit(list, results).result, weight))

@@ -3,12 +3,20 @@
 import itertools
 import pathlib
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.storage.framing import masked_checksum
+
+# Where the lengths of files are not given, a file ends once it has this many bytes.
+_FILE_BYTES = 128 << 20
+
+
+def even_lengths(count: int, files: int) -> list[int]:
+    ends = [round(count * n / files) for n in range(files + 1)]
+    return [stop - start for start, stop in itertools.pairwise(ends)]
 
 
 def write_split(
@@ -17,25 +25,25 @@ def write_split(
     split: str,
     file_format: tfds.core.FileFormat,
     records: Iterable[bytes],
-    shard_lengths: Iterable[int],
+    file_lengths: Sequence[int] | None,
 ) -> tfds.core.SplitInfo:
     """If the records run out early, the last file is shorter and the rest are left out."""
-    remaining, sizes = iter(records), list[int]()
+    remaining, wanted = iter(records), filter(None, file_lengths or ())
     lengths: list[int] = []
+    sizes: list[int] = []
 
-    def counted(shard: Iterable[bytes]) -> Iterator[bytes]:
-        lengths.append(0)
-        sizes.append(0)
-        for record in shard:
+    def one_file(first: bytes, length: int | None) -> Iterator[bytes]:
+        for record in itertools.chain([first], remaining):
             lengths[-1] += 1
             sizes[-1] += len(record)
             yield record
+            if lengths[-1] == length or (length is None and sizes[-1] >= _FILE_BYTES):
+                return
 
-    for length in filter(None, shard_lengths):
-        if (first := next(remaining, None)) is None:
-            break
-        shard = itertools.chain([first], itertools.islice(remaining, length - 1))
-        _write_file(folder / f"shard-{len(lengths)}", file_format, counted(shard))
+    for number, first in enumerate(remaining):
+        lengths.append(0)
+        sizes.append(0)
+        _write_file(folder / f"shard-{number}", file_format, one_file(first, next(wanted, None)))
     template = tfds.core.ShardedFileTemplate(
         data_dir=folder, dataset_name=dataset, split=split, filetype_suffix=file_format.file_suffix
     )

@@ -1,8 +1,8 @@
-"""Finds the fields with no role that a conversion could harm, by the table of signs."""
+"""Finds the fields with no role that resizing or JPEG could harm, by the table of signs."""
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.data.spec import FieldSpec
@@ -10,7 +10,9 @@ from tfds_seqfeat.roles.rasters import IMAGE, MASK
 from tfds_seqfeat.roles.signs import Suspect, notes_on_boxes, suspects
 
 
-def refuse_doubts(fields: Sequence[FieldSpec], storing: Storing) -> None:
+def refuse_doubts(
+    fields: Sequence[FieldSpec], storing: Storing, remedy: Callable[[Sequence[Suspect]], list[str]]
+) -> None:
     """Resizing would blend such a field or leave it behind, and JPEG would blend an image."""
     if not storing.scaling and storing.encoding_format != "jpeg":
         return
@@ -24,17 +26,32 @@ def refuse_doubts(fields: Sequence[FieldSpec], storing: Storing) -> None:
     doubts = [doubt for path, doubt in found.items() if storing.scaling or path in images]
     if not doubts:
         return
-    flags = [word for x in doubts for word in ("--role", f"{x.path}={_flag_value(x)}")]
     lines = [
         f"{'Resizing' if storing.scaling else 'JPEG'} could harm these fields, which have no role:",
         *(f"  {doubt.path} {doubt.sign}" for doubt in doubts),
-        "Say what they are, on the command line or in Python. These are guesses, so check each:",
-        f"  {shlex.join(flags)}",
-        f"  roles={ {doubt.path: doubt.advice for doubt in doubts} }",
+        *remedy(doubts),
         "'image' is blended, 'mask' is not, and 'data' stays as it is.",
         *notes_on_boxes(doubts),
     ]
     raise ValueError("\n".join(lines))
+
+
+def give_roles(doubts: Sequence[Suspect]) -> list[str]:
+    """The remedy where a dataset is converted."""
+    flags = [word for x in doubts for word in ("--role", f"{x.path}={_flag_value(x)}")]
+    return [
+        "Say what they are, on the command line or in Python. These are guesses, so check each:",
+        f"  {shlex.join(flags)}",
+        f"  roles={ {doubt.path: doubt.advice for doubt in doubts} }",
+    ]
+
+
+def declare_roles(doubts: Sequence[Suspect]) -> list[str]:
+    """The remedy where the user has written the features."""
+    return [
+        "Declare each as sf.Image or sf.Tensor with a role. These are guesses, so check each:",
+        *(f"  {doubt.path}: role={doubt.advice!r}" for doubt in doubts),
+    ]
 
 
 def told_by_stock_connector(fields: Sequence[FieldSpec]) -> set[str]:

@@ -9,8 +9,10 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs.scaling import Scaling
 from tfds_seqfeat.data.affine import Affine
 from tfds_seqfeat.data.spec import FieldSpec
+from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.roles.annotation import Annotation, Items, Move
 from tfds_seqfeat.roles.rasters import Raster
+from tfds_seqfeat.tools.writing import lists
 
 
 class Resized(NamedTuple):
@@ -38,7 +40,34 @@ def resampled(pixels: np.ndarray, role: Raster, scaling: Scaling) -> np.ndarray:
     return result if pixels.ndim == 3 else result[..., 0]
 
 
-def followed(
+def rewrite_tensor(
+    stored: lists.Lists,
+    old: Leaf,
+    new: Leaf,
+    field: FieldSpec,
+    scaling: Scaling | None,
+    images: set[Resized],
+) -> None:
+    """Stores a record's tensor anew, resized as the role of `field` says.
+
+    Annotations follow `images`, to which a tensor of pixels adds itself, so they must come last.
+    """
+    decode = old.feature.decode_example_np
+    values = [numpy_ops.as_array(decode(element)) for element in lists.stored_elements(stored, old)]
+    if scaling and isinstance(field.role, Annotation):
+        values = _followed(field, values, images)
+    elif scaling and isinstance(field.role, Raster):
+        sizes = [(len(value), value.shape[1]) for value in values if value.size]
+        images.update(Resized(size, scaling.size_for(*size)) for size in sizes)
+        values = [resampled(value, field.role, scaling) for value in values]
+    # A tensor that has become a sequence gives an element for each of its rows.
+    rank, dtype = len(new.feature.shape), new.feature.np_dtype
+    rows = [row for value in values for row in (value if value.ndim > rank else [value])]
+    encoded = [new.feature.encode_example(np.asarray(row, dtype)) for row in rows]
+    lists.replace(stored, old, new, encoded)
+
+
+def _followed(
     field: FieldSpec, elements: Sequence[np.ndarray], images: Collection[Resized]
 ) -> list[np.ndarray]:
     """Gives one example's annotations as they lie in its resized images."""
