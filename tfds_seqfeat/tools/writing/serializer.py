@@ -71,6 +71,8 @@ def _fill(
 
 
 def _as_bytes(key: str, text: object) -> bytes:
+    if isinstance(text, np.ndarray):  # A list of arrays of no axis stays one under `asarray`.
+        text = text.item()
     if isinstance(text, str):
         return text.encode()
     if not isinstance(text, bytes):
