@@ -111,7 +111,7 @@ def scan(
         for child in list(os.scandir(path)):
             if is_system_file(child.name):
                 continue
-            text = _as_text(child.name)
+            text = as_text(child.name)
             if child.is_dir():
                 if os.path.realpath(child) != str(output):
                     entries.append(folder(child.path, text, f"{above}{text}/"))
@@ -128,10 +128,10 @@ def scan(
     with tqdm.tqdm(
         desc="Reading headers", unit=" files", disable=None if progress else True, leave=False
     ) as bar:
-        return Scan(folder(str(root), _as_text(root.name), ""), sorted(others), sorted(unwanted))
+        return Scan(folder(str(root), as_text(root.name), ""), sorted(others), sorted(unwanted))
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """macOS stores accents apart from their letters; bytes that are not UTF-8 become escapes."""
     text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return unicodedata.normalize("NFC", text)

@@ -3,6 +3,7 @@
 import pathlib
 from typing import Protocol
 
+from tfds_seqfeat.tools.importers import voc, yolo
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 
 
@@ -15,8 +16,8 @@ class Importer(Protocol):
 IMPORTERS: dict[str, Importer] = {
     # "coco": coco,
     #
-    # "yolo": yolo,
-    # "voc": voc,
+    "yolo": yolo,
+    "voc": voc,
     #
     # "table": table,
     #

@@ -7,6 +7,7 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.tensor import Tensor
+from tfds_seqfeat.tools.importers.photos import Photo
 
 
 def objects_feature(classes: Sequence[str], others: Mapping[str, object]) -> sequence.Sequence:
@@ -49,6 +50,17 @@ def overhanging(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def counted(what: str, paths: Sequence[object]) -> list[str]:
     """Gives a note with the number of cases and the first of them, unless there is none."""
     return [f"{what}: {len(paths):,}, such as {paths[0]}"] if paths else []
+
+
+def clipping_notes(boxes_by_photo: Sequence[tuple[Photo, np.ndarray]]) -> list[str]:
+    """Counts the boxes that `clipped` cuts by over a pixel, and those that then have no size."""
+    cut = [
+        photo.path
+        for photo, boxes in boxes_by_photo
+        for _ in range(overhanging(boxes, photo.size).sum())
+    ]
+    stored = ((str(photo.path), clipped(boxes, photo.size)) for photo, boxes in boxes_by_photo)
+    return [*counted("Boxes that were clipped to their photo", cut), *box_notes(stored)]
 
 
 def box_notes(boxes_by_photo: Iterable[tuple[str, np.ndarray]]) -> list[str]:

@@ -1,0 +1,184 @@
+"""Finds a YOLO dataset's photos, their splits and their label files."""
+
+import collections
+import os
+import pathlib
+import re
+from collections.abc import Iterator
+
+from tfds_seqfeat.tools.folders.split_names import is_split, split_names
+from tfds_seqfeat.tools.importers import yolo_config
+from tfds_seqfeat.tools.importers.lines import at_line, collecting, numbered_lines
+from tfds_seqfeat.tools.importers.membership import all_splits
+from tfds_seqfeat.tools.importers.objects import counted
+from tfds_seqfeat.tools.importers.photos import is_photo
+from tfds_seqfeat.tools.importers.places import Places, folded
+
+_PHOTO_FOLDERS, _LABEL_FOLDER = ("images", "jpegimages"), "labels"
+_PEEKED_BYTES = 4096
+# In a `labels` folder, even a damaged row is a sign. Elsewhere any text may lie, so only a class
+# with four shares is.
+_NUMBERS = re.compile(rb"""\d([ \t,;"]+-?[\d.][\d.eE+-]*){2}""")
+_ROW_OF_SHARES = re.compile(rb"^\W{0,3}\d+([ \t,;]+[01]([.,]\d+)?\b){4}", re.MULTILINE)
+
+
+def is_among_labels(path: pathlib.Path, root: pathlib.Path) -> bool:
+    return _is_in(path, root, _LABEL_FOLDER)
+
+
+def looks_like_labels(path: pathlib.Path, root: pathlib.Path) -> bool:
+    if not _is_text(path) or yolo_config.is_names_file(path) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_PEEKED_BYTES).replace(b"\0", b"")  # UTF-16 has zeros between the digits.
+    return bool((_NUMBERS if is_among_labels(path, root) else _ROW_OF_SHARES).search(start))
+
+
+class Layout:
+    """Where the parts of a dataset lie.
+
+    Attributes:
+        config: What its YAML file or its list of names says.
+        splits: The photos of each split.
+        labels: The label file of each photo, or None. A photo with a fault is not here.
+        lists: The files that list photos.
+        faults: As in `Imported`.
+        notes: As in `Imported`.
+    """
+
+    def __init__(self, places: Places) -> None:
+        self._places, self._root = places, places.root
+        self.lists: list[pathlib.Path] = []
+        self.faults: list[str] = []
+        self.notes: list[str] = []
+        files = list(places.files(self._root))
+        self.config = yolo_config.read_config(files)
+        listed = self._listed_photos()
+        named = [photo for photos in listed.values() for photo in photos]
+        found = {photo: self._label_files(photo) for photo in {*named, *filter(is_photo, files)}}
+        self.splits, notes = all_splits(self._root, listed, self._wanted(found, set(named)))
+        self.notes += notes
+        self.labels = self._unambiguous(found)
+        self._refuse_lone_labels(files, {path for paths in found.values() for path in paths})
+
+    def _listed_photos(self) -> dict[str, list[pathlib.Path]]:
+        if not self.config.splits:  # Darknet has `train.txt` and `valid.txt`, and no YAML file.
+            texts = filter(_is_text, self._places.entries(self._root))
+            lists = {
+                path.stem: path
+                for path in texts
+                if is_split(path.stem) and not looks_like_labels(path, self._root)
+            }
+            names = split_names(lists)
+            return {names[stem]: list(self._photos_at(path)) for stem, path in lists.items()}
+        source = self.config.files[0]
+        listed: dict[str, list[pathlib.Path]] = {}
+        for split, entries in self.config.splits.items():
+            for entry in entries:
+                written = os.path.join(self.config.path, entry.replace("\\", "/"))
+                try:
+                    place = self._locate(written, source.parent)
+                except ValueError as error:
+                    raise ValueError(f"{source}, `{split}`: {error}") from None
+                if place:
+                    listed.setdefault(split, []).extend(self._photos_at(place))
+                else:  # Roboflow names all three splits, whichever it exports.
+                    self.notes.append(f"{source} gives {entry!r} for {split}, which is not there")
+        return listed
+
+    def _photos_at(self, place: pathlib.Path) -> Iterator[pathlib.Path]:
+        if place.is_dir():
+            photos = list(filter(is_photo, self._places.files(place)))
+            yield from [photo for photo in photos if self._is_in_images(photo)] or photos
+            return
+        self.lists.append(place)
+        for number, line in numbered_lines(place):
+            with collecting(self.faults), at_line(place, number):
+                photo = self._locate(line, place.parent)
+                if photo is None or not is_photo(photo):
+                    raise ValueError(f"there is no photo {line!r}. Add it, or remove the line.")
+                yield photo
+
+    def _locate(self, written: str, folder: pathlib.Path) -> pathlib.Path | None:
+        """Takes a path as written or, since datasets move, by the longest end that lies inside."""
+        outside = None
+        try:
+            if found := self._places.find(written, [folder]):
+                return found
+        except ValueError as error:
+            outside = error
+        path = pathlib.PurePosixPath(os.path.normpath(written.replace("\\", "/")))
+        parts = [part for part in path.parts if part not in ("/", "..")]
+        for start in range(len(parts)):
+            for base in dict.fromkeys([folder, self._root, self._root / "images"]):
+                if found := self._places.existing(base.joinpath(*parts[start:])):
+                    return found
+        if outside and os.path.exists(folder / path):
+            raise outside
+        return None
+
+    def _label_files(self, photo: pathlib.Path) -> list[pathlib.Path]:
+        parts = photo.parent.parts
+        start = len(self._root.parts) if photo.is_relative_to(self._root) else 0
+        folders = [photo.parent, photo.parent / _LABEL_FOLDER]
+        for at in reversed(range(start, len(parts))):
+            if folded(parts[at]) in _PHOTO_FOLDERS:
+                folders.insert(0, pathlib.Path(*parts[:at], _LABEL_FOLDER, *parts[at + 1 :]))
+                break
+        each = (self._places.existing(folder / f"{photo.stem}.txt") for folder in folders)
+        return [path for path in each if path]
+
+    def _wanted(
+        self, found: dict[pathlib.Path, list[pathlib.Path]], named: set[pathlib.Path]
+    ) -> list[pathlib.Path]:
+        """Leaves out plots and the like, which lie apart from an `images` folder."""
+        photos = sorted(found)
+        if not any(map(self._is_in_images, photos)):
+            return photos
+        used = {photo.parent for photo in photos if found[photo] or photo in named}
+        apart = [path for path in photos if not (path.parent in used or self._is_in_images(path))]
+        self.notes += counted("Left out pictures with no labels, in no `images` folder", apart)
+        return sorted(found.keys() - apart)
+
+    def _unambiguous(
+        self, found: dict[pathlib.Path, list[pathlib.Path]]
+    ) -> dict[pathlib.Path, pathlib.Path | None]:
+        owners = collections.defaultdict(list)
+        photos = sorted({photo for photos in self.splits.values() for photo in photos})
+        for photo in photos:
+            for path in found[photo]:
+                owners[path].append(photo.name)
+        labels: dict[pathlib.Path, pathlib.Path | None] = {}
+        for photo in photos:
+            paths = found[photo]
+            with collecting(self.faults):
+                for path in paths:
+                    if len(owners[path]) > 1:
+                        raise ValueError(f"{path} fits each of {owners[path]}. Rename all but one.")
+                    if path != paths[0] and numbered_lines(path) != numbered_lines(paths[0]):
+                        raise ValueError(f"{paths[0]} and {path} both label {photo}. Remove one.")
+                labels[photo] = paths[0] if paths else None
+        return labels
+
+    def _refuse_lone_labels(self, files: list[pathlib.Path], used: set[pathlib.Path]) -> None:
+        photo_folders = {path.parent for path in files if is_photo(path)}
+        self.faults += [
+            f"{path} has no photo of the same name, beside it or with `images` for `labels` in "
+            f"its path. Add the photo, or remove this file."
+            for path in files
+            if path not in used
+            and looks_like_labels(path, self._root)
+            and (path.parent in photo_folders or is_among_labels(path, self._root))
+        ]
+
+    def _is_in_images(self, photo: pathlib.Path) -> bool:
+        return _is_in(photo, self._root, *_PHOTO_FOLDERS)
+
+
+def _is_text(path: pathlib.Path) -> bool:
+    return path.suffix.casefold() == ".txt"
+
+
+def _is_in(path: pathlib.Path, root: pathlib.Path, *folder_names: str) -> bool:
+    above = os.path.relpath(path.parent, root).split(os.sep)
+    return any(folded(name) in folder_names for name in above)
