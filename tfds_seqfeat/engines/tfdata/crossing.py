@@ -22,7 +22,7 @@ from tfds_seqfeat.data.column import Column, Parts, map_parts, parts
 from tfds_seqfeat.data.contents import Arrays, unfinished
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec, Schema
-from tfds_seqfeat.engines.tfdata.stages import graph
+from tfds_seqfeat.engines.tfdata.stages import graph, op_types
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
@@ -119,9 +119,7 @@ class TracedStage(Stage):
     @property
     def draws_unseeded(self) -> bool:
         with tf.init_scope():
-            traced = self._traced.graph.as_graph_def()
-        nested = (node for function in traced.library.function for node in function.node_def)
-        return any(node.op in _UNSEEDED_OPS for node in (*traced.node, *nested))
+            return not _UNSEEDED_OPS.isdisjoint(op_types(self._traced))
 
     def keeps(self, xp: Backend, sample: Block) -> Array:
         return self.inner.keeps(xp, sample) if xp is tf_ops else self._call(sample)[0]

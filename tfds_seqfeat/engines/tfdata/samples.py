@@ -18,7 +18,7 @@ from tfds_seqfeat.engines.tfdata import fetch, pools, records, rows
 from tfds_seqfeat.engines.tfdata.crossing import TracedStage, block_of
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
-from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, op_types
 from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError, NumpyRunner
 from tfds_seqfeat.steps import step
@@ -133,7 +133,7 @@ class GraphRunner:
         results: list[T] = []
         trace = graph(lambda row: results.append(call(tf_ops, rows.from_row(schema, row))))
         traced = tf.function(trace, autograph=False).get_concrete_function(rows.row_spec(schema))
-        if self.refuses_python and _calls_python(traced.graph.as_graph_def()):
+        if self.refuses_python and any("PyFunc" in op for op in op_types(traced)):
             raise NeedsPythonError
         return results[-1:]
 
@@ -170,8 +170,3 @@ class GraphRunner:
 
     def for_numpy(self, stage: Stage, before: Schema) -> Stage:
         return TracedStage.of(stage, before) if stage.calls_function else stage
-
-
-def _calls_python(graph_def: tf.compat.v1.GraphDef) -> bool:
-    nested = (node for function in graph_def.library.function for node in function.node_def)
-    return any("PyFunc" in node.op for node in (*graph_def.node, *nested))

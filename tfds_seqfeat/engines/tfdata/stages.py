@@ -12,6 +12,13 @@ from tfds_seqfeat.batching.counts import PassLength
 from tfds_seqfeat.engines.tfdata.raw_stages import Dataset
 
 
+def op_types(traced: tf.types.experimental.ConcreteFunction) -> set[str]:
+    """Names the kinds of op in a traced function, and in the functions that it calls."""
+    definition = traced.graph.as_graph_def()
+    nested = (node for function in definition.library.function for node in function.node_def)
+    return {node.op for node in (*definition.node, *nested)}
+
+
 def group(
     examples: Dataset,
     plan: BatchPlan,
