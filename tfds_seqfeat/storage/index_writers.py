@@ -23,6 +23,12 @@ from tfds_seqfeat.storage.index_writers import serve
 serve()
 """
 _DONE = b"\0"
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc then keeps a record's memory for the next, since fresh pages cost more than reading.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
 class Writer:
@@ -73,7 +79,7 @@ def _start() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | _ENVIRONMENT,
         start_new_session=True,  # Ctrl-C is for the parent, which then ends this process.
     )
 
