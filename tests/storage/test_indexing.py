@@ -19,6 +19,7 @@ from helpers import Reader, assert_same, image, unbatched
 import tfds_seqfeat as sf
 from tfds_seqfeat.storage import cache as cache_module
 from tfds_seqfeat.storage import index_file, indexing
+from tfds_seqfeat.storage.scratch import for_this_process
 from tfds_seqfeat.tools.cli.main import main
 
 NUMPY = Reader("numpy")
@@ -215,7 +216,7 @@ def test_without_a_cache_workers_share_a_temporary_index(videos, cache, tmp_path
         return NUMPY.load(videos, batch_size=4, transform=windows, shuffle=True, seed=0, workers=0)
 
     def job():
-        cache_module._scratch.cache_clear()
+        for_this_process.cache_clear()
         tempfile.tempdir = str(scratch)
         os.environ["TFDS_SEQFEAT_CACHE"] = os.path.join(data_files(videos)[0], "no folder")
         with pytest.warns(UserWarning, match="Set TFDS_SEQFEAT_CACHE"):

@@ -1,21 +1,17 @@
 """Keeps what was learnt of a dataset. It lies outside the dataset, which may be read-only."""
 
 import contextlib
-import functools
 import hashlib
 import io
-import multiprocessing.util
 import os
 import pathlib
 import posixpath
-import shutil
 from collections.abc import Callable, Iterator
 
 import filelock
 import numpy as np
 
 from tfds_seqfeat.storage import stores
-from tfds_seqfeat.storage.scratch import ScratchFolder
 
 CACHE_VARIABLE = "TFDS_SEQFEAT_CACHE"
 # Part of every key. Raise it when the meaning of what is kept changes.
@@ -37,19 +33,6 @@ def folder() -> str:
 def local_folder() -> pathlib.Path:
     """Gives the folder for what must lie on a disk, even if the cache is in a store."""
     return pathlib.Path(_default_folder() if stores.is_remote(folder()) else folder())
-
-
-def temporary_folder() -> pathlib.Path:
-    """Stands in for a cache that cannot be written, until the process that made it ends."""
-    return _scratch().path
-
-
-@functools.cache
-def _scratch() -> ScratchFolder:
-    scratch = ScratchFolder()
-    # A worker process skips `atexit`, but runs this. A forked copy does not.
-    multiprocessing.util.Finalize(None, shutil.rmtree, (scratch.path, True), exitpriority=-1)
-    return scratch
 
 
 def name_for(key: str, suffix: str) -> str:

@@ -15,7 +15,7 @@ from typing import IO
 
 import filelock
 
-from tfds_seqfeat.storage import cache, stores
+from tfds_seqfeat.storage import cache, scratch, stores
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "TFDS_SEQFEAT_DOWNLOADS", "TFDS_SEQFEAT_DOWNLOAD_BYTES"
 # A shuffle mixes 16 files at a time, and TFDS writes files of up to 1 GiB.
@@ -112,6 +112,6 @@ def _writable_folder() -> pathlib.Path:
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    folder = cache.temporary_folder() / "downloads"
+    folder = scratch.for_this_process().path / "downloads"
     folder.mkdir(exist_ok=True)
     return folder

@@ -26,7 +26,7 @@ import filelock
 import tqdm
 
 from tfds_seqfeat.features.tfds_private import FileInstruction
-from tfds_seqfeat.storage import cache, index_file
+from tfds_seqfeat.storage import cache, index_file, scratch
 from tfds_seqfeat.storage.framing import Frames
 from tfds_seqfeat.storage.index_file import Layout
 from tfds_seqfeat.storage.index_writers import Writer
@@ -68,7 +68,7 @@ def find_or_build(files: Sequence[FileInstruction], layout: Layout, name: str) -
             if isinstance(error, OSError) and not error.errno:  # The data is damaged.
                 raise
             reason = str(error)
-    found = job.run(cache.temporary_folder())
+    found = job.run(scratch.for_this_process().path)
     if job.has_written:
         warnings.warn(
             f"The cache cannot be written ({reason}), so the index of {name} lasts only as long "
