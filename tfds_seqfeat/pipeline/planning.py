@@ -75,6 +75,8 @@ def draft(options: Options, runner: Runner) -> Draft:
     if last_function is None:
         binder.check_roles(binder.roles)
     inputs, schema, steps_identity = binder.inputs, binder.schema, binder.steps
+    if any(source.windows and not source.pools_in_graph for source in inputs):
+        schema = schema.with_fields(map(_resampled_in_numpy, schema.fields))
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
         batching = batch_plan(
@@ -310,6 +312,14 @@ def _fingerprints(source: Input) -> list[str | None]:
     if source.results and source.windows:  # A position means another sample if any count differs.
         digests.append(hashlib.sha256(source.windows.starts.tobytes()).hexdigest()[:16])
     return digests
+
+
+def _resampled_in_numpy(field: FieldSpec) -> FieldSpec:
+    """Where a graph gets its samples from Python anyway, it may as well use the faster painter."""
+    content = field.content
+    if not (isinstance(content, Images) and content.interpolation) or content.numpy_for:
+        return field
+    return dataclasses.replace(field, content=dataclasses.replace(content, numpy_for="Windows"))
 
 
 def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
