@@ -4,6 +4,7 @@ import collections
 import gc
 import itertools
 import json
+import os
 import pickle
 import random
 import tempfile
@@ -15,6 +16,8 @@ import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, image, run_python, to_numpy, unbatched
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.pipeline.trials import spread_over
+from tfds_seqfeat.storage import disks
 from tfds_seqfeat.storage.index import Index
 
 NUMPY, TF = Reader("numpy"), Reader("tf")
@@ -233,6 +236,63 @@ def test_a_filter_that_keeps_nothing_is_refused(episodes, reader):
         load(reader, episodes, [sf.Filter(lambda episode: episode["id"] < 0), PAIRS])
 
 
+@pytest.fixture(scope="module")
+def many(build):
+    """It has more episodes than a function is tried on."""
+    written = [{"id": n, "steps": [{"time": 0}]} for n in range(200)]
+    features = {"id": np.int64, "steps": tfds.features.Dataset({"time": np.int32})}
+    return build(features, written, shards=3)
+
+
+def note_for(source, split, wanted):
+    """Gives the words that name the episode with this id."""
+    config = tfds.ReadConfig(add_tfds_id=True)
+    stored = list(sf.load_numpy(source, split=split, read_config=config))
+    place = [int(episode["id"]) for episode in stored].index(wanted)
+    return f"episode {place} of the split, .* is {stored[place]['tfds_id'].decode()}"
+
+
+@pytest.mark.parametrize("tried", [True, False], ids=["in a trial", "later"])
+@pytest.mark.parametrize("kind", ["filter", "map", "pooled"])
+def test_an_error_in_a_function_names_the_episode(many, kind, tried):
+    split = "train[30:]"
+    ids = [int(episode["id"]) for episode in sf.load_numpy(many, split=split)]
+    in_trials = set(spread_over(len(ids)).tolist())
+    faulty = ids[max(in_trials if tried else set(range(len(ids))) - in_trials)]
+
+    def checked(episode):
+        if episode["id"] == faulty:
+            raise KeyError("instruction")
+        return True if kind == "filter" else episode
+
+    failing = sf.Filter(checked) if kind == "filter" else sf.Map(checked, decode=kind == "pooled")
+    others = sf.Filter(lambda episode: episode["id"] != ids[7])
+    steps = [others, failing, PAIRS]
+    with pytest.raises(KeyError, match=note_for(many, split, faulty)):
+        list(sf.load_numpy(many, split=split, transform=steps, shuffle=True, seed=3))
+
+
+def test_a_failed_assertion_in_a_graph_names_the_episode(many):
+    def checked(episode):
+        with tf.control_dependencies([tf.debugging.Assert(episode["id"] != 77, ["no label"])]):
+            return episode["id"] >= 0
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=note_for(many, "train", 77)):
+        load(TF, many, [sf.Filter(checked), PAIRS])
+
+
+def test_a_graph_has_windows_resampled_as_numpy_does_unless_it_is_pure(episodes):
+    steps = [
+        sf.Windows("steps", {"fixed": [-1, 0]}),
+        sf.RandomResizedCrop((5, 5), fields="steps/fixed"),
+    ]
+    found, expected = (list(map(to_numpy, load(x, episodes, steps, seed=0))) for x in (TF, NUMPY))
+    assert_same(found, expected)
+    for pure in (False, True):
+        plan = sf.explain(episodes, split="train", transform=steps, pure_graph=pure)
+        assert str(plan).count("NumPy painter") == (not pure)
+
+
 def test_shared_steps_run_ahead_on_a_mixture_of_unlike_sources(episodes, reader):
     def blind(episode):
         steps = episode["steps"]
@@ -260,6 +320,18 @@ def test_results_go_with_the_dataset_and_a_copy_that_outlives_them_makes_its_own
     gc.collect()
     assert not list(tmp_path.glob("*/results"))
     assert names(pickle.loads(copy)) == EVERY
+
+
+def test_results_pass_over_a_temporary_folder_in_memory(episodes, tmp_path, monkeypatch):
+    memory, disk = tmp_path / "memory", tmp_path / "disk"
+    for folder in (memory, disk):
+        folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(memory))
+    monkeypatch.setenv("TFDS_SEQFEAT_CACHE", str(disk))
+    monkeypatch.setattr(disks, "is_memory", lambda name: name != os.fspath(disk))
+    dataset = load(NUMPY, episodes)
+    assert list(disk.glob("*/results")) and not list(memory.iterdir())
+    assert names(dataset) == EVERY
 
 
 @pytest.mark.slow

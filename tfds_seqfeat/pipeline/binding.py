@@ -147,8 +147,9 @@ def bind_sources(options: Options, runner: Runner) -> Binder:
         every_step = [*own_steps, *step_list.transform_steps(options.transform, "transform")]
         if options.indexes_windows and example_steps.may_use_index([x.step for x in every_step]):
             one = dataclasses.replace(one, index=index_of(split, range(split.size), one.leaves))
-        if options.epochs is None and split.remote_files:
-            one = dataclasses.replace(one, starts_at_once=any(x.step.expands for x in every_step))
+        if any(placed.step.expands for placed in every_step):
+            starts_at_once = options.epochs is None and bool(split.remote_files)
+            one = dataclasses.replace(one, awaits_windows=True, starts_at_once=starts_at_once)
         decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and source.decoders)
         binders.append(Binder([one], options, runner, both, repr(both) + decoded))
         for placed in own_steps:

@@ -13,7 +13,7 @@ from tfds_seqfeat.data import deferred
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.pipeline.example_results import ExampleResults
 from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Reader, progress, run_stages
+from tfds_seqfeat.pipeline.reader import Reader, progress
 from tfds_seqfeat.pipeline.trials import spread_over
 from tfds_seqfeat.steps import calls
 from tfds_seqfeat.steps.functions import Map
@@ -60,11 +60,8 @@ def _all_results(source: Input) -> Iterator[tuple[np.ndarray, Block]]:
 
 
 def _results(reader: Reader, examples: np.ndarray) -> Iterator[tuple[np.ndarray, Block]]:
-    done = 0
-    for stored in reader.stored(examples.tolist()):
-        for rows, block in run_stages(reader.input.stages, stored):
-            yield examples[done + rows], deferred.read(block)
-        done += len(stored.keys)
+    for places, block in reader.whole_examples(examples.tolist()):
+        yield examples[places], deferred.read(block)
 
 
 def _repeats(source: Input) -> bool:

@@ -82,6 +82,8 @@ class Input:
         needs_images: If False, images that come through the index are left as references.
         starts_at_once: Whether it gives windows from a store without end. Next to nothing is then
             read before the first batch.
+        awaits_windows: Whether `stages` see whole examples, of which a step that is not bound yet
+            will make windows.
     """
 
     number: int
@@ -97,6 +99,7 @@ class Input:
     results: ExampleResults | None = None
     needs_images: bool = True
     starts_at_once: bool = False
+    awaits_windows: bool = False
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:

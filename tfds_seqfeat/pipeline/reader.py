@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -75,8 +75,7 @@ class Reader:
 
         `epochs` has an entry for each example, or one for all.
         """
-        first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
-        keys = first_keys + self.input.split.numbers_in_dataset(numpy_ops.int64(examples))
+        keys = self._keys(numpy_ops.int64(examples), seed, epochs)
         for start in range(0, len(examples), self._at_once):
             some = slice(start, start + self._at_once)
             yield Block(tuple(self._columns(examples[some])), keys[some])
@@ -85,12 +84,18 @@ class Reader:
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> Iterator[tuple[np.ndarray, Block]]:
         """Runs the stages before the windows. Yields blocks, with their places in `examples`."""
-        assert self.input.windows
-        done = 0
+        source, done = self.input, 0
+        run = functools.partial(
+            run_stages, source.windows.before if source.windows else source.stages
+        )
         for stored in self.stored(examples, seed, epochs):
-            for rows, block in run_stages(self.input.windows.before, stored):
+            for rows, block in self._naming_failure(run, stored, examples[done:]):
                 yield done + rows, block
             done += len(stored.keys)
+
+    def tried[T](self, run: Callable[[Block], Iterable[T]], block: Block) -> Iterable[T]:
+        """Gives `run` of a block that was drawn for seed 0 and epoch 0, as those of trials are."""
+        return self._naming_failure(run, block) if self.input.awaits_windows else run(block)
 
     def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
         """Runs the stages that see samples, and reads what is left of their values."""
@@ -147,7 +152,37 @@ class Reader:
     def blocks(self, wanted: range) -> Iterator[Block]:
         """Yields the same samples after all stages."""
         for samples in self.unprepared(wanted):
-            yield from (block for _, block in self.prepared(samples))
+            yield from (block for _, block in self.tried(self.prepared, samples))
+
+    def _keys(
+        self, examples: np.ndarray, seed: int = 0, epochs: Sequence[int] = (0,)
+    ) -> np.ndarray:
+        first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
+        return first_keys + self.input.split.numbers_in_dataset(examples)
+
+    def _naming_failure[T](
+        self,
+        run: Callable[[Block], Iterable[T]],
+        block: Block,
+        examples: Sequence[int] | None = None,
+    ) -> Iterator[T]:
+        """Yields `run` of whole examples, and notes on an error which of them it came from.
+
+        Their numbers are `examples`, or else follow from their keys for seed 0 and epoch 0.
+        """
+        try:
+            yield from run(block)
+        except Exception as error:
+            if (row := _failing_row(run, block, type(error))) is not None:
+                example = self._example_with(block.keys[row]) if examples is None else examples[row]
+                error.add_note(
+                    f"{self.input.split.name}: this came from episode {example} of the split, "
+                    f"counted from 0. Its tfds_id is {self.records.ids([example])[0].decode()}."
+                )
+            raise
+
+    def _example_with(self, key: int) -> int:
+        return self._keys(np.arange(self.input.split.size)).tolist().index(key)
 
     def _columns(self, examples: Sequence[int]) -> list[Column]:
         if self.input.results:
@@ -171,6 +206,21 @@ class Reader:
             places = done + np.arange(len(stored.keys))
             yield places, step.run_worst_case(numpy_ops, self.input.windows.before, stored)
             done += len(stored.keys)
+
+
+def _failing_row(
+    run: Callable[[Block], Iterable[object]], block: Block, kind: type[Exception]
+) -> int | None:
+    """Finds the sample of a block that has failed, by running each alone."""
+    if len(block.keys) == 1:
+        return 0
+    for row in range(len(block.keys)):
+        try:
+            list(run(block.take(numpy_ops, numpy_ops.int32([row]))))
+        except Exception as error:
+            if type(error) is kind:
+                return row
+    return None
 
 
 def _as_references(leaf: Leaf, places: Column) -> Column:
@@ -205,7 +255,11 @@ class NumpyRunner:
     def trial[T](
         self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
-        return [call(numpy_ops, x) for one in inputs for x in trial_samples(Reader(one))]
+        results: list[T] = []
+        for reader in map(Reader, inputs):
+            for sample in trial_samples(reader):
+                results += reader.tried(lambda block: [call(numpy_ops, block)], sample)
+        return results
 
     def numbers(
         self, one: Input, wanted: range, measure: Measure, limit: int | None

@@ -35,7 +35,9 @@ def trial_samples(reader: Reader) -> Iterator[Block]:
         blocks = itertools.chain(_of_first_examples(reader), blocks)
         most = TRIAL_EXAMPLES if source.windows else _FIRST_EXAMPLES
     elif source.size > TRIAL_EXAMPLES:
-        spread = (block for some in _spread(reader) for _, block in reader.prepared(some))
+        spread = (
+            block for some in _spread(reader) for _, block in reader.tried(reader.prepared, some)
+        )
         blocks = itertools.chain(spread, blocks)
     tried: set[int] = set()
     for block in blocks:

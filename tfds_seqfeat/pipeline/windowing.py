@@ -52,7 +52,7 @@ def with_windows(
         windows = dataclasses.replace(windows, starts=_starts(_counts(one, stage, steps)))
     else:
         windows = _for_pool(one, windows, options, runner, steps)
-    return dataclasses.replace(one, windows=windows, stages=())
+    return dataclasses.replace(one, windows=windows, stages=(), awaits_windows=False)
 
 
 def _for_pool(
