@@ -6,7 +6,7 @@ from benchmarks import options
 from benchmarks.results import Recorder
 from benchmarks.training import catalog, indexing, measures
 from benchmarks.training.droid import measures as robots
-from benchmarks.training.droid import store
+from benchmarks.training.droid import store, workers
 
 # The first two are the speeds of `sf.load_numpy` and of `sf.load`.
 MEASURES = {
@@ -21,6 +21,7 @@ MEASURES = {
     "robot_recipes": lambda job, given: robots.recipes(job, given),
     "robot_bytes": lambda job, given: robots.bytes_read(job),
     "robot_store": lambda job, given: store.rows(job),
+    "robot_workers": lambda job, given: workers.rows(job),
     "robot_growth": lambda job, given: robots.growth(job, given),
 }
 

@@ -30,17 +30,18 @@ def only_droid(measure):
     return rows
 
 
-def uniform_episodes(job):
+def uniform_episodes(episodes):
     """Returns the mean number of distinct episodes in a batch of a uniform shuffle."""
     rng = np.random.default_rng(0)
-    draws = (rng.choice(job.sample_count, SHUFFLED_BATCH, replace=False) for _ in range(500))
+    samples = episodes * EPISODE_LENGTH
+    draws = (rng.choice(samples, SHUFFLED_BATCH, replace=False) for _ in range(500))
     return statistics.fmean(len(set(steps // EPISODE_LENGTH)) for steps in draws)
 
 
 @only_droid
 def shuffle(job):
     """Gives the distinct episodes in the first batches, and the peak memory until then."""
-    uniform = uniform_episodes(job)
+    uniform = uniform_episodes(job.episodes)
     for key in ("numpy filtered", "numpy relabelled", "tf unchanged", "tf filtered"):
         label = job.sides()[key].label
         with SideProcess(job, key) as side:

@@ -62,7 +62,7 @@ def rows(job):
             yield Row(
                 "fetched", job.name, f"{name}, {when}", [sent / 1e6], "the data", [stored / 1e6]
             )
-        uniform = [uniform_episodes(job)]
+        uniform = [uniform_episodes(job.episodes)]
         yield Row(
             "episodes", job.name, f"{label}, once full", [distinct], "a uniform shuffle", uniform
         )
