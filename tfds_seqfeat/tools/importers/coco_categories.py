@@ -117,4 +117,5 @@ def _category(fields: Fields) -> Category:
     names: dict[str, None] = {}
     for row, name in enumerate(map(str, points)):
         names[f"{name} ({row})" if name in names else name] = None
-    return Category(its_id, str(fields.get("name", its_id)), list(names))
+    given = fields.get("name")
+    return Category(its_id, str(its_id if given in (None, "") else given), list(names))

@@ -3,7 +3,7 @@
 import pathlib
 from typing import Protocol
 
-from tfds_seqfeat.tools.importers import voc, yolo
+from tfds_seqfeat.tools.importers import coco, voc, yolo
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 
 
@@ -14,7 +14,7 @@ class Importer(Protocol):
 
 
 IMPORTERS: dict[str, Importer] = {
-    # "coco": coco,
+    "coco": coco,
     #
     "yolo": yolo,
     "voc": voc,
