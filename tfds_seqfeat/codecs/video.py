@@ -41,7 +41,7 @@ class VideoHeader(NamedTuple):
 
 def read_header(stream: IO[bytes], start: bytes) -> VideoHeader:
     import_av()
-    with _opened(stream, start) as (container, video):
+    with opened(stream, start) as (container, video):
         seconds = (container.duration or 0) / 1e6
         count = video.frames or round(seconds * float(video.guessed_rate or 0))
         codec = video.codec_context
@@ -71,13 +71,13 @@ def frames(
     from av.video.reformatter import VideoReformatter
 
     reformatter, turn = VideoReformatter(), None
-    with _opened(stream, start) as (container, video):
-        decoded, labels = _decoded(container, video), LabelReader(video, palette_indices)
-        for frame in decoded if fps is None else _at_rate(decoded, video, fps):
+    with opened(stream, start) as (container, video):
+        each, labels = decoded(container, video), LabelReader(video, palette_indices)
+        for frame in each if fps is None else _at_rate(each, video, fps):
             turn = turn or _turn(frame)
             pixels = labels.read(frame) if sixteen_bits is None else None
             if pixels is None:
-                pixels = _colours(frame, reformatter, sixteen_bits)
+                pixels = colours(frame, reformatter, sixteen_bits)
             transpose, down, across = turn
             yield (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
     if turn is None:
@@ -95,7 +95,7 @@ def import_av() -> None:
 
 
 @contextlib.contextmanager
-def _opened(stream: IO[bytes], start: bytes) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def opened(stream: IO[bytes], start: bytes) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     import av
 
     kind = signatures.format_of(start) or ""
@@ -150,7 +150,7 @@ def _claimed_size(stream: IO[bytes], start: bytes, kind: str, size: int) -> int:
     return at
 
 
-def _decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.VideoFrame]:
+def decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.VideoFrame]:
     for packet in container.demux(video):
         for frame in packet.decode():
             if frame.is_corrupt or packet.is_corrupt:
@@ -158,7 +158,7 @@ def _decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.Vi
             yield frame
 
 
-def _colours(
+def colours(
     frame: av.VideoFrame, reformatter: VideoReformatter, sixteen_bits: bool | None
 ) -> np.ndarray:
     from av.video.reformatter import Interpolation
@@ -174,17 +174,17 @@ def _colours(
 
 
 def _at_rate(
-    decoded: Iterator[av.VideoFrame], video: av.VideoStream, fps: float
+    each: Iterator[av.VideoFrame], video: av.VideoStream, fps: float
 ) -> Iterator[av.VideoFrame]:
     ticks = 0
-    for frame, until in _with_end_times(decoded, video):
+    for frame, until in _with_end_times(each, video):
         due = max(math.ceil((until - _TIME_MARGIN) * fps), ticks)
         yield from [frame] * (due - ticks)
         ticks = due
 
 
 def _with_end_times(
-    decoded: Iterator[av.VideoFrame], video: av.VideoStream
+    each: Iterator[av.VideoFrame], video: av.VideoStream
 ) -> Iterator[tuple[av.VideoFrame, float]]:
     """Yields each frame with the time, counted from the first, at which the next replaces it.
 
@@ -196,7 +196,7 @@ def _with_end_times(
     # AVI stores no time of display, but its frames come out in the rhythm in which they went in.
     is_avi = video.container.format.name == "avi"
     shown, origin, time = None, None, -usual
-    for frame in decoded:
+    for frame in each:
         stamp = frame.dts if is_avi else frame.pts
         time += usual
         if stamp is not None:

@@ -46,7 +46,7 @@ class LabelReader:
         """Gives `[height, width, channels]`, or None if the frame's colours must be converted."""
         layout = frame.format
         if layout.has_palette:
-            return _plane(frame, 0)[..., None] if self._indices else None
+            return plane(frame, 0)[..., None] if self._indices else None
         bits = layout.components[0].bits
         if bits == 1:
             return frame.to_ndarray(format="gray")[..., None] // 255
@@ -73,17 +73,18 @@ def _planes(frame: av.VideoFrame, family: str) -> list[np.ndarray]:
             src_color_range=frame.color_range,
             dst_color_range=frame.color_range,
         )
-    return [_plane(frame, component.plane) for component in frame.format.components]
+    return [plane(frame, component.plane) for component in frame.format.components]
 
 
-def _plane(frame: av.VideoFrame, index: int) -> np.ndarray:
-    layout, plane = frame.format, frame.planes[index]
+def plane(frame: av.VideoFrame, index: int) -> np.ndarray:
+    """Gives the values that one plane stores, as `[height, width]`."""
+    layout, memory = frame.format, frame.planes[index]
     kind = "f" if re.search(r"f(16|32)", layout.name) else "u"
     dtype = np.dtype(f"{kind}{(layout.components[0].bits + 7) // 8}")
     stored = dtype.newbyteorder(">" if layout.is_big_endian else "<")
-    rows = np.frombuffer(memoryview(plane), stored).reshape(plane.height, -1)
-    down = -1 if plane.line_size < 0 else 1  # An uncompressed AVI starts at the bottom.
-    return rows[::down, : plane.width].astype(dtype)
+    rows = np.frombuffer(memoryview(memory), stored).reshape(memory.height, -1)
+    down = -1 if memory.line_size < 0 else 1  # An uncompressed AVI starts at the bottom.
+    return rows[::down, : memory.width].astype(dtype)
 
 
 def _shows_limited_range(luma: np.ndarray) -> bool:
