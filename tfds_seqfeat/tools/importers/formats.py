@@ -3,7 +3,7 @@
 import pathlib
 from typing import Protocol
 
-from tfds_seqfeat.tools.importers import coco, voc, yolo
+from tfds_seqfeat.tools.importers import coco, lerobot, voc, yolo
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 
 
@@ -21,7 +21,7 @@ IMPORTERS: dict[str, Importer] = {
     #
     # "table": table,
     #
-    # "lerobot": lerobot,
+    "lerobot": lerobot,
 }
 FILES = "files"
 NAMES = (*IMPORTERS, FILES)
