@@ -74,11 +74,18 @@ class Photos:
                 f"{path} is {photo.size[1]} wide and {photo.size[0]} high, but is stated to be "
                 f"{stated[1]} wide and {stated[0]} high. Give the photo that was labelled."
             )
-        self._bands = max(self._bands, header.channels - header.has_alpha)
-        self._dtypes.add(header.dtype)
-        if header.has_alpha and not self._has_alpha and self._request.channels is None:
-            self._has_alpha = not is_opaque(str(path), header)
+        self._make_room(path, header)
         return photo
+
+    def open_sequence(self, path: pathlib.Path) -> bool:
+        """Says whether a file is a video or a stack. If so, `connector` fits its frames."""
+        header = read_header(str(path), path.suffix)
+        if header is None or not header.is_sequence:
+            return False
+        if header.format == "video" and self._request.storing.encoding_format == "jpeg":
+            header = header._replace(dtype="uint8")
+        self._make_room(path, header)
+        return True
 
     def connector(self) -> Image:
         """Has the fewest channels, and the smallest dtype, that lose nothing."""
@@ -89,6 +96,12 @@ class Photos:
             dtype=dtype if dtype in Image.DTYPES else np.float32,
             role="image",
         )
+
+    def _make_room(self, path: pathlib.Path, header: FileHeader) -> None:
+        self._bands = max(self._bands, header.channels - header.has_alpha)
+        self._dtypes.add(header.dtype)
+        if header.has_alpha and not self._has_alpha and self._request.channels is None:
+            self._has_alpha = not is_opaque(str(path), header)
 
     def _applies_exif(
         self,

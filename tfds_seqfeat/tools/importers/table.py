@@ -1,0 +1,227 @@
+"""Imports images or videos that a CSV, TSV or JSON Lines table names."""
+
+import collections
+import contextlib
+import functools
+import os
+import pathlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, cast
+
+import tensorflow_datasets as tfds
+import tqdm
+
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.features import sequence
+from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, read_header
+from tfds_seqfeat.tools.folders.scan import is_system_file
+from tfds_seqfeat.tools.importers import table_columns, table_layout, table_rows
+from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
+from tfds_seqfeat.tools.importers.objects import box_feature, box_notes
+from tfds_seqfeat.tools.importers.photos import Photos
+from tfds_seqfeat.tools.importers.places import Places
+from tfds_seqfeat.tools.importers.table_fields import Arrangement, boxes_in
+from tfds_seqfeat.tools.importers.table_layout import FILE_COLUMNS, Subject
+from tfds_seqfeat.tools.importers.table_rows import Row
+
+# How many files are opened to tell a table of photos from one of videos.
+_SAMPLE = 100
+# Relative coordinates may stray a little past 1.
+_RELATIVE_BELOW = 1.5
+
+
+class _Example(NamedTuple):
+    """`pixels` is the value of `image` or `images`, and `row` the first that names the file."""
+
+    subject: Subject
+    row: Row
+    pixels: object
+    fields: dict[str, object]
+
+
+def sign(root: pathlib.Path) -> pathlib.Path | None:
+    with contextlib.suppress(OSError):
+        tables = table_layout.tables_in(Places(root), FILE_COLUMNS)
+        if tables and (
+            table_layout.go_together(tables, root) or tables[0].stem.lower() == "metadata"
+        ):
+            return tables[0]
+    return None
+
+
+def read(request: Request) -> Imported:
+    places = Places(request.root, request.allow_outside)
+    chosen = request.file_column
+    file_columns = [table_rows.column_name(chosen)] if chosen else FILE_COLUMNS
+    tables = _tables(request, places, file_columns)
+    rows = [row for table in tables for row in table_rows.rows(table, file_columns)]
+    faults: list[str] = []
+    subjects = table_layout.rows_by_subject(rows, places, faults)
+    are_photos = _are_photos(subjects)
+    arrangement = Arrangement(subjects.values(), are_photos)
+    photos, examples = Photos(request), []
+    hidden = None if request.progress else True
+    for subject, own in tqdm.tqdm(
+        subjects.items(), "Reading headers", unit=" files", disable=hidden, leave=False
+    ):
+        try:
+            examples.append(_example(subject, own, arrangement, photos, are_photos))
+        except ValueError as error:
+            faults.append(str(error))
+    if not examples:
+        raise ValueError(faults[0] if faults else f"{tables[0]} has no rows. Export it again.")
+
+    notes = [*arrangement.notes, *_check_boxes(examples)]
+    columns = table_columns.group("", [example.fields for example in examples], notes)
+    features = {"name": tfds.features.Text(), **cast(dict[str, object], columns.feature)}
+    pixels_key = "image" if are_photos else "images"
+    image = photos.connector()
+    features[pixels_key] = image if are_photos else sequence.Sequence(image)
+    if arrangement.has_boxes and not any(example.fields["objects"] for example in examples):
+        features["objects"] = sequence.Sequence({"box": box_feature()})
+
+    def make(name: str, example: _Example) -> Mapping[str, object]:
+        fields = cast(dict[str, object], columns.convert(example.fields))
+        return {**fields, "name": name, pixels_key: example.pixels}
+
+    splits = collections.defaultdict(list)
+    for key, name, example in _named(examples):
+        splits[example.subject.split].append(Entry(key, functools.partial(make, name, example)))
+    files = {file for subject in subjects for file in subject.files}
+    notes += _coordinate_notes(examples) + _unnamed_notes(request.root, files)
+    return Imported(features, dict(splits), [*tables, *sorted(files)], faults, notes)
+
+
+def _tables(request: Request, places: Places, file_columns: Sequence[str]) -> list[pathlib.Path]:
+    if request.table:
+        for table in (request.table, request.root / request.table):
+            if table.is_file():
+                return [table.parent.resolve() / table.name]
+        raise ValueError(f"There is no table {request.table}. Give the path of a file.")
+    tables = table_layout.tables_in(places, file_columns)
+    if not tables:
+        raise ValueError(
+            f"{request.root} has no metadata.csv, and no other table in UTF-8 with the column "
+            f"{file_columns[0]!r}. Name one with --table (table=)."
+        )
+    if not table_layout.go_together(tables, request.root):
+        raise ValueError(
+            f"{request.root} has several tables, and not one for each split: "
+            f"{', '.join(map(str, tables))}. Name one with --table (table=)."
+        )
+    return tables
+
+
+def _are_photos(subjects: Mapping[Subject, Sequence[Row]]) -> bool:
+    """Most files decide, so that one animation among photos is a fault and no other schema."""
+    if any(isinstance(rows[0].file, list) for rows in subjects.values()):
+        return False
+    sample = list(subjects)[:: len(subjects) // _SAMPLE + 1]
+    headers = (read_header(str(file), file.suffix) for _, (file,) in sample)
+    return 2 * sum(bool(header and header.is_sequence) for header in headers) < len(sample)
+
+
+def _example(
+    subject: Subject,
+    rows: Sequence[Row],
+    arrangement: Arrangement,
+    photos: Photos,
+    are_photos: bool,
+) -> _Example:
+    """Raises a `ValueError` that names the row at fault."""
+    objects, stated = [], None
+    for row in rows:
+        with _naming(row):
+            if row.fault:
+                raise ValueError(row.fault)
+            size = arrangement.stated_size(row)
+            if size and stated and size != stated:
+                raise ValueError("an earlier row gives this file another size. Mend one.")
+            stated = size or stated
+            if found := arrangement.row_object(row):
+                objects.append(found)
+    with _naming(rows[0]):
+        fields = arrangement.file_fields(rows[0])
+        if objects:
+            fields["objects"] = objects
+        is_upright = not any(map(table_columns.names_coordinates, _filled_paths(fields)))
+        if not are_photos and not isinstance(rows[0].file, list):
+            (file,) = subject.files
+            if photos.open_sequence(file):
+                return _Example(subject, rows[0], file, fields)
+        try:
+            stills = [photos.open(x, stated, is_upright=is_upright).value() for x in subject.files]
+        except ValueError as error:
+            advice = " If width and height are not its size, rename them." if stated else ""
+            raise ValueError(f"{error}{advice}") from error
+    return _Example(subject, rows[0], stills[0] if are_photos else stills, fields)
+
+
+@contextlib.contextmanager
+def _naming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{row.where}: {error}") from error
+
+
+def _filled_paths(value: object, keys: tuple[str, ...] = ()) -> set[str]:
+    """Gives the paths of the leaves that hold something."""
+    if isinstance(value, dict):
+        return {path for key in value for path in _filled_paths(value[key], (*keys, key))}
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return {path for element in value for path in _filled_paths(element, keys)}
+    is_empty = value is None or (isinstance(value, list) and not value)
+    return set() if is_empty else {paths.join(keys)}
+
+
+def _named(examples: Sequence[_Example]) -> Iterator[tuple[str, str, _Example]]:
+    """Gives each a key and a name: its path from the folder that all its split's files share."""
+    folders = collections.defaultdict(set)
+    for example in examples:
+        folders[example.subject.split].add(example.subject.files[0].parent)
+    shared = {split: os.path.commonpath(parents) for split, parents in folders.items()}
+    for example in examples:
+        split, (file, *others) = example.subject
+        path = file.relative_to(shared[split])
+        key = f"{path.as_posix()} (line {example.row.line})" if others else path.as_posix()
+        yield key, path.with_suffix("").as_posix(), example
+
+
+def _check_boxes(examples: Sequence[_Example]) -> list[str]:
+    """Refuses a table of relative boxes, and gives notes on the others."""
+    boxes = [(example.row, boxes_in(example.fields)) for example in examples]
+    largest: dict[pathlib.Path, float] = {}
+    for row, own in boxes:
+        if own.any():
+            largest[row.table] = max(largest.get(row.table, 0), own.max())
+    for table, coordinate in largest.items():
+        if coordinate < _RELATIVE_BELOW:
+            raise ValueError(
+                f"{table}: no corner of a box is over {coordinate:g}, so they seem to be relative "
+                f"to the photo's size. Multiply them by its width and height, to give pixels."
+            )
+    return box_notes((row.where, own) for row, own in boxes)
+
+
+def _coordinate_notes(examples: Sequence[_Example]) -> list[str]:
+    filled = {path for example in examples for path in _filled_paths(example.fields)}
+    if any(len(boxes_in(example.fields)) for example in examples):
+        filled.discard("objects/box")
+    if not (unknown := sorted(filter(table_columns.names_coordinates, filled))):
+        return []
+    return [
+        f"Gave no role to {', '.join(unknown)}: only xmin, ymin, xmax and ymax say what they mean. "
+        f"If these lie on the photos, geometric steps cannot move them without one"
+    ]
+
+
+def _unnamed_notes(root: pathlib.Path, named: Collection[pathlib.Path]) -> list[str]:
+    unnamed = []
+    for folder, below, names in root.walk():
+        below[:] = [name for name in below if not is_system_file(name)]
+        files = (folder / name for name in names if not is_system_file(name))
+        unnamed += [x for x in files if MEDIA_SUFFIXES.fullmatch(x.suffix) and x not in named]
+    if not unnamed:
+        return []
+    return [f"Left out {len(unnamed):,} files that no row names, such as {min(unnamed)}"]

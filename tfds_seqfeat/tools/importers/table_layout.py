@@ -1,0 +1,109 @@
+"""Finds a folder's tables, and says which split and which files each row belongs to."""
+
+import collections
+import pathlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfds_seqfeat.tools.folders.split_names import is_split, split_names
+from tfds_seqfeat.tools.importers.places import Places
+from tfds_seqfeat.tools.importers.table_rows import SUFFIXES, Row, names_files
+
+FILE_COLUMNS = ("file_name", "filename", "file_names")
+# A folder with more tables than this has one for each file, and none that lists them.
+_MOST_TABLES = 20
+
+
+class Subject(NamedTuple):
+    """What the rows of one example are about: a file, or the files of a list."""
+
+    split: str
+    files: tuple[pathlib.Path, ...]
+
+
+def tables_in(places: Places, file_columns: Sequence[str]) -> list[pathlib.Path]:
+    """Gives the tables named `metadata` or, if there are none, those with a file column."""
+    folders = [places.root, *(x for x in places.entries(places.root) if is_split(x.name))]
+    entries = (entry for folder in folders for entry in places.entries(folder))
+    tables = [entry for entry in entries if entry.suffix.lower() in SUFFIXES and entry.is_file()]
+    named = [table for table in tables if table.stem.lower() == "metadata"]
+    if named or len(tables) > _MOST_TABLES:
+        return named
+    return [table for table in tables if names_files(table, file_columns)]
+
+
+def go_together(tables: Sequence[pathlib.Path], root: pathlib.Path) -> bool:
+    """Says whether there is one table, or one for each split."""
+    splits = {_own_split(table, root) for table in tables}
+    return len(tables) == 1 or (len(splits) == len(tables) and None not in splits)
+
+
+def rows_by_subject(
+    rows: Sequence[Row], places: Places, faults: list[str]
+) -> dict[Subject, list[Row]]:
+    """Adds to `faults` each row whose file or split is not known."""
+    found: list[tuple[Row, tuple[pathlib.Path, ...]]] = []
+    known: dict[tuple[pathlib.Path, str], tuple[pathlib.Path, ...] | None] = {}
+    for row in rows:
+        key = row.table, repr(row.file)
+        if key not in known or not row.file:
+            try:
+                known[key] = _files(row, places)
+            except ValueError as error:
+                known[key] = None
+                faults.append(f"{row.where}: {row.fault or error}")
+        if files := known[key]:
+            found.append((row, files))
+    splits = _splits(found, places.root)
+    names = split_names(set(splits) - {""})
+    subjects = collections.defaultdict(list)
+    for (row, files), split in zip(found, splits, strict=True):
+        if split:
+            subjects[Subject(names[split], files)].append(row)
+        else:
+            faults.append(f"{row.where}: its split is empty. Fill it in.")
+    return dict(subjects)
+
+
+def _files(row: Row, places: Places) -> tuple[pathlib.Path, ...]:
+    written: list[object] = row.file if isinstance(row.file, list) else [row.file]
+    if not written or not all(name and isinstance(name, str) for name in written):
+        raise ValueError("it names no file. Give it a path, or remove it.")
+    root = places.root
+    beside = row.table.parent if row.table.is_relative_to(root) else root
+    folders = [beside, beside / "images", beside / row.table.stem, root]
+    files = []
+    for name in written:
+        file = places.find(str(name), folders)
+        if file is None or not file.is_file():
+            raise ValueError(f"there is no file {name!r} in {beside}. Add it, or remove its rows.")
+        files.append(file)
+    return tuple(files)
+
+
+def _splits(found: Sequence[tuple[Row, tuple[pathlib.Path, ...]]], root: pathlib.Path) -> list[str]:
+    """Goes by the column `split`, which it takes out, or the table's place, or the files' place."""
+    stated = [str(row.cells.get("split") or "") for row, _ in found]
+    own = {table: _own_split(table, root) for table in {row.table for row, _ in found}}
+    if any(map(is_split, set(stated))):
+        for row, _ in found:
+            row.cells.pop("split", None)
+        return [
+            split or own[row.table] or "" for split, (row, _) in zip(stated, found, strict=True)
+        ]
+    if None not in own.values():
+        return [own[row.table] or "" for row, _ in found]
+    above = {folder: _split_above(folder, root) for folder in {x[0].parent for _, x in found}}
+    if all(above.values()):
+        return [above[files[0].parent] for _, files in found]
+    return ["train"] * len(found)
+
+
+def _own_split(table: pathlib.Path, root: pathlib.Path) -> str | None:
+    """A table is of one split if it lies in that split's folder or has its name."""
+    return _split_above(table.parent, root) or (table.stem if is_split(table.stem) else None)
+
+
+def _split_above(folder: pathlib.Path, root: pathlib.Path) -> str:
+    parts = folder.relative_to(root).parts if folder.is_relative_to(root) else ()
+    return next(filter(is_split, parts), "")
