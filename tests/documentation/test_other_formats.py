@@ -12,6 +12,9 @@ import pytest
 import tensorflow_datasets as tfds
 from helpers import file_bytes, image
 
+import tfds_seqfeat as sf
+from tfds_seqfeat.data import paths
+
 PAGE = pathlib.Path(__file__).parents[2] / "docs/importing/other.md"
 IMPORTS, *RECIPES = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
 
@@ -26,6 +29,12 @@ def run(library, name):
     (recipe,) = [recipe for recipe in RECIPES if f"import {library}\n" in recipe]
     exec(IMPORTS + recipe, {})
     return tfds.builder(name, data_dir="data")
+
+
+def read(builder, split="train"):
+    """One example alone has no padding."""
+    examples = sf.load_numpy(builder, split=split)
+    return [paths.map_leaves(lambda _, x: getattr(x, "values", x), example) for example in examples]
 
 
 def jpeg_and_pixels(seed):
@@ -50,7 +59,7 @@ def test_mobile_aloha_keeps_its_colours():
                 jpegs = [cv2.imencode(".jpg", rgb)[1] for rgb in frames(camera, len(qpos))]
                 padded = [np.pad(jpeg, (0, 2000 - len(jpeg))) for jpeg in jpegs]
                 file[f"observations/images/{camera}"] = padded
-    for episode, qpos in zip(run("h5py", "aloha").as_data_source("train"), joints, strict=True):
+    for episode, qpos in zip(read(run("h5py", "aloha")), joints, strict=True):
         np.testing.assert_array_equal(episode["steps"]["qpos"], qpos)
         np.testing.assert_array_equal(episode["steps"]["action"], -qpos)
         for camera in colours:
@@ -65,7 +74,7 @@ def test_push_t_is_cut_into_episodes():
     store = zarr.open_group("pusht.zarr", mode="w", zarr_format=2)
     store["data/img"], store["data/action"] = frames.astype(np.float32), actions
     store["meta/episode_ends"] = np.array([2, 3, 7])
-    episodes = run("zarr", "pusht").as_data_source("train")
+    episodes = read(run("zarr", "pusht"))
     for episode, steps in zip(episodes, np.split(np.arange(7), [2, 3]), strict=True):
         np.testing.assert_array_equal(episode["steps"]["image"], frames[steps], strict=True)
         np.testing.assert_array_equal(episode["steps"]["action"], actions[steps])
@@ -80,7 +89,7 @@ def test_webdataset_shards():
                 member = tarfile.TarInfo(f"{n:03}.{suffix}")
                 member.size = len(content)
                 shard.addfile(member, io.BytesIO(content))
-    examples = list(run("webdataset", "from_shards").as_data_source("train"))
+    examples = read(run("webdataset", "from_shards"))
     assert [(x["name"], x["label"]) for x in examples] == [(b"00%d" % n, 9 - n) for n in range(4)]
     for n, example in enumerate(examples):
         np.testing.assert_array_equal(example["image"], jpeg_and_pixels(n)[1])
@@ -97,10 +106,10 @@ def test_hugging_face_splits():
         )
         for split, own in seeds.items()
     }
-    datasets.DatasetDict(splits).save_to_disk("beans")
-    builder = run("datasets", "beans")
+    datasets.DatasetDict(splits).save_to_disk("leaves")
+    builder = run("datasets", "leaves")
     assert builder.info.features["label"].names == ["rust", "healthy"]
     for split, own in seeds.items():
-        for example, n in zip(builder.as_data_source(split), own, strict=True):
+        for example, n in zip(read(builder, split), own, strict=True):
             assert example["label"] == n % 2
             np.testing.assert_array_equal(example["image"], jpeg_and_pixels(n)[1])

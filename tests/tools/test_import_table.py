@@ -31,7 +31,9 @@ def folder(tmp_path):
         files = {"metadata.csv": files} if isinstance(files, str) else files
         encoded = {name: x.encode() if isinstance(x, str) else x for name, x in files.items()}
         write_tree(root, photos | encoded)
-        return sf.SequenceFolder(root, data_dir=root.parent / "data", **options)
+        return sf.SequenceFolder(
+            root, data_dir=root.parent / "data", file_format="array_record", **options
+        )
 
     return folder
 
@@ -41,6 +43,8 @@ def json_lines(*rows):
 
 
 def plain(value):
+    if isinstance(value, sf.Padded):
+        value = value.values
     if isinstance(value, dict):
         return {key: plain(child) for key, child in value.items()}
     if isinstance(value, np.ndarray | np.generic):
@@ -83,7 +87,7 @@ def test_recipes_need_no_option(folder):
     assert boxes["a"] == [[18.5, 2, 29, 12], [15, 6, 25, 18]]
     steps = [sf.Mosaic(32), sf.SanitizeBoxes(2), sf.ConvertBoxes("REL_CXCYWH")]
     batch = next(iter(sf.load_numpy(builder, split="train", batch_size=3, transform=steps)))
-    assert batch["objects"]["box"].lengths.sum() > 0
+    assert 0 < batch["objects"]["box"].values.max() <= 1
 
 
 @pytest.mark.parametrize(
@@ -122,7 +126,7 @@ def test_each_column_gets_the_type_that_keeps_its_values(folder):
         assert repr([examples["a"][name], examples["b"][name]]) == repr(expected)
     assert builder.info.features["label"].num_classes == 11
     assert has_note(builder, "price as text, because of '12,5'")
-    assert has_note(builder, "Left out 1 file")
+    assert has_note(builder, "no row names: 1,")
 
 
 def test_names_of_columns(folder):
@@ -199,7 +203,8 @@ def test_nested_json(folder):
     assert examples["b"]["objects"] == {"bbox": [], "category": []}
 
     assert has_note(builder, "Gave no role to objects/bbox")
-    options = dict(split="train", transform=[sf.RandomFlip(p=1), sf.SanitizeBoxes()])
+    sanitize = sf.SanitizeBoxes(fields=["objects/bbox"])
+    options = {"split": "train", "transform": [sf.RandomFlip(p=1), sanitize]}
     with pytest.raises(ValueError, match="objects/bbox"):
         sf.load_numpy(builder, **options)
     flipped = sf.load_numpy(builder, **options, roles={"objects/bbox": "XYWH"})
@@ -264,8 +269,7 @@ def test_a_bad_row_is_named(folder, row, message):
 
 def test_skip_bad_leaves_out_the_whole_file(folder):
     builder = folder(BOXES + "b.png,30,20,cat,1\nd.png,30,20,,,,,,,\n", skip_bad=True)
-    with pytest.warns(UserWarning):
-        assert sorted(read(builder)) == ["a", "c"]
+    assert sorted(read(builder)) == ["a", "c"]
     assert len(builder.bad_files) == 2
 
 

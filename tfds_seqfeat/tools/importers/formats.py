@@ -3,7 +3,7 @@
 import pathlib
 from typing import Protocol
 
-from tfds_seqfeat.tools.importers import coco, lerobot, voc, yolo
+from tfds_seqfeat.tools.importers import coco, lerobot, table, voc, yolo
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 
 
@@ -19,7 +19,7 @@ IMPORTERS: dict[str, Importer] = {
     "yolo": yolo,
     "voc": voc,
     #
-    # "table": table,
+    "table": table,
     #
     "lerobot": lerobot,
 }

@@ -14,10 +14,9 @@ import tqdm
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, read_header
-from tfds_seqfeat.tools.folders.scan import is_system_file
 from tfds_seqfeat.tools.importers import table_columns, table_layout, table_rows
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
-from tfds_seqfeat.tools.importers.objects import box_feature, box_notes
+from tfds_seqfeat.tools.importers.objects import box_feature, box_notes, counted
 from tfds_seqfeat.tools.importers.photos import Photos
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.importers.table_fields import Arrangement, boxes_in
@@ -88,16 +87,13 @@ def read(request: Request) -> Imported:
     for key, name, example in _named(examples):
         splits[example.subject.split].append(Entry(key, functools.partial(make, name, example)))
     files = {file for subject in subjects for file in subject.files}
-    notes += _coordinate_notes(examples) + _unnamed_notes(request.root, files)
+    notes += _coordinate_notes(examples) + _unnamed_notes(places, files)
     return Imported(features, dict(splits), [*tables, *sorted(files)], faults, notes)
 
 
 def _tables(request: Request, places: Places, file_columns: Sequence[str]) -> list[pathlib.Path]:
     if request.table:
-        for table in (request.table, request.root / request.table):
-            if table.is_file():
-                return [table.parent.resolve() / table.name]
-        raise ValueError(f"There is no table {request.table}. Give the path of a file.")
+        return [request.table]
     tables = table_layout.tables_in(places, file_columns)
     if not tables:
         raise ValueError(
@@ -216,12 +212,6 @@ def _coordinate_notes(examples: Sequence[_Example]) -> list[str]:
     ]
 
 
-def _unnamed_notes(root: pathlib.Path, named: Collection[pathlib.Path]) -> list[str]:
-    unnamed = []
-    for folder, below, names in root.walk():
-        below[:] = [name for name in below if not is_system_file(name)]
-        files = (folder / name for name in names if not is_system_file(name))
-        unnamed += [x for x in files if MEDIA_SUFFIXES.fullmatch(x.suffix) and x not in named]
-    if not unnamed:
-        return []
-    return [f"Left out {len(unnamed):,} files that no row names, such as {min(unnamed)}"]
+def _unnamed_notes(places: Places, named: Collection[pathlib.Path]) -> list[str]:
+    media = (file for file in places.files(places.root) if MEDIA_SUFFIXES.fullmatch(file.suffix))
+    return counted("Left out files that no row names", [x for x in media if x not in named])

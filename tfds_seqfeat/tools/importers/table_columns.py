@@ -35,6 +35,10 @@ _MOST_KEYS = 1000
 ORIGINS = frozenset(["x", "x0", "x1", "cx", "xc", "x_center", "center_x", "left", "xmin"])
 
 
+# A value as a number, or None if it is none.
+type _Number = int | float | None
+
+
 class Column(NamedTuple):
     """A connector or a dict of those, and what turns a value of the table into one for it."""
 
@@ -105,7 +109,7 @@ def _tensor(path: str, shape: tuple[int, ...], dtype: type[np.generic]) -> Tenso
     return Tensor(shape=shape, dtype=dtype, role="data" if is_data else None)
 
 
-def _number(value: object) -> float | None:
+def _number(value: object) -> _Number:
     if not isinstance(value, Cell):
         return value if isinstance(value, int | float) else None
     if _WHOLE.fullmatch(value):
@@ -116,12 +120,12 @@ def _number(value: object) -> float | None:
     return None if overflows else float(value)
 
 
-def _dtype(numbers: Sequence[float | None], has_gaps: bool) -> type[np.generic] | None:
+def _dtype(numbers: Sequence[_Number], has_gaps: bool) -> type[np.generic] | None:
     """Gives the type that holds all the values exactly, or None if only text does."""
     if not numbers or None in numbers:
         return None
     kinds = set(map(type, numbers))
-    whole: list[int] = [number for number in numbers if isinstance(number, int)]
+    whole = [number for number in numbers if isinstance(number, int)]
     if has_gaps or float in kinds:
         return np.float64 if all(abs(n) <= _MOST_EXACT_IN_A_FLOAT for n in whole) else None
     if kinds == {bool}:
@@ -135,7 +139,7 @@ def _text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _why_text(path: str, given: Sequence[object], numbers: Sequence[float | None]) -> list[str]:
+def _why_text(path: str, given: Sequence[object], numbers: Sequence[_Number]) -> list[str]:
     """Explains a column that became text although much of it looks like something else."""
     if not all(isinstance(value, str) for value in given):
         return [f"Kept {path} as text, with JSON for what is no string: no one type holds it all"]
@@ -151,11 +155,11 @@ def _why_text(path: str, given: Sequence[object], numbers: Sequence[float | None
 
 
 def _labels(
-    path: str, given: Sequence[object], numbers: Sequence[float | None], notes: list[str]
+    path: str, given: Sequence[object], numbers: Sequence[_Number], notes: list[str]
 ) -> Column | None:
     """Whole numbers keep their values, and names are numbered in order. No label is -1."""
     if None not in numbers:
-        whole = [int(n) for n in numbers if type(n) is int and -1 <= n < _MOST_CLASSES]
+        whole = [n for n in numbers if type(n) is int and -1 <= n < _MOST_CLASSES]
         if not whole or len(whole) < len(numbers):
             return None
         return Column(

@@ -74,7 +74,7 @@ def _files(row: Row, places: Places) -> tuple[pathlib.Path, ...]:
     folders = [beside, beside / "images", beside / row.table.stem, root]
     files = []
     for name in written:
-        file = places.find(str(name), folders)
+        file = places.find(str(name), [beside] if str(name).startswith("..") else folders)
         if file is None or not file.is_file():
             raise ValueError(f"there is no file {name!r} in {beside}. Add it, or remove its rows.")
         files.append(file)
