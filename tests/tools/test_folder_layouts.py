@@ -144,8 +144,8 @@ PAIRED = {
     "trees and endings": ("Photos/{}.png", "Masks/{}_mask.png", "photos", "masks"),
     "endings": ("{}.color.jpg", "{}.depth.png", "color", "depth"),
     "one ending": ("all of it/{}.png", "all of it/{}_gt.png", "image", "gt"),
-    "suffixes": ("{}.jpg", "{}.png", "image", "image_png"),
-    "splits": ("images/train2017/{}.jpg", "labels/masks/train2017/{}.png", "images", "labels"),
+    "suffixes": ("{}.jpg", "{}.png", "image", "mask"),
+    "splits": ("images/train2017/{}.jpg", "gt/ids/train2017/{}.png", "images", "gt_ids"),
     "splits above": ("train/img/{}.jpg", "train/seg/{}.png", "img", "seg"),
     "a folder each": ("{}/photo.jpg", "{}/mask.png", "photo", "mask"),
     "a split as a tree": ("train/{}.jpg", "train_masks/{}_mask.png", "image", "train_masks"),
@@ -221,12 +221,64 @@ def test_sparse_masks_are_refused_with_the_command_that_builds_them(tmp_path, co
         {"x/2007_027.jpg": A, "x/2007_032.jpg": A, "y/2007_032.png": GREY},
         {"x/1.jpg": A, "x/2.jpg": B, "x/3.jpg": A, "y/1.png": GREY, "y/2.png": B[..., 0]},
         {"stills/a.png": A, "stills/b.png": A, "Labeled/a_L.png": A},
+        {"x/1.jpg": A, "y/1.png": GREY},
+        {"images/1.jpg": A, "targets/1.png": A},
+        {"a.jpg": A, "a.png": A},
+        {"images/a.png": GREY, "masks/a.png": A},
+        {"a/scan.png": GREY, "a/gt.png": GREY},
+        {"x/a.jpg": A, "x/b.jpg": A, "y/a.png": GREY, "y/b.png": GREY, "y/c.png": GREY},
     ],
-    ids=["shared names", "shared sizes", "coloured labels"],
+    ids=[
+        "shared names",
+        "shared sizes",
+        "coloured labels",
+        "numbered",
+        "named photos",
+        "suffixes alone",
+        "grey photos",
+        "grey in a folder each",
+        "a mask without a photo",
+    ],
 )
-def test_other_signs_of_sparse_masks(tmp_path, files):
-    with pytest.raises(ValueError, match=r"(?s)look like the masks.*skip_bad=True"):
-        built(tmp_path, files)
+def test_other_signs_of_masks(tmp_path, command, files):
+    write_tree(tmp_path / "in", files)
+    status, printed = command("tfds-seqfeat build in --data-dir out")
+    assert status == 1 and "seem to belong to" in printed
+    assert command(printed.splitlines()[1])[0] == 0
+    assert len(next(iter(by_name(tmp_path / "out/in").values()))) == 2
+
+
+@pytest.mark.parametrize(
+    ("photos", "second", "masks"),
+    [
+        ("photos", "selected", "masks"),
+        ("photos", "labelled", "masks"),
+        ("photos", "annotated/photos", "annotated/masks"),
+        ("raw/photos", "annotated/photos", "annotated/masks"),
+        ("raw/photos", "set/photos", "set/masks"),
+    ],
+)
+@pytest.mark.parametrize("pixels", [A, GREY], ids=["colour", "grey"])
+def test_photos_linked_into_a_second_tree(tmp_path, command, photos, second, masks, pixels):
+    root = tmp_path / "in"
+    write_tree(root, {f"{photos}/{name}.png": pixels for name in "abc"})
+    write_tree(root, {f"{masks}/{name}.png": GREY + 1 for name in "ac"})
+    (root / second).symlink_to(root / photos)
+    status, printed = command("tfds-seqfeat build in --data-dir out")
+    assert status == 1 and f"such as {masks}/a.png" in printed.splitlines()[0]
+    assert printed.count("--mask") == 1 and command(printed.splitlines()[1])[0] == 0
+    field = "annotated_masks" if (photos, masks) == ("photos", "annotated/masks") else "masks"
+    expected = {"photos": np.atleast_3d(pixels), field: GREY[..., None] + 1}
+    assert_same(by_name(tmp_path / "out/in"), {"a": expected, "c": expected})
+
+
+def test_advice_on_several_suffixes_takes_no_photo_for_a_mask(tmp_path, command):
+    photos = dict.fromkeys(["a.jpg", "b.jpg", "b.bmp", "c.jpg", "d.jpg"], A)
+    write_tree(tmp_path / "in", photos | dict.fromkeys(["a.png", "c.png", "d.tif"], GREY))
+    status, printed = command("tfds-seqfeat build in --data-dir out")
+    assert status == 1 and command(printed.splitlines()[1])[0] == 0
+    masks = {name: example["mask"] for name, example in by_name(tmp_path / "out/in").items()}
+    assert_same(masks, dict.fromkeys("ac", GREY[..., None]))
 
 
 def test_cityscapes_has_a_field_for_each_ending(tmp_path, command):
@@ -265,6 +317,8 @@ def test_depths_under_other_names_are_refused(tmp_path, command):
         ({"with_mask/1.png": GREY, "no_mask/1.jpg": JPEG, "no_mask/2.jpg": JPEG}, {}),
         ({"a/front.jpg": JPEG, "a/label.jpg": JPEG, "b/front.jpg": JPEG}, {}),
         ({"images/1.jpg": JPEG, "images/2.jpg": JPEG, "masks/1.png": GREY}, {"labels": True}),
+        ({"mask/1.png": GREY, **{f"{name}/2.jpg": JPEG for name in "abcdef"}}, {}),
+        ({"cat/photo.jpg": JPEG, "cat/mask.png": GREY}, {"labels": True}),
     ],
 )
 def test_other_folders_build_as_they_lie(tmp_path, files, options):

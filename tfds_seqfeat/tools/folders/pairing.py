@@ -1,83 +1,166 @@
-"""Recognises a folder whose files plainly come in pairs.
+"""Recognises masks or depths beside photos, which a plain build would take for more photos.
 
-Files are paired if their names correspond one to one, across trees or across endings, and the two
-sides differ in format or mode. Built as it lies, such a folder would take masks for photos.
+Classes and clips may be numbered alike, be stored in different ways, or be called `mask`. So no one
+sign is enough.
 """
 
-import itertools
+import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from tfds_seqfeat.tools.folders.sides import (
-    LEAST_PAIRED_SHARE,
-    MOST_SIDES,
-    NUMBERED,
-    SEPARATOR,
-    Member,
-    Side,
-    by_part,
-)
+from tfds_seqfeat.roles.signs import names_masks, words
+from tfds_seqfeat.tools.folders.scan import File
+from tfds_seqfeat.tools.folders.sides import Member, Side, endings, grouped, is_stored_as_mask
 from tfds_seqfeat.tools.folders.split_names import is_split
 
+# Among more sides than this, one is likely to show two signs by chance.
+_MOST_SIDES = 6
+_LEAST_PAIRED_SHARE = 2 / 3
+# Unless their name says what they are, fewer masks than this share of the photos are stray copies.
+_LEAST_UNNAMED_SHARE = 1 / 10
+_PHOTO_WORD = re.compile(r"(jpeg)?(image|img|photo|frame|input)s?|rgb|colou?r")
+_LAST_NUMBER = re.compile(r"(\d+)\D*$")
 
-def paired_sides(members: list[Member], levels: Sequence[int]) -> list[Side] | None:
-    """`levels` are the positions in a path that may tell the sides apart."""
-    for sides in itertools.chain((_by_part(members, at) for at in levels), _by_ending(members)):
-        is_most = sum(len(side.members) for side in sides) >= len(members) * LEAST_PAIRED_SHARE
-        if is_most and len({side.kind() for side in sides}) > 1:
-            return sides
-    return None
+
+class Paired(NamedTuple):
+    """Photos, and what seem to be their masks.
+
+    Attributes:
+        photos: The photos.
+        masks: The files that show the most signs.
+        partners: The sides that pair with the photos by name, unless the masks do not.
+        signs: How many signs the masks show.
+    """
+
+    photos: Side
+    masks: Side
+    partners: list[Side]
+    signs: int
 
 
-def _by_part(members: list[Member], at: int) -> list[Side]:
-    """Gives the sides that the part of the path at one position tells apart."""
-    groups = by_part(members, at)
-    if not 1 < len(groups) <= MOST_SIDES or all(is_split(group[0][0][at]) for group in groups):
+def find_paired(members: list[Member], labels: bool) -> Paired | None:
+    """With `labels`, the first folder below any split is a class, and so no side."""
+    each = (found for sides in _divisions(members, labels) for found in _judged(sides))
+    return max(each, key=lambda found: (bool(found.partners), found.signs), default=None)
+
+
+def _divisions(members: list[Member], labels: bool) -> Iterator[list[Side]]:
+    """Yields each way to divide the files: by a folder, by their name, or by their kind."""
+    depths = {len(member.parts) for member in members}
+    classes_at = int(all(is_split(member.parts[0]) for member in members)) if labels else -1
+    last = min(depths) - 1
+    for at in range(last):  # images/a.jpg and masks/a.png
+        folders = grouped(("/".join(x.parts[at : at - last]), x) for x in members)
+        if at != classes_at and sum(map(is_split, folders)) < 2:
+            yield [Side(x, own, range(at, at + 1 + x.count("/"))) for x, own in folders.items()]
+    if len(depths) > 1:
+        return
+    names = grouped((x.file.name, x) for x in members).values()
+    if last > classes_at + 1 and len(names) <= _MOST_SIDES:  # a/photo.jpg and a/mask.png
+        yield [Side(own[0].file.stem, own, range(last, last + 1)) for own in names]
+    for titled in (  # a.jpg, and a_mask.png or a.png
+        (("mask" if names_masks(x.file.stem) else "", x) for x in members),
+        (("grey" if is_stored_as_mask(x.file) else "", x) for x in members),
+        ((x.file.header.format, x) for x in members),
+    ):
+        yield [Side(title, own, range(0)) for title, own in grouped(titled).items()]
+
+
+def _judged(sides: list[Side]) -> Iterator[Paired]:
+    """Takes one side for the photos, and yields each other that shows enough signs."""
+    unnamed = [side for side in sides if not names_masks(side.title)]
+    if len(sides) < 2 or not unnamed:
+        return
+    photos = max(unnamed, key=_likeness_to_photos)
+    if photos.is_file_name and re.search(r"\d", photos.title):  # It is a frame of a clip.
+        return
+    others = [side for side in sides if side is not photos]
+    # The photos' names may have an ending too. The shortest that pairs anything is taken off.
+    readings = ((x, [_partners(x, side) for side in others]) for x in photos.with_each_ending())
+    photos, partners = next((x for x in readings if any(x[1])), (photos, [[]] * len(others)))
+    pairs = [pair for pair in zip(others, partners, strict=True) if not _links(photos, pair[1])]
+    every_partner = [partner for _, own in pairs for partner in own]
+    for side, own in pairs:
+        signs = _count_signs(photos, side, own)
+        if signs >= (2 if len(sides) <= _MOST_SIDES else 3) and (own or side.is_folder):
+            yield Paired(_without_links(photos, side), side, every_partner if own else [], signs)
+
+
+def _partners(photos: Side, other: Side) -> list[Side]:
+    """If most files are named after a photo, gives them as a side for each ending that they add."""
+    found, orphans = [], []
+    for member in other.members:
+        fits = (x for x in endings(member.file.stem) if other.key(member, x) in photos.by_key)
+        if (ending := next(fits, None)) is None:
+            orphans.append(member)
+        else:
+            found.append((ending, member))
+    groups = grouped(found)
+    if len(found) < len(other.members) * _LEAST_PAIRED_SHARE or len(groups) > _MOST_SIDES:
         return []
-    even = [group for group in groups if len({len(parts) for parts, _ in group}) == 1]
-    even.sort(key=len, reverse=True)
-    below = min((len(group[0][0]) - at - 1 for group in even), default=0)
-    options = [list(_readings(group, at, below)) for group in even]
-    best: list[Side] = []
-    for lead in options[0] if options else ():
-        names = lead.keys()
-        others = (next((x for x in each if x.keys() == names), None) for each in options[1:])
-        best = max(best, [lead, *filter(None, others)], key=len)
-    return best
+    for ending, own in groups.items():  # The side's pattern will fit these too.
+        own += [x for x in orphans if x.file.stem.casefold().endswith(ending.casefold())]
+    return [
+        Side(ending if ending and len(groups) > 1 else other.title, own, other.fixed, ending)
+        for ending, own in groups.items()
+    ]
 
 
-def _readings(group: list[Member], at: int, below: int) -> Iterator[Side]:
-    """Yields each way to take a group for a side whose last `below` parts pair its files."""
-    parts, first = group[0]
-    fixed = range(at, len(parts) - below)
-    if any(len({own[n].casefold() for own, _ in group}) > 1 for n in fixed):
-        return
-    if below:
-        yield from Side(parts[at], group, fixed).with_each_ending()
-    elif len(group) > 1 and not re.search(r"\d", first.stem):
-        yield Side(first.stem, group, fixed)  # Its own name sets `scene/photo.jpg` apart.
+def _pairs(photos: Side, partner: Side) -> Iterator[tuple[File, File]]:
+    return ((photos.by_key[x], file) for x, file in partner.by_key.items() if x in photos.by_key)
 
 
-def _by_ending(members: list[Member]) -> Iterator[list[Side]]:
-    """Yields the sides of files that lie together, as `x.color.jpg` and `x.depth.png` do."""
-    if len({len(parts) for parts, _ in members}) != 1:
-        return
-    by_path = {"/".join(parts).casefold(): (parts, file) for parts, file in members}
-    first = next(iter(by_path))
-    cuts = [found.start() for found in SEPARATOR.finditer(first, first.rfind("/") + 2)]
-    for cut in reversed(cuts):
-        beside = (path[cut:] for path in by_path if path.startswith(first[:cut]))
-        tails = [tail for tail in beside if SEPARATOR.match(tail)]
-        endings = [os.path.splitext("x" + tail)[0][1:] for tail in tails]
-        if not 1 < len(tails) <= MOST_SIDES or any(map(NUMBERED.search, endings)):
-            continue
-        longest = max(tails, key=len)
-        starts = [path.removesuffix(longest) for path in by_path if path.endswith(longest)]
-        if {start + tail for start in starts for tail in tails} == by_path.keys():
-            yield [
-                Side(
-                    ending or "image", [by_path[start + tail] for start in starts], range(0), ending
-                )
-                for tail, ending in zip(tails, endings, strict=True)
-            ]
+def _count_signs(photos: Side, side: Side, partners: list[Side]) -> int:
+    is_named = names_masks(side.title)
+    is_enough = is_named or len(side.members) >= len(photos.members) * _LEAST_UNNAMED_SHARE
+    is_one_to_one = any(
+        x.by_key.keys() == photos.by_key.keys() and x.kind != photos.kind for x in partners
+    )
+    return (
+        is_named
+        + (side.is_stored_as_masks != photos.is_stored_as_masks)
+        + (is_enough and any(_shares_names(photos, partner) for partner in partners))
+        + is_one_to_one
+        + (_names_photos(photos) and (is_named or is_one_to_one))
+    )
+
+
+def _shares_names(photos: Side, partner: Side) -> bool:
+    """Says whether names agree for a better reason than that each class or clip counts anew."""
+    if partner.is_file_name:  # a/front.jpg and a/label.jpg are two photos.
+        return partner.is_stored_as_masks or partner.kind != photos.kind
+    if not partner.is_folder:
+        return True
+    sizes = {(photo.header.size, file.header.size) for photo, file in _pairs(photos, partner)}
+    have_own_sizes = len(sizes) > 1 and all(photo == mask for photo, mask in sizes)
+    numbers = (_LAST_NUMBER.search(key[-1]) for key in partner.by_key)
+    only_count = all(number and int(number[1]) <= 2 * len(photos.members) for number in numbers)
+    return have_own_sizes or not only_count or bool(partner.ending and not photos.ending)
+
+
+def _likeness_to_photos(side: Side) -> tuple[bool, bool, int]:
+    return _names_photos(side), not side.is_stored_as_masks, len(side.members)
+
+
+def _names_photos(side: Side) -> bool:
+    """`JPEGImages` and `train_rgb` do, but `cat_photos` is a class."""
+    own = [word for word in words(side.title) if not is_split(word)]
+    return bool(own) and all(map(_PHOTO_WORD.fullmatch, own))
+
+
+def _links(photos: Side, partners: list[Side]) -> bool:
+    """Says whether these partners are the photos themselves, linked into a second tree."""
+    firsts = (next(_pairs(photos, partner)) for partner in partners)
+    return any(os.path.samefile(photo.path, file.path) for photo, file in firsts)
+
+
+def _without_links(photos: Side, masks: Side) -> Side:
+    """Of photos that are linked into several trees, keeps those in the trees with masks."""
+    if len({os.path.realpath(x.file.path) for x in photos.members}) == len(photos.members):
+        return photos
+    at = masks.fixed.start
+    trees = {member.parts[:at] for member in masks.members}
+    beside = [member for member in photos.members if member.parts[:at] in trees]
+    return dataclasses.replace(photos, members=beside or photos.members)

@@ -7,12 +7,17 @@ from collections.abc import Mapping, Sequence
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.tools.folders import report, trees
 from tfds_seqfeat.tools.folders.layout import Layout, read_layout
-from tfds_seqfeat.tools.folders.mask_signs import Masked, are_classes, find_masks
-from tfds_seqfeat.tools.folders.pairing import paired_sides
+from tfds_seqfeat.tools.folders.pairing import Paired, find_paired
 from tfds_seqfeat.tools.folders.patterns import Patterns, escaped
 from tfds_seqfeat.tools.folders.scan import Folder, has_images, scan, with_paths
-from tfds_seqfeat.tools.folders.sides import AS_IT_LIES, PairedFolderError, Pairing, pairing_of
-from tfds_seqfeat.tools.folders.split_names import is_split
+from tfds_seqfeat.tools.folders.sides import (
+    AS_IT_LIES,
+    Member,
+    PairedFolderError,
+    Pairing,
+    holds_masks,
+    pairing_of,
+)
 
 
 def read_folder(
@@ -54,30 +59,27 @@ def read_folder(
 
 def _check_not_paired(root: Folder, labels: bool) -> None:
     """Refuses a folder whose masks or depths would be taken for more photos."""
-    members = [(tuple(path.split("/")), file) for path, file in with_paths(root)]
-    # With labels, the user has said that the first folder below any split is a class.
-    classes_at = int(all(is_split(parts[0]) for parts, _ in members)) if labels else None
-    levels = [at for at in range(min(len(parts) for parts, _ in members)) if at != classes_at]
-    if (sides := paired_sides(members, levels)) and not are_classes(sides):
-        raise PairedFolderError(root.path, pairing_of("the files come in pairs", sides, labels))
-    if found := find_masks(members, levels):
-        photo, mask = ("/".join(side.members[0][0]) for side in (found.photos, found.masks))
-        cause = f"files such as {mask} look like the masks or depths of those such as {photo}"
-        if not found.partners:
-            raise _unmatched(root, cause, found)
-        sides = [found.photos, *found.partners]
-        raise PairedFolderError(root.path, pairing_of(cause, sides, labels))
+    members = [Member(tuple(path.split("/")), file) for path, file in with_paths(root)]
+    if not (found := find_paired(members, labels)):
+        return
+    photo, mask = ("/".join(side.members[0].parts) for side in (found.photos, found.masks))
+    cause = f"files such as {mask} seem to belong to those such as {photo}"
+    if not found.partners:
+        raise _unmatched(root, cause, found)
+    raise PairedFolderError(root.path, pairing_of(cause, found.photos, found.partners, labels))
 
 
-def _unmatched(root: Folder, cause: str, found: Masked) -> ValueError:
-    titles = {"photos": found.photos.title, "masks": found.masks.title}
-    fields = {field: f"{{name}}/{escaped(title)}/{{index}}.*" for field, title in titles.items()}
+def _unmatched(root: Folder, cause: str, found: Paired) -> ValueError:
+    below = "/{index}" * (len(found.masks.members[0].parts) - found.masks.fixed.stop)
+    sides = {"photos": found.photos, "masks": found.masks}
+    fields = {field: f"{{name}}/{escaped(side.title)}{below}.*" for field, side in sides.items()}
+    masks = ["masks"] if holds_masks(found.masks, found.photos) else []
     return ValueError(
         f"In {root.path}, {cause}, so nothing was built. Their names do not match. If they share a "
         f"part, pair them with --fields photos=PATTERN masks=PATTERN --mask masks, and write "
         f"{{name}} for that part.\nTo keep them as two sequences of one example, build the folder "
         f"above the one that holds both, with:\n"
-        f"  {shlex.join(Pairing(cause, fields, ['masks']).flags())}\n{AS_IT_LIES}"
+        f"  {shlex.join(Pairing(cause, fields, masks).flags())}\n{AS_IT_LIES}"
     )
 
 

@@ -1,9 +1,11 @@
 """The sides of a folder that may be paired, and the flags that would make them its fields."""
 
 import collections
+import dataclasses
+import functools
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfds_seqfeat.roles.signs import names_masks
@@ -12,29 +14,33 @@ from tfds_seqfeat.tools.folders.scan import File
 from tfds_seqfeat.tools.folders.split_names import is_split
 from tfds_seqfeat.tools.writing.options import identifier
 
-# More sides than this are clips or classes that happen to be numbered alike.
-MOST_SIDES = 6
-LEAST_PAIRED_SHARE = 2 / 3
-SEPARATOR = re.compile(r"[_\- ]|\.(?!\d)")
+_SEPARATOR = re.compile(r"[_\- ]|\.(?!\d)")
 # An ending with such a part tells the frames of a sequence apart, and names no field.
-NUMBERED = re.compile(r"[._\- ]\d")
+_NUMBERED = re.compile(r"[._\- ]\d")
 AS_IT_LIES = (
     "To build the folder as it lies, give --no-fields (fields=False), with --labels if its top "
     "folders are classes."
 )
 
 Parts = tuple[str, ...]
-# A file, after the parts of its path.
-Member = tuple[Parts, File]
 
 
-class Side(NamedTuple):
+class Member(NamedTuple):
+    """A file, and the parts of its path."""
+
+    parts: Parts
+    file: File
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
     """The files of one would-be field.
 
     Attributes:
-        title: The folder or ending that sets them apart.
+        title: What sets them apart.
         members: The files.
-        fixed: The positions of the parts that are the same in all of them and pair nothing.
+        fixed: The positions of the parts that are the same in all of them and pair nothing. There
+            are none if the files lie among those of the other sides.
         ending: What their file names end in, before the suffix.
     """
 
@@ -43,26 +49,40 @@ class Side(NamedTuple):
     fixed: range
     ending: str = ""
 
-    def key(self, member: Member) -> Parts:
-        """Gives what is left of a path to pair it by."""
-        parts, file = member
-        steps = (*parts[:-1], file.stem[: len(file.stem) - len(self.ending)])
-        return tuple(step.casefold() for n, step in enumerate(steps) if n not in self.fixed)
+    @property
+    def is_file_name(self) -> bool:
+        return len(self.members[0].parts) - 1 in self.fixed
 
-    def keys(self) -> set[Parts]:
-        return set(map(self.key, self.members))
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.fixed) and not self.is_file_name
 
+    @functools.cached_property
+    def by_key(self) -> dict[Parts, File]:
+        return {self.key(member, self.ending): member.file for member in self.members}
+
+    @functools.cached_property
     def kind(self) -> tuple[str, int, str, bool]:
-        """Gives the format and mode that most of the files have."""
+        """The format and mode that most of the files have."""
         headers = (file.header for _, file in self.members)
-        kinds = ((one.format, one.channels, one.dtype, one.has_palette) for one in headers)
+        kinds = ((x.format, x.channels, x.dtype, x.has_palette) for x in headers)
         return collections.Counter(kinds).most_common(1)[0][0]
+
+    @functools.cached_property
+    def is_stored_as_masks(self) -> bool:
+        return 2 * sum(is_stored_as_mask(file) for _, file in self.members) >= len(self.members)
+
+    def key(self, member: Member, ending: str) -> Parts:
+        """Gives what is left of a path to pair it by."""
+        stem = member.file.stem
+        steps = (*member.parts[:-1], stem[: len(stem) - len(ending)])
+        return tuple(step.casefold() for n, step in enumerate(steps) if n not in self.fixed)
 
     def with_each_ending(self) -> Iterator[Side]:
         """Yields this side with each ending that all its files share, the shortest first."""
-        for ending in endings(self.members[0][1].stem):
+        for ending in endings(self.members[0].file.stem):
             if all(file.stem.casefold().endswith(ending.casefold()) for _, file in self.members):
-                yield self._replace(ending=ending)
+                yield dataclasses.replace(self, ending=ending)
 
 
 class Pairing(NamedTuple):
@@ -102,41 +122,53 @@ class PairedFolderError(ValueError):
         super().__init__("\n".join([*lines, AS_IT_LIES]))
 
 
+def is_stored_as_mask(file: File) -> bool:
+    header = file.header
+    return (header.has_palette or header.channels == 1) and header.format not in ("JPEG", "video")
+
+
 def endings(stem: str) -> list[str]:
     """Gives the ends of a name that start at a separator, the shortest first. The first is ""."""
-    cuts = [found.start() for found in SEPARATOR.finditer(stem, 1)]
-    return ["", *(stem[cut:] for cut in reversed(cuts))]
+    ends = [stem[found.start() :] for found in _SEPARATOR.finditer(stem, 1)]
+    return ["", *(end for end in reversed(ends) if not _NUMBERED.search(end))]
 
 
-def by_part(members: list[Member], at: int) -> list[list[Member]]:
-    """Groups files by the part of their path at one position."""
-    groups: dict[str, list[Member]] = {}
-    for parts, file in members:
-        groups.setdefault(parts[at].casefold(), []).append((parts, file))
-    return list(groups.values())
+def grouped(titled: Iterable[tuple[str, Member]]) -> dict[str, list[Member]]:
+    """Groups files by their titles, in any letter case."""
+    spellings, groups = dict[str, str](), dict[str, list[Member]]()
+    for title, member in titled:
+        groups.setdefault(spellings.setdefault(title.casefold(), title), []).append(member)
+    return groups
 
 
-def pairing_of(cause: str, sides: list[Side], labels: bool) -> Pairing:
-    """The first side has a name for the files of the others."""
-    fields, masks, steps = dict[str, str](), [], _steps(sides[0], labels)
-    has_colour = any(side.kind()[1] > 1 for side in sides)
-    for side in sides:
-        field = _field_name(side, taken=(*fields, "name", "label"))
+def holds_masks(side: Side, photos: Side) -> bool:
+    """To take a grey photo for a mask costs some smoothness. The reverse gives wrong labels."""
+    file_format, channels, _, has_palette = side.kind
+    is_plain_beside_colour = file_format != "JPEG" and photos.kind[1] > 1
+    is_named_so = names_masks(side.title + side.ending)
+    return has_palette or (channels == 1 and (is_named_so or is_plain_beside_colour))
+
+
+def pairing_of(cause: str, photos: Side, partners: list[Side], labels: bool) -> Pairing:
+    # Where only suffixes tell files apart, a pattern that ends in a star would mix them up.
+    if any(not side.fixed and side.ending == photos.ending for side in partners):
+        photos, *partners = map(_of_commonest_suffix, (photos, *partners))
+    fields, masks, steps = dict[str, str](), [], _steps(photos, labels)
+    for side in (photos, *partners):
+        is_mask = side is not photos and holds_masks(side, photos)
+        field = _field_name(side, is_mask, taken=(*fields, "name", "label"))
         fields[field] = _pattern(side, steps)
-        file_format, channels, _, has_palette = side.kind()
-        # To take a grey photo for a mask costs some smoothness. The reverse gives wrong labels.
-        is_plain_beside_colour = has_colour and file_format != "JPEG"
-        is_named_so = names_masks(side.title + side.ending)
-        if has_palette or (channels == 1 and (is_named_so or is_plain_beside_colour)):
+        if is_mask:
             masks.append(field)
-    skips = "{index}" not in steps and any(side.keys() != sides[0].keys() for side in sides)
-    return Pairing(cause, fields, masks, skips)
+    some_lack = any(side.by_key.keys() != photos.by_key.keys() for side in partners)
+    return Pairing(cause, fields, masks, skips=some_lack and "{index}" not in steps)
 
 
-def _field_name(side: Side, taken: Collection[str]) -> str:
-    field = "image" if is_split(side.title) else identifier(side.title)
+def _field_name(side: Side, is_mask: bool, taken: Collection[str]) -> str:
+    title = side.title if side.fixed else side.ending
+    field = identifier(title) if title and not is_split(title) else "mask" if is_mask else "image"
     while field in taken:
-        field += "_" + identifier(side.kind()[0])
+        field += "_" + identifier(side.kind[0])
     return field
 
 
@@ -161,6 +193,15 @@ def _pattern(side: Side, steps: list[str]) -> str:
     parts = (escaped(part) if n in side.fixed else next(shared) for n, part in enumerate(first))
     if len(first) - 1 in side.fixed:
         return "/".join(parts)
-    suffixes = {file.name.removeprefix(file.stem).casefold() for _, file in side.members}
+    suffixes = set(map(_suffix, side.members))
     suffix = escaped(*suffixes) if len(suffixes) == 1 else ".*"
     return "/".join(parts) + escaped(side.ending) + suffix
+
+
+def _suffix(member: Member) -> str:
+    return member.file.name.removeprefix(member.file.stem).casefold()
+
+
+def _of_commonest_suffix(side: Side) -> Side:
+    by_suffix = grouped((_suffix(member), member) for member in side.members)
+    return dataclasses.replace(side, members=max(by_suffix.values(), key=len))
