@@ -19,7 +19,7 @@ GROUPS = {
     "RandomVerticalFlip RandomRotation RandomAffine SanitizeBoxes ConvertBoxes GeometricStep "
     "ColorJitter RandomPhotometricDistort RandomGrayscale RandomChannelPermutation Normalize "
     "ColorStep Pixels RandomApply RandomChoice",
-    "Tools": "SequenceFolder convert inspect show statistics",
+    "Tools": "write SequenceFolder convert inspect show statistics",
 }
 METHODS = {
     "Padded": ["mask", "pixel_mask", "unpad", "take", "from_list", "to"],

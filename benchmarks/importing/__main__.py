@@ -4,11 +4,12 @@ import pathlib
 import tempfile
 
 from benchmarks import options
-from benchmarks.importing import lerobot
+from benchmarks.importing import cores, lerobot
 from benchmarks.results import Recorder
 
 # Each takes a folder of its own, which --keep keeps, and the arguments. It yields `results.Row`s.
 MEASURES = {
+    "cores": cores.rows,
     "lerobot_windows": lerobot.windows,
     "lerobot_import": lerobot.importing,
 }

@@ -1,6 +1,7 @@
 """Runs examples/, the docs' code blocks and the public names' docstrings."""
 
 import doctest
+import json
 import pathlib
 import re
 import runpy
@@ -20,6 +21,7 @@ from tfds_seqfeat.tools.cli.main import main
 
 ROOT = pathlib.Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ALL_PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 @pytest.fixture
@@ -80,8 +82,8 @@ def docstring_data(build):
     objects = {"box": np.float32([[0, 0, 0.2, 0.2], [0.4, 0.4, 0.6, 0.6]])}
     objects["name"] = ["in a corner", "in the middle"]
     element = {"box": tfds.features.BBoxFeature(), "name": np.str_}
-    scene = {"photo": sf.Image(), "objects": sf.Sequence(element)}
-    names["scenes"] = build(scene, [{"photo": image(10, 10), "objects": objects}])
+    scene = {"image": sf.Image(), "objects": sf.Sequence(element)}
+    names["scenes"] = build(scene, [{"image": image(10, 10), "objects": objects}])
     return names
 
 
@@ -105,7 +107,7 @@ def recipe_data(build, tmp_path_factory):
     data_dir = tmp_path_factory.mktemp("recipes")
     one = {"mask": np.ones((48, 64), bool), "box": np.float32([0, 0, 1, 1]), "label": 1}
     element = {"mask": sf.Mask(), "box": tfds.features.BBoxFeature(), "label": np.int32}
-    photos = [{"photo": image(48, 64), "objects": [one] * (n % 3)} for n in range(8)]
+    photos = [{"image": image(48, 64), "objects": [one] * (n % 3)} for n in range(8)]
     clips = [{"frames": [image(18, 32)] * (5 + n)} for n in range(4)]
     points = sf.Points("XY", mirror=[(n, n + 1) for n in range(1, 17, 2)])
     person = {
@@ -113,12 +115,12 @@ def recipe_data(build, tmp_path_factory):
         "keypoints": sf.Tensor(shape=(17, 3), dtype=np.float32, role=points),
     }
     someone = {"box": one["box"], "keypoints": np.full((17, 3), 2, np.float32)}
-    people = [{"photo": image(48, 40 + 8 * n), "objects": [someone]} for n in range(4)]
-    street = {"photo": image(48, 64), "classes": one["mask"]}
+    people = [{"image": image(48, 40 + 8 * n), "objects": [someone]} for n in range(4)]
+    street = {"image": image(48, 64), "classes": one["mask"]}
     builders = {
-        "poses": build({"photo": sf.Image(), "objects": sf.Sequence(person)}, people),
-        "streets": build({"photo": sf.Image(), "classes": sf.Mask()}, [street] * 4),
-        "coco": build({"photo": sf.Image(), "objects": sf.Sequence(element)}, photos),
+        "poses": build({"image": sf.Image(), "objects": sf.Sequence(person)}, people),
+        "streets": build({"image": sf.Image(), "classes": sf.Mask()}, [street] * 4),
+        "coco": build({"image": sf.Image(), "objects": sf.Sequence(element)}, photos),
         "clips": build({"frames": sf.Sequence(sf.Image())}, clips),
     }
     for name, cameras in {
@@ -143,6 +145,19 @@ def recipe_data(build, tmp_path_factory):
     return data_dir
 
 
+@pytest.fixture(scope="module")
+def annotated(tmp_path_factory):
+    """A folder of COCO's layout, whose photo n has n boxes."""
+    root = tmp_path_factory.mktemp("annotated")
+    photos = [{"id": n, "file_name": f"{n}.jpg", "height": 48, "width": 64} for n in range(4)]
+    boxes = [{"image_id": n, "bbox": [8, 4, 30 + i, 30]} for n in range(4) for i in range(n)]
+    objects = [{"id": n, "category_id": 1, **box} for n, box in enumerate(boxes)]
+    coco = {"images": photos, "annotations": objects, "categories": [{"id": 1, "name": "cat"}]}
+    write_tree(root, {f"train2017/{photo['file_name']}": image(48, 64) for photo in photos})
+    write_tree(root, {"annotations/instances_train2017.json": json.dumps(coco).encode()})
+    return root
+
+
 @pytest.mark.parametrize(
     "page",
     [
@@ -150,7 +165,7 @@ def recipe_data(build, tmp_path_factory):
         for page in filter(blocks, PAGES)
     ],
 )
-def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
+def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
     """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
     optional = (
         r"^(?:import|from) "
@@ -170,6 +185,7 @@ def test_code_blocks(page, recipe_data, tmp_path, monkeypatch):
     write_tree(tmp_path, {path.format(n, i): grey for path in frames for n in "ab" for i in (1, 2)})
     write_tree(tmp_path, dict.fromkeys(singles, grey))
     write_tree(tmp_path, dict.fromkeys(["actions/run/a.mp4", "actions/walk/b.mp4"], video))
+    shutil.copytree(annotated, tmp_path / "annotated")
     monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
     names = {"__name__": __name__}
     builder = blocks(ROOT / "docs/connectors.md")[0]
@@ -205,7 +221,7 @@ def test_the_reference_is_current_and_whole():
 def test_links_lead_somewhere():
     links = [
         (page, link)
-        for page in PAGES
+        for page in ALL_PAGES
         for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
     ]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.codecs.encode import Storing
-from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.features.image import encoding_with_quality
 from tfds_seqfeat.features.leaves import walk
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.steps.resize import Resize
@@ -32,13 +32,7 @@ def storing_for(
 ) -> Storing:
     if encoding not in (None, *ENCODINGS):
         raise ValueError(f"encoding must be one of {ENCODINGS}, but is {encoding!r}.")
-    if quality is not None:
-        if whole_number("quality", quality) > 100 or encoding not in (None, "jpeg"):
-            raise ValueError(
-                f"quality goes from 1 to 100, and only with the jpeg encoding, but is {quality} "
-                f"with {encoding or 'jpeg'}."
-            )
-        encoding = "jpeg"
+    encoding = encoding_with_quality(encoding, quality)
     if min_side is None and max_side is None:
         return Storing(encoding, apply_exif, quality)
     scaling = Resize(min_side=min_side, max_side=max_side).for_storing()
