@@ -15,12 +15,9 @@ class Importer(Protocol):
 
 IMPORTERS: dict[str, Importer] = {
     "coco": coco,
-    #
     "yolo": yolo,
     "voc": voc,
-    #
     "table": table,
-    #
     "lerobot": lerobot,
 }
 FILES = "files"
