@@ -58,6 +58,10 @@ LAYOUTS = {
         },
         TWO_SPLITS,
     ),
+    "missing split": (
+        {**FLAT, "data.yaml": NAMES + "train: images\ntest: ../test/images"},
+        {"train": "a b"},
+    ),
     "list of folders": (
         {**BY_KIND, "data.yaml": NAMES + "train: [images/train, images/val]"},
         {"train": "a b"},
@@ -222,6 +226,7 @@ def test_bad_rows(tmp_path, row, cause):
         ({"data.yaml": POSE}, "make 13"),
         ({"data.yaml": POSE.replace("0, 2, 1", "1, 2, 0")}, "`flip_idx` must"),
         ({"data.yaml": NAMES + "kpt_shape: [3, 4]"}, "`kpt_shape` must"),
+        ({"data.yaml": NAMES + "train: images\nval: ../other/images"}, "may mean"),
         ({"dataset.yaml": "names: [dog, cat]"}, "in different ways"),
         ({"data.yaml": "train: images", "classes.txt": "cat\n\ndog"}, "classes.txt, line 2"),
         ({"train.txt": "images/a.jpg\nimages/gone.jpg"}, "train.txt, line 2: there is no photo"),

@@ -73,13 +73,20 @@ class Layout:
             return {names[stem]: list(self._photos_at(path)) for stem, path in lists.items()}
         source = self.config.files[0]
         listed: dict[str, list[pathlib.Path]] = {}
+        spellings: dict[pathlib.Path, str] = {}
         for split, entries in self.config.splits.items():
             for entry in entries:
-                written = os.path.join(self.config.path, entry.replace("\\", "/"))
+                written = os.path.normpath(os.path.join(self.config.path, entry).replace("\\", "/"))
                 try:
                     place = self._locate(written, source.parent)
                 except ValueError as error:
                     raise ValueError(f"{source}, `{split}`: {error}") from None
+                if place and spellings.setdefault(place, written) != written:
+                    raise ValueError(
+                        f"{source}: both {spellings[place]!r} and {written!r} may mean {place}. "
+                        f"Write each path from the folder of this file, or give --allow-outside "
+                        f"(allow_outside=True) for one that lies outside."
+                    )
                 if place:
                     listed.setdefault(split, []).extend(self._photos_at(place))
                 else:  # Roboflow names all three splits, whichever it exports.
@@ -110,6 +117,8 @@ class Layout:
         path = pathlib.PurePosixPath(os.path.normpath(written.replace("\\", "/")))
         parts = [part for part in path.parts if part not in ("/", "..")]
         for start in range(len(parts)):
+            if start and is_split(parts[start - 1]):  # `images` is not `test/images`.
+                continue
             for base in dict.fromkeys([folder, self._root, self._root / "images"]):
                 if found := self._places.existing(base.joinpath(*parts[start:])):
                     return found
