@@ -1,6 +1,7 @@
 """Reads the text files of a dataset by line, so that a fault can name its place."""
 
 import contextlib
+import math
 import pathlib
 import unicodedata
 from collections.abc import Iterator
@@ -19,6 +20,13 @@ def numbered_lines(path: pathlib.Path) -> list[tuple[int, str]]:
         raise ValueError(f"{path} cannot be read ({error.strerror}). Replace it.") from None
     lines = enumerate(map(str.strip, unicodedata.normalize("NFC", text).split("\n")), 1)
     return [(number, line) for number, line in lines if line]
+
+
+def finite_number(text: str) -> float | None:
+    try:
+        return number if math.isfinite(number := float(text)) else None
+    except ValueError:
+        return None
 
 
 @contextlib.contextmanager

@@ -1,13 +1,12 @@
 """Reads one Pascal VOC annotation file."""
 
-import math
 import pathlib
 import unicodedata
 from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from tfds_seqfeat.tools.importers.lines import at_line
+from tfds_seqfeat.tools.importers.lines import at_line, finite_number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"1": True, "true": True, "0": False, "false": False, "unspecified": False, "": None}
@@ -102,11 +101,8 @@ def _object(path: pathlib.Path, element: Element) -> VocObject:
 
 def _number(path: pathlib.Path, parent: Element, tag: str) -> float:
     text, element = _text(parent, tag), parent.find(tag)
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
+    if (number := finite_number(text)) is not None:
+        return number
     raise ValueError(
         f"{path}, line {_line(parent if element is None else element)}: <{tag}> is "
         f"{repr(text[:40]) if text else 'missing'}. Give a number of pixels, with no comma."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfds_seqfeat.tools.importers.lines import at_line, numbered_lines
+from tfds_seqfeat.tools.importers.lines import at_line, finite_number, numbered_lines
 from tfds_seqfeat.tools.importers.yolo_config import MOST_CLASSES, Config
 
 # How far a coordinate may lie outside 0 to 1, and still be taken as a share of the photo.
@@ -56,11 +56,8 @@ def _fields(line: str) -> list[str]:
 
 
 def _number(field: str) -> float:
-    try:
-        if math.isfinite(number := float(field)):
-            return number
-    except ValueError:
-        pass
+    if (number := finite_number(field)) is not None:
+        return number
     raise ValueError(
         f"{field[:40]!r} is not a number. A row has only numbers, the first for its class. Mend "
         f"the line or, if it is a title, a header or a comment, remove it."
