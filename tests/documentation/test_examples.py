@@ -161,7 +161,9 @@ def annotated(tmp_path_factory):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "pytorch.md"))
+        pytest.param(
+            page, id=page.name, marks=[pytest.mark.slow] * ("accelerate" in page.read_text())
+        )
         for page in filter(blocks, PAGES)
     ],
 )
@@ -185,7 +187,9 @@ def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
     write_tree(tmp_path, {path.format(n, i): grey for path in frames for n in "ab" for i in (1, 2)})
     write_tree(tmp_path, dict.fromkeys(singles, grey))
     write_tree(tmp_path, dict.fromkeys(["actions/run/a.mp4", "actions/walk/b.mp4"], video))
-    shutil.copytree(annotated, tmp_path / "annotated")
+    shutil.copytree(annotated, tmp_path / "datasets" / "coco")
+    if "build datasets/coco" in page.read_text():
+        shutil.rmtree(tmp_path / "data" / "coco")
     monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
     names = {"__name__": __name__}
     builder = blocks(ROOT / "docs/connectors.md")[0]
