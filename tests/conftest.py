@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import multiprocessing
 import os
@@ -39,12 +40,20 @@ def isolated(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """The libraries and earlier graphs are millions of objects, which no collection need visit."""
+    gc.freeze()
+    yield
+    gc.collect()
+
+
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     return lambda *args, **kwargs: helpers.build(tmp_path_factory.mktemp("data"), *args, **kwargs)
 
 
-@pytest.fixture(params=[pytest.param("tf", marks=pytest.mark.slow), "numpy"])
+@pytest.fixture(params=[helpers.slow("tf"), "numpy"])
 def reader(request):
     """Each reader in turn. `sf.load` is slow, since every test traces a graph of its own."""
     return helpers.Reader(request.param)

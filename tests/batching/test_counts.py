@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import Reader, ids, image, to_numpy
+from helpers import Reader, ids, image, slow, to_numpy
 from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
@@ -26,7 +26,7 @@ def test_len_holds_in_every_epoch(clips, name):
     assert [sum(1 for _ in dataset) for _ in range(3)] == [len(dataset)] * 3
 
 
-@pytest.mark.parametrize("name", ["numpy", pytest.param("tf", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["numpy", slow("tf")])
 def test_shards_get_equal_counts(clips, name):
     batching = sf.Batching(bucket_width=2, batch_count_multiple=1)
     arguments = {"split": "train[:17]", "batch_size": 2, "batching": batching, "transform": JITTER}
@@ -98,7 +98,7 @@ def test_a_steady_count_adds_only_a_few_batches(photos):
     assert all(batch["photo"].values[..., 0].size <= 2500 for batch in steady)
 
 
-@pytest.mark.parametrize("name", ["budget", "packing"])
+@pytest.mark.parametrize("name", ["budget", slow("packing")])
 def test_both_readers_split_alike(photos, name):
     arguments = {**VARYING[name], "shuffle": False, "seed": 1}
     arguments["transform"] = sf.ScaleJitter((12, 12), scale=(0.3, 2))
@@ -117,7 +117,7 @@ def test_resuming_among_split_batches_is_exact(photos, name):
         assert tuple(map(real_ids, resumed)) == batches[done:]
 
 
-@pytest.mark.parametrize("name", ["budget", "packing"])
+@pytest.mark.parametrize("name", [slow("budget"), "packing"])
 def test_a_checkpoint_among_split_batches_is_exact(photos, tmp_path, name):
     dataset = sf.load(photos, split="train", seed=0, **VARYING[name])
     iterator = iter(dataset)
@@ -137,6 +137,7 @@ def test_shards_reach_equal_counts_by_splitting(photos):
     assert sorted(ids(itertools.chain(*shards))) == list(range(300))
 
 
+@pytest.mark.slow
 def test_a_strategys_workers_lose_nothing_to_a_steady_count(photos):
     def of_worker(index):
         dataset = sf.load(photos, split="train", **BUDGET)

@@ -4,7 +4,7 @@ import grain
 import numpy as np
 import pytest
 import tree
-from helpers import Reader, assert_same, image, to_numpy
+from helpers import Reader, assert_same, image, slow, to_numpy
 
 import tfds_seqfeat as sf
 
@@ -34,9 +34,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("fill", [0, 9])
-@pytest.mark.parametrize(
-    "way", ["numpy", *(pytest.param(x, marks=pytest.mark.slow) for x in ("tf", "padded_batch"))]
-)
+@pytest.mark.parametrize("way", ["numpy", *(slow(x) for x in ("tf", "padded_batch"))])
 def test_a_fixed_axis_is_padded(robots, way, fill):
     batching = sf.Batching(padded_shapes=SHAPES, padding_values=fill, remainder="pad")
     if way == "padded_batch":

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 import tree
-from helpers import Reader, assert_same, image, rows_of, unbatched
+from helpers import Reader, assert_same, image, rows_of, sweep, unbatched
 
 import tfds_seqfeat as sf
 
@@ -86,7 +86,7 @@ def check_bounds(batches, options, batch_size, depth):
             assert rows * longest <= (options.max_tokens or np.inf)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", sweep(range(16), quick=[1, 3]))
 def test_batching(build, seed):
     rng = random.Random(seed)
     builder, written = random_dataset(rng, build)

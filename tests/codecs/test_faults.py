@@ -1,6 +1,7 @@
 """Damaged bytes and input past the limits give errors, never other pixels or a crash."""
 
 import contextlib
+import functools
 import struct
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import zstandard
-from helpers import Reader, assert_same, image, run_python, unbatched
+from helpers import Reader, assert_same, image, run_python, slow, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat import limits
@@ -18,7 +19,10 @@ SMALL = image(3, 4)
 STRIPED = np.tile(image(1, 31), (30, 1, 1))
 
 
-def decoders(feature):
+@functools.cache
+def decoders():
+    """Each way to decode one image, with its error. The graphs are traced once."""
+    feature = sf.Image()
     sequence = tf.function(
         lambda data: feature.decode_batch_example(data[None])[0],
         input_signature=[tf.TensorSpec([], tf.string)],
@@ -54,7 +58,7 @@ def test_every_flipped_or_missing_byte(pixels):
         damaged += [
             stored[:at] + bytes([stored[at] ^ bits]) + stored[at + 1 :] for bits in (1, 0x80)
         ]
-    for decode, error in decoders(sf.Image()):
+    for decode, error in decoders():
         assert_same(decode(stored), pixels)
         for data in damaged:
             with contextlib.suppress(error):
@@ -94,12 +98,12 @@ def test_damage_among_small_images_that_are_decoded_together():
     ],
 )
 def test_headers_that_lie(changes, message):
-    for decode, error in decoders(sf.Image()):
+    for decode, error in decoders():
         with pytest.raises(error, match=f"Image: .*{message}"):
             decode(with_words(sf.Image().encode_example(SMALL), changes))
 
 
-@pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record", slow("parquet")])
 def test_damaged_files(build, file_format):
     written = [{"x": [image(40, 40, seed=2 * n + 1)]} for n in range(2)]
     builder = build({"x": sf.Sequence(sf.Image())}, written, file_format=file_format)
@@ -149,6 +153,7 @@ def test_image_limits():
         sf.Mask(dtype=np.int64).encode_example(np.broadcast_to(np.int64(0), (12000, 12000)))
 
 
+@pytest.mark.slow
 def test_huge_padding_is_refused_before_it_is_allocated(build):
     thin = [image(1, 60000, 1), image(60000, 1, 1)]
     builder = build({"x": sf.Sequence(sf.Mask())}, [{"x": thin}])

@@ -10,6 +10,7 @@ import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import PIL.Image
+import pytest
 import tensorflow as tf
 from helpers import assert_same, file_bytes, image, photo
 
@@ -61,6 +62,7 @@ def outcome(decode, error, data):
         return None
 
 
+@pytest.mark.slow
 @hypothesis.settings(
     max_examples=LONG_RUN or 400, derandomize=not LONG_RUN, deadline=None, database=None
 )

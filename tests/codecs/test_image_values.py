@@ -1,5 +1,6 @@
 """Whatever the build accepts reads back exactly, the same in both readers."""
 
+import functools
 import io
 import pathlib
 import struct
@@ -162,27 +163,35 @@ ACCEPTED = {
 }
 
 
+def declaration(feature):
+    return "".join(filter(str.isalnum, str(list(feature.to_json_content().values()))))
+
+
+@functools.cache
+def graph_of(declared):
+    """Cases that declare the same connector share one trace."""
+    feature = next(x for x, *_ in ACCEPTED.values() if declaration(x) == declared)
+    return tf.function(feature.decode_example, input_signature=[tf.TensorSpec([], tf.string)])
+
+
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_alone(name):
     feature, value, expected = ACCEPTED[name]
     stored = feature.encode_example(value)
     assert_same(feature.decode_example(stored).numpy(), expected)
     assert_same(feature.decode_example_np(stored), expected)
-    (in_a_graph,) = tf.data.Dataset.from_tensors(stored).map(feature.decode_example)
-    assert_same(in_a_graph.numpy(), expected)
+    assert_same(graph_of(declaration(feature))(stored).numpy(), expected)
 
 
-def test_inside_sequences(build):
+def test_inside_sequences(build, reader):
     """Cases that declare the same connector share a sequence, so formats and sizes mix."""
     features, written, expected = {}, {}, {}
     for feature, value, pixels in ACCEPTED.values():
-        key = "".join(filter(str.isalnum, str(list(feature.to_json_content().values()))))
+        key = declaration(feature)
         features[key] = sf.Sequence(feature)
         written.setdefault(key, []).append(value)
         expected.setdefault(key, []).append(pixels)
-    builder = build(features, [written])
-    for reader in map(Reader, ["tf", "numpy"]):
-        assert_same(unbatched(reader(builder, batch_size=1)), [expected])
+    assert_same(unbatched(reader(build(features, [written]), batch_size=1)), [expected])
 
 
 REFUSED = {
@@ -311,6 +320,7 @@ def real_case(path: pathlib.Path):
     return "photo", [pillow(path.read_bytes())]
 
 
+@pytest.mark.slow
 def test_real_files_equal_pillow(real_data, build):
     folders = ("pngsuite", "formats", "exif", "depth")
     paths = [path for folder in folders for path in sorted((real_data / folder).iterdir())]

@@ -45,6 +45,7 @@ def test_coco_instances(run):
     assert re.search(r"augmented:\nPadded\(values=uint8\[4,\d{3},640,3\]", output)
 
 
+@pytest.mark.slow
 def test_video_keras(run):
     output = run("video_keras.py")
     first, last = losses(output)
@@ -68,6 +69,7 @@ def test_detection_torch(run, real_data):
     assert last < first * 0.6
 
 
+@pytest.mark.slow
 def test_feature_test():
     case = runpy.run_path(str(ROOT / "examples/feature_test.py"))["ObjectsTest"]
     result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(case))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, to_numpy
+from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, slow, sweep, to_numpy
 from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
@@ -34,14 +34,15 @@ def ids_of_worker(index, source, **arguments):
     return ids(map(to_numpy, input_ops.auto_shard_dataset(dataset, 2, index)))
 
 
-@pytest.mark.parametrize("files", [1, 4])
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("files", [slow(1), 4])
+@pytest.mark.parametrize("name", sweep(SETTINGS, quick=["plain", "unseeded buckets"]))
 def test_automatic_sharding_gives_each_example_once_an_epoch(in_files, name, files):
     first, second = (ids_of_worker(i, in_files[files], **SETTINGS[name]) for i in (0, 1))
     assert sorted(first + second) == sorted([*range(48)] * SETTINGS[name].get("epochs", 1))
     assert first and second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain", "random clip", "unseeded buckets"])
 def test_automatic_sharding_of_a_mixture(build, in_files, name):
     mixture = {in_files[4]: 1, build(CLIP_FEATURES, CLIPS[48:]): 2}
@@ -50,7 +51,7 @@ def test_automatic_sharding_of_a_mixture(build, in_files, name):
     assert first and second
 
 
-@pytest.mark.parametrize("name", ["plain", "random clip"])
+@pytest.mark.parametrize("name", ["plain", slow("random clip")])
 def test_a_given_shard_is_not_sharded_again(in_files, name):
     for index in (0, 1):
         found = ids_of_worker(index, in_files[4], shard=(index, 2), **SETTINGS[name])
@@ -76,6 +77,7 @@ def assert_resumes(dataset, path, iterator):
     assert_same(list(map(to_numpy, resumed)), rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batching", [None, sf.Batching(buckets=3)], ids=["plain", "buckets"])
 def test_checkpoint_with_a_random_map_is_exact(clips, tmp_path, batching):
     def load():
@@ -88,6 +90,7 @@ def test_checkpoint_with_a_random_map_is_exact(clips, tmp_path, batching):
     assert_resumes(load(), path, iterator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_checkpoint_on_parquet_is_exact(build, tmp_path, shuffle):
     builder = build(CLIP_FEATURES, CLIPS, shards=3, file_format="parquet")
@@ -102,8 +105,12 @@ def test_checkpoint_on_parquet_is_exact(build, tmp_path, shuffle):
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"shuffle": True, "seed": 1}, {"shuffle": True}, {"clip": RANDOM_CLIP, "seed": 1}],
-    ids=["plain", "seeded shuffle", "unseeded shuffle", "random clip"],
+    [
+        slow({}, id="plain"),
+        slow({"shuffle": True, "seed": 1}, id="seeded shuffle"),
+        pytest.param({"shuffle": True}, id="unseeded shuffle"),
+        slow({"clip": RANDOM_CLIP, "seed": 1}, id="random clip"),
+    ],
 )
 def test_symbolic_checkpoint_is_exact_or_refused_at_the_save(clips, tmp_path, arguments):
     def load():

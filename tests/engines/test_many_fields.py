@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import Reader, assert_same, image, to_numpy, unbatched
+from helpers import Reader, assert_same, image, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
@@ -26,8 +26,8 @@ def cameras(build):
     "options",
     [
         {},
-        {"batching": sf.Batching(buckets=2, static_shapes=True, padding_values=7)},
-        {"transform": [sf.RandomFlip(), sf.CenterCrop(2)], "seed": 0},
+        slow({"batching": sf.Batching(buckets=2, static_shapes=True, padding_values=7)}),
+        slow({"transform": [sf.RandomFlip(), sf.CenterCrop(2)], "seed": 0}),
     ],
 )
 def test_like_fields_keep_their_own_values(cameras, options):

@@ -10,7 +10,7 @@ import grain
 import numpy as np
 import pytest
 import tree
-from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, run_python
+from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, run_python, slow
 
 import tfds_seqfeat as sf
 from tfds_seqfeat import Batching
@@ -33,7 +33,7 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
+@pytest.mark.parametrize("file_format", ["tfrecord", slow("array_record"), slow("parquet")])
 def test_never_imports_tensorflow(build, file_format):
     builder = build(CLIP_FEATURES, CLIPS, file_format=file_format)
     output = run_python(
@@ -158,7 +158,7 @@ def test_state_of_another_pipeline_is_refused(clips):
 
 
 def test_grains_processes_keep_the_order(clips):
-    dataset = sf.load_numpy(clips, split="train", batch_size=4, shuffle=True, seed=2)
+    dataset = sf.load_numpy(clips.data_dir, split="train", batch_size=4, shuffle=True, seed=2)
     shared = ids(dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2)))
     dataset.set_epoch(0)
     assert shared == ids(dataset)

@@ -7,14 +7,14 @@ import re
 import grain
 import numpy as np
 import pytest
-from helpers import ids, refusal, run_python
+from helpers import ids, refusal, run_python, slow, sweep
 
 import tfds_seqfeat as sf
 
 torch = pytest.importorskip("torch")
 DataLoader, ChainDataset = torch.utils.data.DataLoader, torch.utils.data.ChainDataset
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'")
+pytestmark = pytest.mark.filterwarnings("ignore:'set_vital'")
 
 EVERY = list(range(48))
 BUCKETS = {"batch_size": 4, "batching": sf.Batching(bucket_width=4), "shuffle": True}
@@ -127,6 +127,7 @@ def test_a_users_dataset_may_choose_shards_or_read_on_the_side(ramps):
     assert sorted(ids(twice)) == sorted(EVERY * 2)
 
 
+@pytest.mark.slow
 def test_torch_may_be_imported_after_the_dataset_is_made(ramps):
     code = """if True:
         import sys, tfds_seqfeat as sf
@@ -166,8 +167,8 @@ def contents(batch):
     return batch["id"].tolist(), batch["time"].values.tolist()
 
 
-@pytest.mark.parametrize("seed", [0, None])
-@pytest.mark.parametrize("name", WORKERS)
+@pytest.mark.parametrize("seed", [slow(0), None])
+@pytest.mark.parametrize("name", sweep(WORKERS, quick=["no workers", "persistent"]))
 def test_a_stateful_loader_resumes_anywhere(ramps, stateful, name, seed):
     def new_loader():
         return stateful(load(ramps, seed=seed, transform=sf.Clip(9, start="random")), name)
@@ -220,10 +221,7 @@ def test_a_stateful_loader_reads_nothing_again(ramps, stateful):
     assert sorted(before + calls) == EVERY
 
 
-WITH_SLOW_WORKERS = [
-    pytest.param(name, marks=[pytest.mark.slow] if options else [])
-    for name, options in WORKERS.items()
-]
+WITH_SLOW_WORKERS = sweep(WORKERS, quick=["no workers"])
 
 
 def assert_resumes_in_the_second_epoch(new_loader):

@@ -16,14 +16,13 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ids, refusal
+from helpers import ids, refusal, slow
 
 import tfds_seqfeat as sf
 
 torch = pytest.importorskip("torch")
 DataLoader = torch.utils.data.DataLoader
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 EVERY = list(range(200))
 
@@ -46,7 +45,7 @@ def second_is_late(worker):
     time.sleep(0.3 * worker)
 
 
-@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("persistent", [slow(False), True])
 def test_set_epoch_does_not_come_between_starting_workers(numbers, persistent):
     dataset = load(numbers)
     options = {"worker_init_fn": second_is_late, "persistent_workers": persistent}
@@ -83,7 +82,7 @@ def temporary(tmp_path, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize("start", [None, "fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("start", [None, "fork", slow("spawn")])
 def test_cleaning_the_temporary_folder_replays_nothing(numbers, temporary, start):
     options = {"num_workers": 2, "multiprocessing_context": start} if start else {}
     loader = DataLoader(load(numbers), None, **options)

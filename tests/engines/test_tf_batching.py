@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import CLIPS, assert_same, rows_of, to_numpy, unbatched
+from helpers import CLIPS, assert_same, rows_of, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat import Batching
@@ -146,20 +146,16 @@ def test_rebatch_keeps_every_row_of_plain_batches():
     ]
 
 
-@pytest.mark.parametrize(("before", "after"), [(16, 4), (3, 20), (7, 5), (1, 61), (60, 1)])
+@pytest.mark.parametrize(
+    ("before", "after"), [(7, 5), slow(16, 4), slow(3, 20), slow(1, 61), slow(60, 1)]
+)
 def test_rebatch_equals_batching_at_that_size(clips, before, after):
-    def load(size):
-        return sf.load(
-            clips,
-            split="train",
-            batch_size=size,
-            batching=Batching(padding_values={"frames/time": -1}),
-        )
-
-    assert_same(
-        listed(sf.rebatch(load(before), after, padding_values={"frames/time": -1})),
-        listed(load(after)),
+    padding = {"frames/time": -1}
+    arguments = {"split": "train", "batching": Batching(padding_values=padding)}
+    found = sf.rebatch(
+        sf.load(clips, batch_size=before, **arguments), after, padding_values=padding
     )
+    assert_same(listed(found), list(sf.load_numpy(clips, batch_size=after, **arguments)))
 
 
 def test_rebatch_of_uneven_batches_and_its_cardinality(clips):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import assert_same, ids, to_numpy, unbatched
+from helpers import assert_same, ids, slow, sweep, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat import Batching
@@ -102,7 +102,7 @@ PIPELINES = {
 }
 
 
-@pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.parametrize("name", sweep(PIPELINES, quick=["buckets"]))
 def test_checkpoint_resumes_exactly(clips, tmp_path, name):
     iterator = iter(PIPELINES[name](clips))
     assert len(list(itertools.islice(iterator, 3))) == 3
@@ -118,8 +118,8 @@ def test_checkpoint_resumes_exactly(clips, tmp_path, name):
     "arguments",
     [
         {},
-        {"batching": Batching(buckets=4)},
-        {"batching": Batching(buckets=4), "clip": BUSY["clip"]},
+        slow({"batching": Batching(buckets=4)}),
+        slow({"batching": Batching(buckets=4), "clip": BUSY["clip"]}),
     ],
 )
 def test_data_service_delivers_each_example_once(clips, arguments):
@@ -151,6 +151,7 @@ class MeanColour(keras.Model):
         return self.dense(total / tf.maximum(tf.reduce_sum(real, [1, 2, 3]), 1))[:, 0]
 
 
+@pytest.mark.slow
 def test_keras_fits_on_two_replicas(clips):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():
@@ -159,11 +160,11 @@ def test_keras_fits_on_two_replicas(clips):
     options = Batching(max_pixels=9000, buckets=2, batch_size_multiple=2)
     dataset = sf.load(clips, split="train", batching=options, as_supervised=True)
     dataset = dataset.map(lambda x, y, mask: (x, tf.ones_like(y), tf.cast(mask, tf.float32)))
-    losses = model.fit(dataset, epochs=2, verbose=0).history["loss"]
+    losses = model.fit(dataset, epochs=2, shuffle=False, verbose=0).history["loss"]
     assert losses[1] < losses[0] / 2
 
 
-@pytest.mark.parametrize("options", [{"buckets": 3}, {"buckets": 3, "static_shapes": True}])
+@pytest.mark.parametrize("options", [{"buckets": 3}, slow({"buckets": 3, "static_shapes": True})])
 def test_replicas_split_batches_between_them(clips, options):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     dataset = sf.load(
@@ -178,6 +179,7 @@ def test_replicas_split_batches_between_them(clips, options):
     assert_same(unbatched(parts), unbatched(map(to_numpy, dataset)))
 
 
+@pytest.mark.slow
 def test_epochs_under_a_global_seed_of_zero(clips):
     tf.random.set_seed(0)
     try:
@@ -197,6 +199,7 @@ def test_each_iteration_is_shuffled_anew(clips):
     assert ids(map(to_numpy, dataset)) != ids(map(to_numpy, dataset))
 
 
+@pytest.mark.slow
 def test_load_inside_tf_function_with_a_transform_that_needs_autograph(clips):
     def halve_odd(example):
         number = example["id"]

@@ -7,13 +7,12 @@ import itertools
 import grain
 import numpy as np
 import pytest
-from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, refusal, to_numpy
+from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, refusal, slow, sweep, to_numpy
 
 import tfds_seqfeat as sf
 
 torch = pytest.importorskip("torch")
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 EVERY = list(range(60))
 JITTER = sf.ScaleJitter((12, 12), scale=(0.5, 2))
@@ -49,7 +48,7 @@ def arrays(batches):
     return list(map(to_numpy, batches))
 
 
-@pytest.mark.parametrize("name", ONE_SEQUENCE)
+@pytest.mark.parametrize("name", sweep(ONE_SEQUENCE, quick=["buckets", "windows"]))
 def test_any_workers_give_the_datasets_batches_and_resume_each_others_state(clips, name):
     dataset = load(clips, **ONE_SEQUENCE[name])
     loader, resumed = dataset.to_torch(3), dataset.to_torch(2)
@@ -129,20 +128,30 @@ def test_skip_needs_a_seed(clips):
         load(clips, seed=None).to_torch().skip(3)
 
 
+def only_id(example):
+    return {"id": example["id"]}
+
+
 @pytest.mark.parametrize(
     ("make", "expected"),
     [
-        (lambda clips: load(clips, transform=IS_EVEN), EVERY[::2]),
-        (lambda clips: load(clips).filter(bool).seed(0).random_map(lambda x, _: x), EVERY),
-        (lambda clips: load(clips, split="train[:20]") + load(clips, split="train[20:]"), EVERY),
-        (
-            lambda clips: load(clips, batch_size=None, transform=lambda x: {"id": x["id"]}).batch(
-                7
-            ),
+        pytest.param(lambda clips: load(clips, transform=IS_EVEN), EVERY[::2], id="filter"),
+        slow(
+            lambda clips: load(clips).filter(bool).seed(0).random_map(lambda x, _: x),
             EVERY,
+            id="grain with state",
+        ),
+        slow(
+            lambda clips: load(clips, split="train[:20]") + load(clips, split="train[20:]"),
+            EVERY,
+            id="sum",
+        ),
+        slow(
+            lambda clips: load(clips, batch_size=None, transform=only_id).batch(7),
+            EVERY,
+            id="grain's batches",
         ),
     ],
-    ids=["filter", "grain with state", "sum", "grain's batches"],
 )
 def test_workers_with_states_of_their_own_resume_twice(clips, make, expected):
     batches = list(make(clips).to_torch(2))

@@ -5,13 +5,11 @@ import pathlib
 
 import numpy as np
 import pytest
-from helpers import assert_same, image
+from helpers import assert_same, image, slow
 
 import tfds_seqfeat as sf
 
 torch = pytest.importorskip("torch")
-
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 def load(source, **arguments):
@@ -70,11 +68,13 @@ def bytes_read(batch):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {},
-        {"batching": sf.Batching(buckets=4)},
-        {"batching": sf.Batching(max_pixels=60_000), "transform": sf.ScaleJitter(80)},
+        slow({}, id="plain"),
+        pytest.param({"batching": sf.Batching(buckets=4)}, id="buckets"),
+        slow(
+            {"batching": sf.Batching(max_pixels=60_000), "transform": sf.ScaleJitter(80)},
+            id="drawn sizes",
+        ),
     ],
-    ids=["plain", "buckets", "drawn sizes"],
 )
 def test_workers_read_only_their_own_records(photos, arguments):
     def read_in(epochs):

@@ -13,11 +13,9 @@ import pickle
 import grain
 import numpy as np
 import pytest
-from helpers import assert_same, ids, image
+from helpers import assert_same, ids, image, slow, sweep
 
 import tfds_seqfeat as sf
-
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 EVERY = list(range(200))
 BATCHINGS = {
@@ -81,12 +79,13 @@ def saved(iterator):
     return json.loads(json.dumps(iterator.get_state()))
 
 
-@pytest.mark.parametrize("name", BATCHINGS)
+@pytest.mark.parametrize("name", sweep(BATCHINGS, quick=["buckets"]))
 def test_global_randomness_in_a_data_loader_gives_each_example_once(videos, data_loader, name):
     dataset = sf.load_numpy(videos, split="train", transform=jitter, **BATCHINGS[name])
     assert sorted(ids(data_loader(dataset, 2))) == EVERY
 
 
+@pytest.mark.slow
 def test_global_randomness_in_grains_processes_gives_each_example_once(videos, tmp_path):
     function = LoggedJitter(tmp_path / "calls")
     dataset = sf.load_numpy(
@@ -97,7 +96,7 @@ def test_global_randomness_in_grains_processes_gives_each_example_once(videos, t
     assert function.take_calls()[1] == EVERY
 
 
-@pytest.mark.parametrize("processes", [0, 4])
+@pytest.mark.parametrize("processes", [0, slow(4)])
 @pytest.mark.parametrize("batching", [None, sf.Batching(buckets=4)], ids=["plain", "buckets"])
 def test_a_function_runs_once_for_each_example_and_epoch(
     videos, data_loader, tmp_path, batching, processes
@@ -114,6 +113,7 @@ def test_a_function_runs_once_for_each_example_and_epoch(
     assert sorted(found) == sorted(EVERY * 2)
 
 
+@pytest.mark.slow
 def test_a_function_in_the_graph_runs_once_for_each_example(videos):
     import tensorflow as tf
 
@@ -134,6 +134,7 @@ def test_a_function_in_the_graph_runs_once_for_each_example(videos):
     assert sorted(calls) == EVERY
 
 
+@pytest.mark.slow
 def test_grains_processes_agree_on_an_unseeded_shuffle(videos):
     dataset = sf.load_numpy(videos, split="train[:48]", batch_size=4, shuffle=True)
     prefetched = mp_prefetch(dataset, 2)

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import zstandard
-from helpers import assert_same, unbatched
+from helpers import assert_same, slow, unbatched
 
 import tfds_seqfeat as sf
 
@@ -27,7 +27,7 @@ def test_opens_in_our_readers(reader, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "field"), [("format_1", "uint8"), ("format_1_video_and_tensor", "video_uint16")]
+    ("name", "field"), [slow("format_1", "uint8"), ("format_1_video_and_tensor", "video_uint16")]
 )
 def test_opens_in_tfds(name, field):
     folder = TESTDATA / name / "stored/1.0.0"

@@ -1,5 +1,6 @@
 """Nesting, mixed sizes and emptiness, through every reader."""
 
+import functools
 import gc
 import weakref
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import Reader, assert_same, image, run_python, to_numpy, unbatched
+from helpers import Reader, assert_same, image, run_python, sweep, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
@@ -24,13 +25,20 @@ def zlib_tensor():
     return stock.Tensor(shape=(None, None), dtype=np.int32, encoding="zlib")
 
 
+def each_in_both(feature, values, decoders=None):
+    """For each value, what TFDS's TensorFlow and NumPy decoders give. One trace serves all."""
+    features, decoders = stock.FeaturesDict({"x": feature}), decoders and {"x": decoders}
+    records = [features.serialize_example({"x": value}) for value in values]
+    dataset = tf.data.Dataset.from_tensor_slices(records)
+    graph = dataset.map(lambda record: features.deserialize_example(record, decoders=decoders))
+    return [
+        (example["x"], features.deserialize_example_np(record, decoders=decoders)["x"])
+        for example, record in zip(graph, records, strict=True)
+    ]
+
+
 def both(feature, value, decoders=None):
-    """What TFDS's TensorFlow and NumPy decoders give."""
-    features = stock.FeaturesDict({"x": feature})
-    record, decoders = features.serialize_example({"x": value}), decoders and {"x": decoders}
-    dataset = tf.data.Dataset.from_tensors(record)
-    graph = next(iter(dataset.map(lambda r: features.deserialize_example(r, decoders=decoders))))
-    return graph["x"], features.deserialize_example_np(record, decoders=decoders)["x"]
+    return each_in_both(feature, [value], decoders)[0]
 
 
 def assert_padded_copy(found, expected):
@@ -89,21 +97,46 @@ ROUND_TRIPS = {
 }
 
 
-@pytest.mark.parametrize("name", ROUND_TRIPS)
-def test_round_trip(build, name):
-    feature, values = ROUND_TRIPS[name]
+def written_for(name):
+    values = ROUND_TRIPS[name][1]
     if name == "words":
         values = [[np.array(row, object) for row in value] for value in values]
-    written = [{"x": value} for value in values]
-    builder = build({"x": feature}, written)
-    loaded = tfds.as_numpy(builder.as_dataset(split="train"))
-    for found, value in zip(loaded, values, strict=True):
-        assert_padded_copy(found["x"], value)
-    features = builder.info.features
+    return [{"x": value} for value in values]
+
+
+@pytest.fixture(scope="module")
+def built(build):
+    return functools.cache(lambda name: build({"x": ROUND_TRIPS[name][0]}, written_for(name)))
+
+
+@pytest.mark.parametrize("name", ROUND_TRIPS)
+def test_round_trip_in_numpy(built, name):
+    written, features = written_for(name), built(name).info.features
     for example in written:
         assert_same(features.deserialize_example_np(features.serialize_example(example)), example)
-    for reader in map(Reader, ["tf", "numpy"]):
-        assert_same(unbatched(reader(builder, batch_size=2)), written)
+    assert_same(unbatched(Reader("numpy")(built(name), batch_size=2)), written)
+
+
+@pytest.mark.parametrize(
+    "name",
+    sweep(
+        ROUND_TRIPS,
+        quick=[
+            "mixed sizes",
+            "stock outside ours",
+            "fixed inner",
+            "nested zlib",
+            "words",
+            "uint64",
+        ],
+    ),
+)
+def test_round_trip_in_a_graph(built, name):
+    written = written_for(name)
+    loaded = tfds.as_numpy(built(name).as_dataset(split="train"))
+    for found, example in zip(loaded, written, strict=True):
+        assert_padded_copy(found["x"], example["x"])
+    assert_same(unbatched(Reader("tf")(built(name), batch_size=2)), written)
 
 
 def test_empty_sequence_has_rank_and_dtype():
@@ -112,26 +145,23 @@ def test_empty_sequence_has_rank_and_dtype():
     assert_same(both(Seq(Seq(Img())), [[], [A]])[1], [NO_IMAGES, [A]])
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
+def test_dict_elements():
+    feature = Seq({"a": Img(), "b": np.int32})
+    assert feature.shape == {"a": (None, None, None, 3), "b": (None,)}
+    spellings = [
         [{"a": A, "b": 1}, {"a": B, "b": 2}],
         {"a": [A, B], "b": [1, 2]},
         {"a": iter([A, B]), "b": range(1, 3)},
-    ],
-)
-def test_dict_elements(value):
-    feature = Seq({"a": Img(), "b": np.int32})
-    assert feature.shape == {"a": (None, None, None, 3), "b": (None,)}
-    graph, plain = both(feature, value)
-    assert graph["a"].shape == (2, 4, 5, 3)
-    assert_same(plain, {"a": [A, B], "b": [1, 2]})
+    ]
+    for graph, plain in each_in_both(feature, spellings):
+        assert graph["a"].shape == (2, 4, 5, 3)
+        assert_same(plain, {"a": [A, B], "b": [1, 2]})
 
 
-@pytest.mark.parametrize("value", [[], {"a": [], "b": []}])
-def test_empty_dict_elements(value):
-    for found in both(Seq({"a": Img(), "b": np.int32}), value):
-        assert_same(to_numpy(found), {"a": NO_IMAGES, "b": ints()})
+def test_empty_dict_elements():
+    for pair in each_in_both(Seq({"a": Img(), "b": np.int32}), [[], {"a": [], "b": []}]):
+        for found in pair:
+            assert_same(to_numpy(found), {"a": NO_IMAGES, "b": ints()})
 
 
 def test_decoding_inside_tf_function_and_eagerly():
@@ -209,8 +239,9 @@ def pass_through(stored, feature):
 def test_user_decoder_on_empty_and_mixed_sequences():
     for found in both(Seq(Img()), [], pass_through()):
         assert_same(to_numpy(found), NO_IMAGES)
-    for value in NESTED:
-        assert_padded_copy(both(Seq(Seq(Img())), value, pass_through())[0], value)
+    decoded = each_in_both(Seq(Seq(Img())), NESTED, pass_through())
+    for (graph, _), value in zip(decoded, NESTED, strict=True):
+        assert_padded_copy(graph, value)
     assert_same(both(Seq(Img(), padded=True), [A, B], pass_through())[0].unpad(), [A, B])
 
 
@@ -252,6 +283,7 @@ def test_refusals_name_the_field_and_index(build, feature, value, message):
         build({"field": feature}, [{"field": value}])
 
 
+@pytest.mark.slow
 def test_options_survive_in_a_process_that_never_imports_us(build, tmp_path):
     features = {
         "a": Seq(

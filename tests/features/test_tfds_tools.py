@@ -52,6 +52,7 @@ class SeqfeatPages(tfds.core.GeneratorBasedBuilder):
         yield from enumerate(EXAMPLES)
 
 
+@pytest.mark.slow
 class SeqfeatPagesTest(tfds.testing.DatasetBuilderTestCase):
     DATASET_CLASS = SeqfeatPages
     SPLITS = {"train": 2}  # noqa: RUF012
@@ -82,16 +83,21 @@ def test_mock_data_with_decoders():
     assert (example["photo"].dtype, example["depth"].dtype) == (tf.string, tf.float32)
 
 
-def test_as_dataframe(pages):
-    frame = tfds.as_dataframe(pages.as_dataset(split="train"), pages.info)
+@pytest.fixture(scope="module")
+def dataset(pages):
+    return pages.as_dataset(split="train")
+
+
+def test_as_dataframe(pages, dataset):
+    frame = tfds.as_dataframe(dataset, pages.info)
     assert_same(frame["photo"][1], B)
     html = frame._repr_html_()
     assert html.count("<img") == 2 + 1 + 2 + 2
     assert "empty" in html
 
 
-def test_show_examples(pages):
-    figure = tfds.show_examples(pages.as_dataset(split="train"), pages.info)
+def test_show_examples(pages, dataset):
+    figure = tfds.show_examples(dataset, pages.info)
     assert_same(np.asarray(figure.axes[1].images[0].get_array()), B)
 
 

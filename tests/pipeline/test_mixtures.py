@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from helpers import Reader, assert_same, ids, image, unbatched
+from helpers import Reader, assert_same, ids, image, slow, unbatched
 
 import tfds_seqfeat as sf
 
@@ -113,7 +113,7 @@ OWN_STEPS = {
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
-        ("tf", "resized", "decoded"),
+        slow("tf", "resized", "decoded"),
         *(("numpy", *pair) for pair in itertools.permutations(OWN_STEPS, 2)),
     ],
 )

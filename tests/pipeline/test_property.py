@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import tree
-from helpers import Reader, assert_same, ids, image, interrupted, to_numpy, unbatched
+from helpers import Reader, assert_same, ids, image, interrupted, slow, sweep, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
@@ -172,7 +172,7 @@ def check_against_a_plain_reading(scenes, batches, arguments, same_painter=True)
 
 
 @pytest.mark.parametrize(
-    ("name", "turn"), [("tf", 0), ("tf", 1), *(("numpy", n) for n in range(14))]
+    ("name", "turn"), [slow("tf", 0), slow("tf", 1), *(("numpy", n) for n in range(14))]
 )
 def test_steps_over_shards_and_a_resume(scenes, tmp_path, name, turn):
     rng = random.Random(200 + turn)
@@ -199,8 +199,7 @@ def test_a_filtered_reading_resumes_after_any_batch(build, reader, tmp_path):
         ]
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("turn", sweep(range(3), quick=[1]))
 def test_steps_in_worker_processes(scenes, turn):
     torch = pytest.importorskip("torch")
     rng = random.Random(300 + turn)
@@ -249,11 +248,10 @@ def random_reuse(rng, turn):
     return {"transform": steps, "batching": batching, **reading}
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize(
     ("how", "turn"),
     [
-        *(pytest.param("tf", turn, marks=pytest.mark.slow) for turn in (0, 1)),
+        *(slow("tf", turn) for turn in (0, 1)),
         *(("numpy", turn) for turn in range(8)),
         *(("workers", turn) for turn in (2, 3)),
     ],

@@ -6,11 +6,9 @@ tests/engines/test_trainers.py has jobs of real processes.
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from helpers import Reader, ids, refusal
+from helpers import Reader, ids, refusal, slow
 
 import tfds_seqfeat as sf
-
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 EVERY = list(range(60))
 NAMES_SHARD = r'2 processes.*shard="auto".*shard=\(0, 1\)'
@@ -70,13 +68,13 @@ def test_a_launcher_that_has_not_told_the_rank_yet(clips, monkeypatch):
     assert ids(dataset) == EVERY[:30]
 
 
-@pytest.mark.parametrize("start", [None, "fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("start", [None, "fork", slow("spawn")])
 def test_a_group_that_is_made_after_the_dataset_is_noticed(clips, join_group, start):
     import torch
 
     options = {"num_workers": int(bool(start)), "multiprocessing_context": start}
     whole, own = (
-        torch.utils.data.DataLoader(load(clips, shard=shard), None, **options)
+        torch.utils.data.DataLoader(load(clips.data_dir, shard=shard), None, **options)
         for shard in (None, "auto")
     )
     join_group(2, 1)

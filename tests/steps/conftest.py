@@ -15,7 +15,12 @@ def episodes(stored):
     return stored["tfrecord"]
 
 
-@pytest.fixture(params=["index", "array_record", "parquet", "unwritable cache"])
+UNWRITABLE = pytest.param(
+    "unwritable cache", marks=pytest.mark.filterwarnings("ignore:The cache cannot be written")
+)
+
+
+@pytest.fixture(params=["index", "array_record", "parquet", UNWRITABLE])
 def anyhow(request, stored, tmp_path, monkeypatch):
     """The episodes, read through the index or for each reason that there can be none."""
     if request.param == "unwritable cache":

@@ -210,6 +210,7 @@ LONG_CHAIN = [
 ]
 
 
+@pytest.mark.slow
 def test_the_graph_hands_its_pixels_to_the_same_painter(scenes):
     found = run(scenes, LONG_CHAIN, Reader("tf"))
     check_chain(scenes, LONG_CHAIN, found)

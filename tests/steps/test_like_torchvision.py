@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import Reader, photo
+from helpers import Reader, photo, slow
 from test_draws import DRAWS, FAR, assert_uniform, distance
 
 import tfds_seqfeat as sf
@@ -65,7 +65,7 @@ def theirs(transform, count=DRAWS):
         ("RandomAffine", (40, (0.2, 0.1), (0.6, 1.3), (-20, 5, 0, 15))),
         ("RandomRotation", ((-10, 50),)),
         ("RandomZoomOut", (0, (1.2, 3), 0.7)),
-        ("RandomIoUCrop", ()),
+        slow("RandomIoUCrop", ()),
     ],
 )
 def test_the_draws_have_one_distribution(builder, name, arguments):

@@ -44,7 +44,6 @@ def test_a_shard_of_the_graph_and_automatic_sharding(episodes):
     assert sorted(first + second) == EVERY and abs(len(first) - len(second)) <= 1
 
 
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("pooled", [False, True])
 def test_forked_workers(episodes, pooled):
     torch = pytest.importorskip("torch")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import Reader, assert_same, image, unbatched
+from helpers import Reader, assert_same, image, slow, unbatched
 from window_data import EPISODES, EVERY, LENGTHS, PAIRS, by_indexing, later, names
 
 import tfds_seqfeat as sf
@@ -11,7 +11,8 @@ NUMPY = Reader("numpy")
 
 
 @pytest.mark.parametrize(
-    ("name", "decode"), [("tf", (False, True)), ("numpy", (False, True)), ("numpy", (True, False))]
+    ("name", "decode"),
+    [slow("tf", (False, True)), ("numpy", (False, True)), ("numpy", (True, False))],
 )
 def test_steps_before_see_episodes_and_steps_after_see_samples(episodes, name, decode):
     steps = [
@@ -94,7 +95,7 @@ def counted(build):
     return episodes
 
 
-@pytest.mark.parametrize("before", [[], [sf.Clip(9, start="random")]])
+@pytest.mark.parametrize("before", [[], slow([sf.Clip(9, start="random")])])
 def test_hosts_with_different_seeds_share_no_drawn_sample(counted, before):
     builder = counted([5, 1, 0, 19, 12, 3, 17, 2, 20, 4, 30, 1, 1, 16])
     steps = [*before, sf.Windows("steps", limit=None if before else 9)]

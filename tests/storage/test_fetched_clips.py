@@ -31,13 +31,14 @@ def has_python(dataset):
 
 def test_the_same_batches_with_and_without_the_index(videos):
     options = {"batch_size": 4, "transform": STEPS, "seed": 3, "epochs": 2}
-    assert has_python(TF.load(videos, **options))
-    assert not has_python(TF.load(videos, **options, read_config=PURE))
-    batches = TF(videos, **options)
-    assert_same(batches, TF(videos, **options, read_config=PURE))
+    fetched, whole = TF.load(videos, **options), TF.load(videos, **options, read_config=PURE)
+    assert has_python(fetched) and not has_python(whole)
+    batches = list(map(to_numpy, fetched))
+    assert_same(batches, list(map(to_numpy, whole)))
     assert_same(batches, NUMPY(videos, **options))
 
 
+@pytest.mark.slow
 def test_every_example_comes_once_an_epoch(videos):
     steps = [*STEPS, sf.Filter(lambda x: x["id"] != 7)]
     options = {"batch_size": 2, "transform": steps, "shuffle": True, "seed": 0, "epochs": 2}

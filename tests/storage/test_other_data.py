@@ -52,6 +52,7 @@ def test_files_of_any_kind_in_a_stock_image(build):
     assert_same(from_tf[0]["x"].unpad()[0][1], pixels)
 
 
+@pytest.mark.slow
 def test_robot_episodes(real_data):
     source = real_data / "bridge_dataset/1.0.0"
     arguments = {
@@ -71,6 +72,7 @@ def test_robot_episodes(real_data):
         )  # Stock's JPEG is rougher.
 
 
+@pytest.mark.slow
 def test_omniglot_folders(real_data, tmp_path):
     sf.SequenceFolder(real_data / "omniglot", data_dir=tmp_path).download_and_prepare()
     batch = Reader("tf")("omniglot", data_dir=tmp_path, batch_size=2)[0]
@@ -81,6 +83,7 @@ def test_omniglot_folders(real_data, tmp_path):
     assert batch["images"].lengths[0].tolist() == letters
 
 
+@pytest.mark.slow
 def test_coco(real_data, tmp_path):
     example = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "examples/coco_instances.py"))
     builder = example["CocoInstances"](real_data / "coco", data_dir=tmp_path)

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ids, run_python
+from helpers import ids, run_python, slow
 
 import tfds_seqfeat as sf
 
@@ -46,7 +46,7 @@ def repeated(count):
 
 @linux_only
 @pytest.mark.parametrize(
-    "arguments", ["", "batch_size=2, transform=lambda x: x"], ids=["unbatched", "function"]
+    "arguments", [slow(""), "batch_size=2, transform=lambda x: x"], ids=["unbatched", "function"]
 )
 def test_decoded_examples_are_not_hoarded(masks, arguments):
     code = f"""if True:
@@ -60,6 +60,7 @@ def test_decoded_examples_are_not_hoarded(masks, arguments):
     assert growth < 500
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("library", "load", "copies"),
@@ -89,6 +90,7 @@ def many_files(build, request):
     return build({"id": np.int64}, examples, shards=2000, file_format=request.param)
 
 
+@pytest.mark.slow
 @linux_only
 def test_shuffling_more_files_than_may_be_open(many_files):
     output = run_python(

@@ -76,27 +76,35 @@ def share_of_the_sweep(index, count):
                 lambda name: examples.build(schemas.schema(name), tmp_path_factory.mktemp("data"))
             )
 
+        @pytest.fixture(scope="class")
+        @classmethod
+        def converted(cls, built, tmp_path_factory):
+            return functools.cache(
+                lambda name: sf.convert(
+                    built(name), data_dir=tmp_path_factory.mktemp("data"), progress=False
+                )
+            )
+
         @pytest.mark.parametrize("name", schemas.names()[index::count])
-        def test_numpy_and_the_tools(self, built, name, tmp_path):
+        def test_numpy_and_the_tools(self, built, converted, name):
             schema, source, reader = schemas.schema(name), built(name), Reader("numpy")
             checks.check_unchanged(schema, batch_of(reader, source))
             report = json.loads(sf.inspect(source, progress=False).to_json())
             assert report["examples"] == examples.COUNT
             assert report["fields"].keys() == schema.leaves.keys()
             assert len(sf.show(source).getcolors(1 << 24)) > 16
-            converted = sf.convert(source, data_dir=tmp_path, progress=False)
-            checks.check_unchanged(schema, batch_of(reader, converted))
+            checks.check_unchanged(schema, batch_of(reader, converted(name)))
 
         @pytest.mark.parametrize("name", schemas.names()[index::count])
-        def test_the_recipe_in_numpy(self, built, name, tmp_path):
+        def test_the_recipe_in_numpy(self, built, converted, name, tmp_path):
             """Converting must not hide what a leaf is, and must store the roles it is given."""
             schema, source, reader = schemas.schema(name), built(name), Reader("numpy")
-            check_recipe(schema, reader, sf.convert(source, data_dir=tmp_path, progress=False))
+            check_recipe(schema, reader, converted(name))
             if roles := check_recipe(schema, reader, source):
                 options = {"name": "with_roles", "roles": roles, "progress": False}
-                converted = sf.convert(source, data_dir=tmp_path, **options)
-                checks.check_unchanged(schema, batch_of(reader, converted))
-                checks.check_moved(schema, batch_of(reader, converted, transform=RECIPE), SIDE)
+                with_roles = sf.convert(source, data_dir=tmp_path, **options)
+                checks.check_unchanged(schema, batch_of(reader, with_roles))
+                checks.check_moved(schema, batch_of(reader, with_roles, transform=RECIPE), SIDE)
 
         # Tracing takes seconds, and the graph does not depend on what the leaves are called.
         @pytest.mark.parametrize("name", schemas.unlike_names()[index::count])
