@@ -1,6 +1,6 @@
 """detection_torch.py on any ranks under Accelerate. Run it again, and it resumes.
 
-torchrun --nproc-per-node 2 detection_accelerate.py COCO_FOLDER WORK_FOLDER
+torchrun --nproc-per-node 2 detection_accelerate.py data/coco/1.0.0 WORK_FOLDER
 """
 
 import pathlib
@@ -13,12 +13,11 @@ import torch
 SAVE_EVERY = 5
 
 
-def main(folder, work):
+def main(dataset, work):
     accelerator = accelerate.Accelerator(cpu=not torch.cuda.is_available())
-    with accelerator.main_process_first():
-        loader = detection.training_loader(folder, work / "data", num_workers=1)
+    loader = detection.training_loader(dataset, num_workers=1)
     torch.manual_seed(0)
-    model = detection.small_detector()
+    model = detection.small_detector(dataset)
     model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters(), lr=1e-3))
     accelerator.register_for_checkpointing(loader)
     if saved := sorted(work.glob("step_*")):

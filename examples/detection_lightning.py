@@ -1,6 +1,6 @@
 """detection_torch.py on two ranks under Lightning. Run it again, and it resumes.
 
-python detection_lightning.py COCO_FOLDER WORK_FOLDER
+python detection_lightning.py data/coco/1.0.0 WORK_FOLDER
 """
 
 import pathlib
@@ -15,9 +15,9 @@ SAVE_EVERY = 5
 
 
 class Detector(lightning.LightningModule):
-    def __init__(self):
+    def __init__(self, dataset):
         super().__init__()
-        self.model = detection.small_detector()
+        self.model = detection.small_detector(dataset)
 
     def training_step(self, batch):
         return detection.detection_loss(self.model, batch, self.device)
@@ -26,9 +26,9 @@ class Detector(lightning.LightningModule):
         return torch.optim.AdamW(self.parameters(), lr=1e-3)
 
 
-def main(folder, work):
+def main(dataset, work):
     # Lightning starts the other rank in `fit`, and only then does the loader learn its shard.
-    loader = detection.training_loader(folder, work / "data", num_workers=1)
+    loader = detection.training_loader(dataset, num_workers=1)
     torch.manual_seed(0)
     trainer = lightning.Trainer(
         devices=2,
@@ -38,7 +38,7 @@ def main(folder, work):
         callbacks=[ModelCheckpoint(work, every_n_train_steps=SAVE_EVERY, save_last=True)],
     )
     last = work / "last.ckpt"
-    trainer.fit(Detector(), loader, ckpt_path=last if last.exists() else None)
+    trainer.fit(Detector(dataset), loader, ckpt_path=last if last.exists() else None)
 
 
 if __name__ == "__main__":

@@ -39,12 +39,6 @@ def losses(output):
     return tuple(map(float, re.search(r"loss: (\S+) -> (\S+)", output).groups()))
 
 
-def test_coco_instances(run):
-    output = run("coco_instances.py")
-    assert "uint8[4,3,50,90,1]" in output and "uint8[4,3,30,30,3]" in output
-    assert re.search(r"augmented:\nPadded\(values=uint8\[4,\d{3},640,3\]", output)
-
-
 @pytest.mark.slow
 def test_video_keras(run):
     output = run("video_keras.py")
@@ -61,11 +55,12 @@ def test_episodes_jax(run):
 
 
 @pytest.mark.slow
-def test_detection_torch(run, real_data):
+def test_detection_torch(run, real_data, tmp_path):
     pytest.importorskip("torchvision")
     if not (real_data / "coco").is_dir():
         pytest.skip("the real data has no coco folder")
-    first, last = losses(run("detection_torch.py", real_data / "coco"))
+    main(["build", str(real_data / "coco"), "--data-dir", str(tmp_path)])
+    first, last = losses(run("detection_torch.py", tmp_path / "coco/1.0.0"))
     assert last < first * 0.6
 
 

@@ -47,7 +47,9 @@ def test_the_detection_example_is_killed_and_resumes(real_data, tmp_path, traine
     pytest.importorskip("torchvision")
     pytest.importorskip(trainer)
     (notes,) = real_data.glob("coco/annotations/instances_train*.json")
-    command = ["detection_job.py", f"detection_{trainer}", real_data / "coco"]
+    builder = sf.SequenceFolder(real_data / "coco", data_dir=tmp_path / "data")
+    builder.download_and_prepare()
+    command = ["detection_job.py", f"detection_{trainer}", builder.data_dir]
     if trainer == "accelerate":
         ranks = killed_and_resumed([command] * 2, lambda: launcher.as_torchrun(2), tmp_path, 13)
     else:  # It starts its other rank by itself.

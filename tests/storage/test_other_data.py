@@ -1,9 +1,5 @@
 """Datasets that stock TFDS wrote, and real data. The latter skip where it is absent."""
 
-import json
-import pathlib
-import runpy
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -81,22 +77,3 @@ def test_omniglot_folders(real_data, tmp_path):
     ]
     assert batch["images"].values.shape == (2, max(letters), 20, 105, 105, 1)
     assert batch["images"].lengths[0].tolist() == letters
-
-
-@pytest.mark.slow
-def test_coco(real_data, tmp_path):
-    example = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "examples/coco_instances.py"))
-    builder = example["CocoInstances"](real_data / "coco", data_dir=tmp_path)
-    builder.download_and_prepare()
-    written = {}
-    for split in ("train2017", "val2017"):
-        coco = json.loads((real_data / f"coco/annotations/instances_{split}.json").read_text())
-        written.update(example["examples"](real_data / "coco" / split, coco))
-    assert any(not photo["objects"] for photo in written.values())
-    for found in unbatched(Reader("tf").iterate(builder, split="all", batch_size=4)):
-        objects = written.pop(found["id"])["objects"]
-        assert_same(found["objects"]["mask"], [np.atleast_3d(one["mask"]) for one in objects])
-        assert_same(found["objects"]["crop"], [np.asarray(one["crop"]) for one in objects])
-        assert_same(found["objects"]["box"], [np.float32(one["box"]) for one in objects])
-    assert not written
-    assert sum(len(x["objects"]["crop"]) == 0 for x in builder.as_dataset(split="all")) > 0

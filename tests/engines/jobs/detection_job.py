@@ -13,11 +13,13 @@ import detection_torch
 
 
 def noted_loss(model, batch, device, loss=detection_torch.detection_loss):
-    steps_log.note(torch.distributed.get_rank(), batch["id"][batch["example_mask"]])
+    # COCO names each photo by its id.
+    ids = torch.tensor([int(name or 0) for name in batch["name"]])
+    steps_log.note(torch.distributed.get_rank(), ids[batch["example_mask"]])
     return loss(model, batch, device)
 
 
 if __name__ == "__main__":
-    example, coco = sys.argv[1:]
+    example, dataset = sys.argv[1:]
     detection_torch.detection_loss = noted_loss
-    importlib.import_module(example).main(pathlib.Path(coco), pathlib.Path.cwd())
+    importlib.import_module(example).main(pathlib.Path(dataset), pathlib.Path.cwd())
