@@ -4,7 +4,7 @@ import pathlib
 import tempfile
 
 from benchmarks import options
-from benchmarks.importing import cores, lerobot
+from benchmarks.importing import coco, cores, lerobot
 from benchmarks.results import Recorder
 
 # Each takes a folder of its own, which --keep keeps, and the arguments. It yields `results.Row`s.
@@ -12,6 +12,8 @@ MEASURES = {
     "cores": cores.rows,
     "lerobot_windows": lerobot.windows,
     "lerobot_import": lerobot.importing,
+    "coco": coco.speed,
+    "coco_memory": coco.memory,
 }
 
 
