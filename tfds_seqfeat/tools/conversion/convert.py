@@ -23,7 +23,7 @@ from tfds_seqfeat.roles.spelling import GivenRole
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import open_builder, open_split
-from tfds_seqfeat.tools.conversion.records import RecordChange
+from tfds_seqfeat.tools.conversion.record_change import RecordChange
 from tfds_seqfeat.tools.conversion.schema import SchemaChange
 from tfds_seqfeat.tools.writing import disk, options
 from tfds_seqfeat.tools.writing.parallel import worker_count

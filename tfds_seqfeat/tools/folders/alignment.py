@@ -15,15 +15,15 @@ Nodes = Mapping[str, Node | None]
 def aligned_groups(examples: Sequence[Nodes], depths: Mapping[str, int]) -> list[list[str]]:
     """Groups the fields whose sequences share a name in some example. The rest stand alone."""
     groups = [[field] for field in depths]
-    for one, other in itertools.combinations(depths, 2):
-        levels, exact = min(depths[one], depths[other]), depths[one] != depths[other]
+    for first, other in itertools.combinations(depths, 2):
+        levels, exact = min(depths[first], depths[other]), depths[first] != depths[other]
         if levels and any(
-            not set(_names(nodes.get(one), levels, exact)).isdisjoint(
+            not set(_names(nodes.get(first), levels, exact)).isdisjoint(
                 _names(nodes.get(other), levels, exact)
             )
             for nodes in examples
         ):
-            joined = [field for group in groups if {one, other} & {*group} for field in group]
+            joined = [field for group in groups if {first, other} & {*group} for field in group]
             groups = [group for group in groups if group[0] not in joined] + [sorted(joined)]
     return sorted(groups)
 

@@ -6,7 +6,7 @@ import pathlib
 from collections.abc import Iterable, Mapping, Sequence
 
 from tfds_seqfeat.features import tfds_private
-from tfds_seqfeat.tools.folders import records, report
+from tfds_seqfeat.tools.folders import encoding, report
 from tfds_seqfeat.tools.folders.layout import Example
 from tfds_seqfeat.tools.folders.reading import read_folder
 from tfds_seqfeat.tools.importers.imported import Request
@@ -66,7 +66,7 @@ class FolderContents:
 
     def splits(self, limit: int | None) -> dict[str, Split]:
         """Gives at most `limit` examples of each split, in the order that TFDS would shuffle to."""
-        sizes, splits = records.expected_bytes(self.layout, self.fps, self._workers), {}
+        sizes, splits = encoding.expected_bytes(self.layout, self.fps, self._workers), {}
         for split, examples in self.layout.splits.items():
             place = tfds_private.shuffle_key(split)
             chosen = sorted(examples[:limit], key=lambda example: place(example.key))
@@ -77,9 +77,9 @@ class FolderContents:
         serializer = Serializer(self.features)
 
         def finish(example: Example, outcomes: Sequence[Outcome]) -> Result:
-            values, bad = records.assemble(example, self.layout, outcomes)
+            values, bad = encoding.assemble(example, self.layout, outcomes)
             return Result(serializer(self.features.encode_example(values)) if values else None, bad)
 
         for example in examples:
-            jobs = records.jobs_of(example, self.layout.fields, self.fps)
+            jobs = encoding.jobs_of(example, self.layout.fields, self.fps)
             yield Work(f"The example {example.name!r}", jobs, functools.partial(finish, example))

@@ -107,7 +107,7 @@ def _depth(found: Sequence[tuple[int, File]]) -> int:
     unreadable = {""} if stacks - {"video"} else set()
     for at, file in found:
         if at != depth and not (at == depth - 1 and file.header.format in stacks | unreadable):
-            usual = next(one for n, one in found if n + one.header.is_sequence == depth)
+            usual = next(other for n, other in found if n + other.header.is_sequence == depth)
             first, second = sorted((usual.path, file.path))
             raise ValueError(
                 f"{first} and {second} lie at different depths, but each level of folders is one "

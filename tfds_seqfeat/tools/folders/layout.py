@@ -118,7 +118,9 @@ def _classes(trees: Iterable[Folder]) -> tuple[dict[str, str], list[str]]:
     folders = [entry for tree in trees for entry in tree.entries if isinstance(entry, Folder)]
     kept = in_order(folder for folder in folders if has_images(folder) or not folder.has_others)
     classes = {_class_name(folder).casefold(): _class_name(folder) for folder in kept}
-    return classes, [one.path for one in folders if _class_name(one).casefold() not in classes]
+    return classes, [
+        folder.path for folder in folders if _class_name(folder).casefold() not in classes
+    ]
 
 
 def _class_name(folder: Node) -> str:
@@ -131,9 +133,15 @@ def _entries(tree: Folder, classes: dict[str, str] | None) -> list[Entry]:
         return [(None, node) for node in tree.entries]
     folders = list(subfolders(tree, "a class").values())
     # A class may hold nothing but empty sequences, which are examples too.
-    empty = (one for one in tree.entries if isinstance(one, Folder) and not has_images(one))
-    folders += [one for one in empty if _class_name(one).casefold() in classes]
-    return [(classes[_class_name(one).casefold()], node) for one in folders for node in one.entries]
+    empty = (
+        folder for folder in tree.entries if isinstance(folder, Folder) and not has_images(folder)
+    )
+    folders += [folder for folder in empty if _class_name(folder).casefold() in classes]
+    return [
+        (classes[_class_name(folder).casefold()], node)
+        for folder in folders
+        for node in folder.entries
+    ]
 
 
 def _examples(

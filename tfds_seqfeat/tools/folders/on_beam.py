@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.tools.folders import records
+from tfds_seqfeat.tools.folders import encoding
 from tfds_seqfeat.tools.folders.layout import Example, Layout
 from tfds_seqfeat.tools.writing.writer import run_job
 
@@ -49,8 +49,8 @@ def run(draft: pathlib.Path, write_splits: Callable[[], None]) -> tuple[list[str
 def _encoded(
     layout: Layout, fps: float | None, notes: pathlib.Path, example: Example
 ) -> Iterator[tuple[str, Tree]]:
-    outcomes = [run_job(job) for job in records.jobs_of(example, layout.fields, fps)]
-    values, bad = records.assemble(example, layout, outcomes)
+    outcomes = [run_job(job) for job in encoding.jobs_of(example, layout.fields, fps)]
+    values, bad = encoding.assemble(example, layout, outcomes)
     if bad:
         (notes / uuid.uuid4().hex).write_text(json.dumps(bad))
     if values is not None:

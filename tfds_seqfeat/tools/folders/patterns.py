@@ -102,7 +102,7 @@ class Patterns:
         return {place: _folder("", members[place]) for place in sorted(members)}
 
     def _best(self, path: str) -> _Match:
-        fits = [(one, match) for one in self._patterns if (match := one.match(path))]
+        fits = [(pattern, match) for pattern in self._patterns if (match := pattern.match(path))]
         if len(fits) > 1 and fits[0][0].literal == fits[1][0].literal:
             raise ValueError(
                 f"{path} fits the patterns of {fits[0][0].field!r} and {fits[1][0].field!r} "

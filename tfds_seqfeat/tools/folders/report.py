@@ -31,7 +31,9 @@ def notes(layout: Layout, found: Scan) -> list[str]:
     lines = [line for name in layout.fields for line in _field_notes(layout, name)]
     lines += _pair_notes(layout) if len(layout.fields) > 1 else _single_tree_notes(layout)
     examples = list(layout.examples())
-    if empty := [one.name for one in examples if not any(map(has_images, one.nodes.values()))]:
+    if empty := [
+        example.name for example in examples if not any(map(has_images, example.nodes.values()))
+    ]:
         lines.append(f"{len(empty):,} examples hold no image, such as {empty[0]}")
     if unused := sorted(set(layout.classes) - {example.label for example in examples}):
         lines.append(f"These classes have no example: {', '.join(unused)}")
@@ -49,10 +51,10 @@ def notes(layout: Layout, found: Scan) -> list[str]:
 
 def check_orientations(layout: Layout) -> None:
     """Refuses a photo that EXIF turns, beside a mask that was drawn on its stored pixels."""
-    for one, other in _pairs(layout):
-        a, b = one.header, other.header
+    for first, other in _pairs(layout):
+        a, b = first.header, other.header
         if a.size == b.size and a.upright_size != b.upright_size:
-            turned, partner = (one, other) if a.upright_size != a.size else (other, one)
+            turned, partner = (first, other) if a.upright_size != a.size else (other, first)
             raise ValueError(
                 f"{turned.path} is set upright by its EXIF orientation, but {partner.path} has the "
                 f"size of its stored pixels, so the two would not line up. Give --no-exif "
@@ -64,13 +66,17 @@ def _field_notes(layout: Layout, name: str) -> Iterator[str]:
     field, slots = layout.fields[name], [file for file, _ in layout.slots(name)]
     files = [file for file in slots if file]
     if gaps := len(slots) - len(files):
-        first = next(one for one in layout.examples() if _has_gap(one, name, field.depth))
+        first = next(
+            example for example in layout.examples() if _has_gap(example, name, field.depth)
+        )
         yield (
             f"{name!r} lacks {gaps:,} of {len(slots):,} images, such as in {first.name}. Each is "
             f"stored as 0x0{', with an empty name' if field.named else ''}"
         )
     lacking = [
-        one.name for one in layout.examples() if one.slots[name] == [] and name not in one.nodes
+        example.name
+        for example in layout.examples()
+        if example.slots[name] == [] and name not in example.nodes
     ]
     if lacking:
         yield f"{len(lacking):,} examples have nothing in {name!r}, such as {lacking[0]}"
@@ -140,26 +146,26 @@ def _pair_notes(layout: Layout) -> Iterator[str]:
     pairs = list(_pairs(layout))
     unequal = [(a, b) for a, b in pairs if a.header.upright_size != b.header.upright_size]
     if unequal := [(a, b) for a, b in unequal if a.header.size != b.header.size]:
-        one, other = unequal[0]
-        yield f"{len(unequal):,} pairs differ in size, such as {one.path} and {other.path}"
+        first, other = unequal[0]
+        yield f"{len(unequal):,} pairs differ in size, such as {first.path} and {other.path}"
     applies_exif = next(iter(layout.fields.values())).storing.apply_exif
     turned = [pair for pair in pairs if pair[0].header.orientation != pair[1].header.orientation]
     if turned and applies_exif:
-        one = max(turned[0], key=lambda file: file.header.orientation)
+        photo = max(turned[0], key=lambda file: file.header.orientation)
         yield (
-            f"In {len(turned):,} pairs, EXIF turns one file alone, such as {one.path}. If the "
+            f"In {len(turned):,} pairs, EXIF turns one file alone, such as {photo.path}. If the "
             f"other was drawn on its stored pixels, give --no-exif"
         )
 
 
 def _pairs(layout: Layout) -> Iterator[tuple[File, File]]:
     """Yields the readable files of two fields that show the same moment."""
-    for one, other in itertools.combinations(layout.fields, 2):
-        depth = layout.fields[one].depth
-        together = not depth or any({one, other} <= {*group} for group in layout.groups)
+    for first, other in itertools.combinations(layout.fields, 2):
+        depth = layout.fields[first].depth
+        together = not depth or any({first, other} <= {*group} for group in layout.groups)
         if together and depth == layout.fields[other].depth:
             for example in layout.examples():
-                sides = (each_slot(example.slots[name], depth) for name in (one, other))
+                sides = (each_slot(example.slots[name], depth) for name in (first, other))
                 for (a, _), (b, _) in zip(*sides, strict=False):
                     if a and b and a.header.channels and b.header.channels:
                         yield a, b

@@ -92,8 +92,8 @@ def assemble(
     def value(slots: Slots, field: ImageField, depth: int, keeps_gaps: bool) -> Tree:
         if isinstance(slots, list):
             values = [value(inner, field, depth - 1, keeps_gaps) for inner in slots]
-            kept = (one for one in values if keeps_gaps or one is not None)
-            return [_gap(field, depth - 1) if one is None else one for one in kept]
+            kept = (element for element in values if keeps_gaps or element is not None)
+            return [_gap(field, depth - 1) if element is None else element for element in kept]
         if slots is None:
             return _gap(field, depth)
         outcome = next(remaining)
@@ -108,7 +108,7 @@ def assemble(
         name: value(example.slots[name], field, field.depth, layout.is_aligned(name))
         for name, field in layout.fields.items()
     }
-    if any(one is None for one in values.values()):
+    if any(field is None for field in values.values()):
         return None, bad
     label = {} if example.label is None else {"label": example.label}
     return {"name": example.name, **label, **values}, bad
