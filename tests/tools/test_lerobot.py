@@ -233,6 +233,7 @@ def test_skip_bad_keeps_the_other_episodes(v3, tmp_path):
         ({"storage_format": "lance"}, {}, "'lance'"),
         ({"splits": {"train": "0:2", "val": "rest"}}, {}, "'val' is 'rest'"),
         ({"video_path": "../{video_key}.mp4"}, {}, "lies outside"),
+        ({"features": {"action": {}}}, {}, r"info\.json: 'dtype' is missing"),
         ({}, {"fps": 10}, "--fps .* cannot apply"),
     ],
 )
@@ -240,6 +241,12 @@ def test_refusals(v3, tmp_path, info, options, message):
     edit_info(v3, lambda old: old.update(info))
     with pytest.raises(ValueError, match=message):
         imported(v3, tmp_path / "data", **options)
+
+
+def test_a_bad_line_of_metadata_is_named(v2, tmp_path):
+    (v2 / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "Wait"}\n{"task_index": 1,')
+    with pytest.raises(ValueError, match=r"tasks\.jsonl, line 2: this is no JSON"):
+        imported(v2, tmp_path / "data")
 
 
 def test_version_1_is_refused(tmp_path):

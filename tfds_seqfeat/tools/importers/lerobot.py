@@ -84,11 +84,9 @@ def read(request: Request) -> Imported:
 
 
 def _cameras(metadata: Metadata, request: Request) -> dict[str, Camera]:
-    kinds = {"video": VideoCamera, "image": ImageCamera}
     return {
-        key: kinds[feature["dtype"]](key, metadata, request)
-        for key, feature in metadata.features.items()
-        if feature["dtype"] in kinds
+        **{key: VideoCamera(key, metadata, request) for key in metadata.video_keys},
+        **{key: ImageCamera(key, metadata, request) for key in metadata.image_keys},
     }
 
 

@@ -1,5 +1,6 @@
 """Reads the `meta` folder of a LeRobot dataset: its features, episodes, tasks and splits."""
 
+import contextlib
 import dataclasses
 import json
 import pathlib
@@ -45,6 +46,8 @@ class Metadata:
         info_path: Where `info.json` is.
         features: What that file says of each key.
         stated_count: How many episodes that file says there are.
+        video_keys: The cameras that are stored as video.
+        image_keys: Those that are stored as images.
         episodes: In the order of their indices.
         tasks: The text of each `task_index`.
         files: Every file that has been asked for.
@@ -54,13 +57,15 @@ class Metadata:
         self.places = places
         self.files: dict[pathlib.Path, None] = {}
         self.info_path = self.file(INFO)
-        with naming_errors(self.info_path):
+        with _reading(self.info_path):
             self._info: Json = json.loads(self.info_path.read_bytes())
             is_3 = _checked_version(self._info) == "3.0"
             self.features: Mapping[str, Json] = self._info["features"]
             self.stated_count = int(self._info.get("total_episodes") or 0)
             self.fps = float(self._info["fps"])
-            self.video_keys = [k for k, each in self.features.items() if each["dtype"] == "video"]
+            dtypes = {key: each["dtype"].strip().casefold() for key, each in self.features.items()}
+        self.video_keys = [key for key in dtypes if dtypes[key] == "video"]
+        self.image_keys = [key for key in dtypes if dtypes[key] == "image"]
         listed = self._episodes_3() if is_3 else self._episodes_2()
         self.episodes = sorted(listed, key=lambda episode: episode.index)
         self.tasks = self._tasks_3() if is_3 else self._tasks_2()
@@ -89,7 +94,7 @@ class Metadata:
 
     def splits(self) -> dict[str, range]:
         """Gives the indices of each split. A lone split has all, since its range may be stale."""
-        with naming_errors(self.info_path):
+        with _reading(self.info_path):
             stated = self._info.get("splits") or {"train": ""}
             names = split_names(stated)
             end = self.episodes[-1].index + 1 if self.episodes else 0
@@ -99,10 +104,10 @@ class Metadata:
 
     def _episodes_2(self) -> Iterator[Episode]:
         for where, row in self._lines("meta/episodes.jsonl"):
-            with naming_errors(where):
+            with _reading(where):
                 index, length = int(row["episode_index"]), int(row["length"])
-            with naming_errors(self.info_path):
-                chunk = index // self._info.get("chunks_size", 1000)
+            with _reading(self.info_path):
+                chunk = index // int(self._info.get("chunks_size", 1000))
                 place = {"episode_chunk": chunk, "episode_index": index}
                 clips = {
                     key: Clip(self._info["video_path"].format(video_key=key, **place), 0.0)
@@ -118,7 +123,7 @@ class Metadata:
                 f"you recorded this dataset, end the recording with `finalize()`."
             )
         for path in map(self.file, written):
-            with naming_errors(path), pq.ParquetFile(path) as file:
+            with _reading(path), pq.ParquetFile(path) as file:
                 needed = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
                 episodes = [self._episode_3(row) for row in file.read(needed).to_pylist()]
             yield from episodes
@@ -140,18 +145,20 @@ class Metadata:
     def _tasks_2(self) -> dict[int, str]:
         tasks = {}
         for where, row in self._lines("meta/tasks.jsonl"):
-            with naming_errors(where):
-                tasks[int(row["task_index"])] = str(row["task"])
+            with _reading(where):
+                tasks[int(row["task_index"])] = str(row["task"] or "")
         return tasks
 
     def _tasks_3(self) -> dict[int, str]:
         path = self.file("meta/tasks.parquet")
-        with naming_errors(path), pq.ParquetFile(path) as file:
+        with _reading(path), pq.ParquetFile(path) as file:
             table = file.read()
             # The text is the index of a pandas frame, which older versions left without a name.
             texts = table["task" if "task" in table.column_names else "__index_level_0__"]
             indices = table["task_index"].to_pylist()
-            return dict(zip(indices, texts.cast(pa.string()).to_pylist(), strict=True))
+            return dict(
+                zip(indices, texts.cast(pa.string()).fill_null("").to_pylist(), strict=True)
+            )
 
     def _lines(self, written: str) -> Iterator[tuple[str, Json]]:
         """Yields each row of a JSON Lines file, after the words that name its line."""
@@ -161,10 +168,24 @@ class Metadata:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 where = f"{path}, line {number}"
-                try:
-                    yield where, json.loads(line)
-                except json.JSONDecodeError as error:
-                    raise ValueError(f"{where}: this is no JSON ({error.msg}). Mend it.") from None
+                with _reading(where):
+                    row = json.loads(line)
+                yield where, row
+
+
+@contextlib.contextmanager
+def _reading(where: pathlib.Path | str) -> Iterator[None]:
+    """Says what is wrong with metadata, and in which file or line."""
+    with naming_errors(where):
+        try:
+            yield
+        except json.JSONDecodeError as error:
+            line = f" in line {error.lineno}" if isinstance(where, pathlib.Path) else ""
+            raise ValueError(f"this is no JSON ({error.msg}{line}). Mend it.") from None
+        except KeyError as error:
+            raise ValueError(f"{error} is missing. Add it, or download the file again.") from None
+        except (TypeError, AttributeError, OverflowError) as error:
+            raise ValueError(f"a value is of the wrong kind ({error}). Mend it.") from None
 
 
 def _checked_version(info: Json) -> str:
