@@ -317,9 +317,11 @@ def _fingerprints(source: Input) -> list[str | None]:
 def _resampled_in_numpy(field: FieldSpec) -> FieldSpec:
     """Where a graph gets its samples from Python anyway, it may as well use the faster painter."""
     content = field.content
-    if not (isinstance(content, Images) and content.interpolation) or content.numpy_for:
+    if not (isinstance(content, Images) and content.interpolation) or content.needs_numpy_for:
         return field
-    return dataclasses.replace(field, content=dataclasses.replace(content, numpy_for="Windows"))
+    return dataclasses.replace(
+        field, content=dataclasses.replace(content, needs_numpy_for="Windows")
+    )
 
 
 def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
