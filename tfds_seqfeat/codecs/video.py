@@ -166,7 +166,9 @@ def colours(
     channels, bits = _channels_and_bits(frame.format)
     wide = bits > 8 if sixteen_bits is None else sixteen_bits
     # FFmpeg's conversion to interleaved 16-bit colour overflows, and that to planes does not.
-    target = (("gray", "gray16le"), ("rgb24", "gbrp16le"))[channels == 3][wide]
+    # From YUV, planes of 8 bits take half the time too.
+    narrow = "rgb24" if frame.format.is_rgb or frame.format.has_palette else "gbrp"
+    target = (("gray", "gray16le"), (narrow, "gbrp16le"))[channels == 3][wide]
     # Without these flags, colours are a few levels off.
     flags = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
     converted = reformatter.reformat(frame, format=target, interpolation=flags, threads=1)
