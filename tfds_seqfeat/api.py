@@ -15,11 +15,11 @@ from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline import assembly, jobs
 from tfds_seqfeat.pipeline.batch_steps import check_largest
+from tfds_seqfeat.pipeline.block_reader import NumpyFunctionRunner
 from tfds_seqfeat.pipeline.explanation import Explanation
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options
 from tfds_seqfeat.pipeline.plan import Engine, Plan
 from tfds_seqfeat.pipeline.planning import draft, make_plan
-from tfds_seqfeat.pipeline.reader import NumpyRunner
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -83,7 +83,7 @@ def load_numpy(options: NumpyOptions) -> NumpyDataset:
             name=error.name,
         ) from error
     jobs.check_sharded(options.shard, jobs.current())
-    return NumpyDataset(draft(options, NumpyRunner()), options.workers)
+    return NumpyDataset(draft(options, NumpyFunctionRunner()), options.workers)
 
 
 def explain(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Explanation:
@@ -125,7 +125,7 @@ def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tr
             "largest_batch needs batch_size or sf.Batching. Under sf.Packing, every full batch has "
             "the same patches, so the first will do."
         )
-    check_largest("largest_batch", plan.inputs[0].batch_stages, plan.batching)
+    check_largest("largest_batch", plan.sources[0].batch_stages, plan.batching)
     batch = assembly.of_leaves(plan, *counts.largest(plan.batching, plan.shard, not plan.epochs))
     if plan.engine is Engine.NUMPY:
         return batch

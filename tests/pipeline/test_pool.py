@@ -18,7 +18,7 @@ from helpers import Reader, assert_same, to_numpy
 from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.pipeline import generation, pool
+from tfds_seqfeat.pipeline.expansion import generation, pool
 from tfds_seqfeat.storage import block_file, disks
 
 NUMPY, TF = Reader("numpy"), Reader("tf")
@@ -205,7 +205,7 @@ def test_a_full_disk_is_named_and_loses_nothing(episodes, folder, small_start, w
 
 
 def test_a_disk_that_will_not_do_is_warned_of_at_the_start(episodes, folder, monkeypatch):
-    monkeypatch.setattr("tfds_seqfeat.pipeline.pool_file.FIRST_BYTES", 0)
+    monkeypatch.setattr("tfds_seqfeat.pipeline.expansion.pool_file.FIRST_BYTES", 0)
     monkeypatch.setattr(disks, "is_memory", lambda _: False)
     usage = shutil.disk_usage(folder)._replace(free=EPISODE_BYTES)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)

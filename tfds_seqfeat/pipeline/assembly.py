@@ -46,7 +46,7 @@ def batch(
     real = block.count(xp)
     rows = plan.batching.batch_rows(xp, real, bucket)
     fields, sizings = plan.schema.fields, plan.batching.sizings(xp, bucket)
-    columns = step.run(xp, plan.inputs[0].batch_stages, block).columns
+    columns = step.run(xp, plan.sources[0].batch_stages, block).columns
     leaves = pad_views(
         xp,
         fields,

@@ -3,9 +3,9 @@
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.expansion.pool_size import PoolSize
 from tfds_seqfeat.pipeline.plan import Decoding, Engine, Plan, Shuffling
-from tfds_seqfeat.pipeline.pool_size import PoolSize
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 
 
 class Explanation:
@@ -21,8 +21,8 @@ class Explanation:
     def __repr__(self) -> str:
         plan = self._plan
         sections = {"reader": _of_reader(plan)}
-        for one in plan.inputs:
-            sections[f"source {one.number}: {one.split.name}"] = _of_source(plan, one)
+        for source in plan.sources:
+            sections[f"source {source.number}: {source.split.name}"] = _of_source(plan, source)
         sections["batches"] = _of_batches(plan)
         fields = zip(plan.schema.fields, plan.decoding, strict=True)
         sections["fields"] = [(field.path, _of_field(field, how)) for field, how in fields]
@@ -42,17 +42,19 @@ def _of_reader(plan: Plan) -> list[tuple[str, str]]:
     return rows
 
 
-def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
-    route, split = plan.route(one), one.split
+def _of_source(plan: Plan, source: PlannedSource) -> list[tuple[str, str]]:
+    route, split = plan.route(source), source.split
     shuffling = route.shuffling.value
-    if route.shuffling is Shuffling.POOL and one.windows and one.windows.pool:
-        shuffling += _of_pool(plan, one, one.windows.pool)
-    samples = f"unknown: {one.why_uncounted}" if one.why_uncounted else f"{len(route.samples):,}"
-    steps = [f"{stage.name}, once for each example" for stage in one.stages_ahead if stage.name]
-    steps += [stage.name for stage in one.all_stages if stage.name]
-    steps += [f"{stage.name}, on each batch" for stage in one.batch_stages]
+    if route.shuffling is Shuffling.POOL and source.expansion and source.expansion.pool:
+        shuffling += _of_pool(plan, source, source.expansion.pool)
+    samples = (
+        f"unknown: {source.why_uncounted}" if source.why_uncounted else f"{len(route.samples):,}"
+    )
+    steps = [f"{stage.name}, once for each example" for stage in source.stages_ahead if stage.name]
+    steps += [stage.name for stage in source.all_stages if stage.name]
+    steps += [f"{stage.name}, on each batch" for stage in source.batch_stages]
     steps += [plan.last_function[0].identity()] if plan.last_function else []
-    handed_over = {} if plan.engine is Engine.NUMPY else one.needs_numpy_painter
+    handed_over = {} if plan.engine is Engine.NUMPY else source.needs_numpy_painter
     rows = [
         ("stored", f"{split.size:,} examples in {len(split.files):,} {split.file_format} files"),
         ("fetched", route.fetching.value),
@@ -61,16 +63,16 @@ def _of_source(plan: Plan, one: Input) -> list[tuple[str, str]]:
         *(("NumPy painter", f"{path}, for {step}") for path, step in handed_over.items()),
         ("samples an epoch", samples),
     ]
-    return [*rows, ("weight", f"{one.weight:.3g}")] if len(plan.inputs) > 1 else rows
+    return [*rows, ("weight", f"{source.weight:.3g}")] if len(plan.sources) > 1 else rows
 
 
-def _of_pool(plan: Plan, one: Input, size: PoolSize) -> str:
-    examples = min(size.examples, len(one.examples_of(plan.route(one).samples)))
+def _of_pool(plan: Plan, source: PlannedSource, size: PoolSize) -> str:
+    examples = min(size.examples, len(source.examples_of(plan.route(source).samples)))
     if size.in_graph:
         return f" in memory, {examples:,} at a time"
     if plan.shuffle is not True:
         return f" on disk, which grows to {size.samples:,} samples or {size.bytes / 1e9:.3g} GB"
-    examples = min(examples, max(size.bytes // one.split.record_bytes, 1))
+    examples = min(examples, max(size.bytes // source.split.record_bytes, 1))
     return (
         f" on disk, which grows to {size.bytes / 1e9:.3g} GB at most: {examples:,} examples at a "
         f"time, going by their records"

@@ -14,9 +14,9 @@ from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.data import deferred
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.padding import measure
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.block_reader import BlockReader
 from tfds_seqfeat.pipeline.outline import outline_reader
-from tfds_seqfeat.pipeline.reader import Reader
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.cache import cached
 
@@ -26,7 +26,11 @@ _LABELLED_AT_ONCE = 4096
 
 
 def labels_of(
-    xp: Backend, batching: BatchPlan | PackPlan | None, source: Input, stored: Block, block: Block
+    xp: Backend,
+    batching: BatchPlan | PackPlan | None,
+    source: PlannedSource,
+    stored: Block,
+    block: Block,
 ) -> Array:
     """Labels a block of prepared samples. `stored` is that block before the stages."""
     if isinstance(batching, PackPlan):
@@ -52,7 +56,7 @@ class LabelsAhead:
         steps: Describes the source's steps.
     """
 
-    source: Input
+    source: PlannedSource
     batching: BatchPlan | PackPlan
     shard: tuple[int, int]
     steps: str
@@ -70,19 +74,19 @@ class LabelsAhead:
         self, seed: int, epochs: np.ndarray, examples: np.ndarray, nths: np.ndarray
     ) -> np.ndarray:
         """Labels samples, each named by its epoch, its example and its number in that example."""
-        source, windows = self.source, self.source.windows
+        source, expansion = self.source, self.source.expansion
         if not self.are_drawn:
-            numbers = windows.numbers(numpy_ops, examples, nths) if windows else examples
+            numbers = expansion.numbers(numpy_ops, examples, nths) if expansion else examples
             return self._table[numbers - self._samples.start]
-        reader = self._outline or Reader(dataclasses.replace(source, index=None))
+        reader = self._outline or BlockReader(dataclasses.replace(source, index=None))
         distinct, places = np.unique(np.stack([examples, epochs]), axis=1, return_inverse=True)
         found, done = np.zeros(len(examples), np.int32), 0
         for stored in reader.stored(distinct[0].tolist(), seed, distinct[1].tolist()):
             members = np.flatnonzero((places >= done) & (places < done + len(stored.keys)))
             rows, done = numpy_ops.int32(places[members] - done), done + len(stored.keys)
-            if windows:
-                whole = step.run(numpy_ops, windows.before, stored)
-                samples = windows.stage.select(
+            if expansion:
+                whole = step.run(numpy_ops, expansion.before, stored)
+                samples = expansion.stage.select(
                     numpy_ops, whole, rows, numpy_ops.int32(nths[members])
                 )
             else:
@@ -121,7 +125,7 @@ class LabelsAhead:
         return survey.summary("patches", self.shard, lambda rows: np.concatenate(list(rows))[:, 0])
 
     @functools.cached_property
-    def _outline(self) -> Reader | None:
+    def _outline(self) -> BlockReader | None:
         return outline_reader(self.source, self.source.examples_of(self._samples))
 
     def _draw_trials(self) -> np.ndarray:

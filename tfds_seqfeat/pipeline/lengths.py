@@ -12,9 +12,9 @@ from tfds_seqfeat.batching.counts import PassLength
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.batching.steady import Steadying
 from tfds_seqfeat.batching.survey import Sizes
-from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.labels import LabelsAhead
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.cache import cached
 
 
@@ -28,7 +28,7 @@ class Counting(enum.IntEnum):
 
 def pass_length(
     options: Options,
-    inputs: Sequence[Input],
+    sources: Sequence[PlannedSource],
     batching: BatchPlan | PackPlan | None,
     shard: tuple[int, int],
     counting: Counting,
@@ -41,7 +41,7 @@ def pass_length(
     multiple = (padded and padded.options.batch_count_multiple) or 0
     if multiple and shard[1] > 1:
         counting = Counting.ALL_SHARDS
-    if reason := _why_unknown(options, inputs, batching, counting):
+    if reason := _why_unknown(options, sources, batching, counting):
         if multiple and shard[1] > 1:
             raise ValueError(
                 f"batch_count_multiple gives shards equal numbers of batches, which cannot be "
@@ -50,7 +50,7 @@ def pass_length(
         return PassLength(None, multiple, why_unknown=reason)
     indices = list(range(shard[1])) if counting is Counting.ALL_SHARDS else [shard[0]]
     own = indices.index(shard[0])
-    samples = [sum(len(one.shard(i, shard[1])) for one in inputs) for i in indices]
+    samples = [sum(len(source.shard(i, shard[1])) for source in sources) for i in indices]
     if batching is None:
         return PassLength(samples[own], equal_shards=len(set(samples)) == 1)
     if padded and not padded.keyed:
@@ -58,15 +58,15 @@ def pass_length(
     if padded and padded.same_buckets:
         return counts.in_buckets(padded, [(i, shard[1]) for i in indices], own)
     each = [_steadying(batching, labels_ahead(i)) for i in indices]
-    most = max(one.groups for one in each)
+    most = max(steadying.groups for steadying in each)
     if padded:
         total = counts.agreed(padded, [most], 0).batches or 0
         # With no filler on offer, a shard cannot have more batches than samples.
-        reached = [total if multiple else min(total, one.samples) for one in each]
+        reached = [total if multiple else min(total, x.samples) for x in each]
         steadying = each[own].aiming_at(total)
     else:
         rows = options.batch_size or 1
-        reached = [-(-min(most, one.samples) // rows) for one in each]
+        reached = [-(-min(most, x.samples) // rows) for x in each]
         steadying = each[own].aiming_at((reached[own] - 1) * rows + 1)  # The last may be short.
     equal = len(set(reached)) == 1
     return PassLength(reached[own], multiple, steadying=steadying, equal_shards=equal)
@@ -74,19 +74,19 @@ def pass_length(
 
 def _why_unknown(
     options: Options,
-    inputs: Sequence[Input],
+    sources: Sequence[PlannedSource],
     batching: BatchPlan | PackPlan | None,
     counting: Counting,
 ) -> str | None:
-    if reason := next(filter(None, (one.why_uncounted for one in inputs)), None):
+    if reason := next(filter(None, (source.why_uncounted for source in sources)), None):
         return reason
     if batching is None or not batching.keyed:
         return None
-    sizes = max(one.sizes for one in inputs)
+    sizes = max(source.sizes for source in sources)
     if sizes is Sizes.FROM_FUNCTION:
         return "a function or a decoder decides the sizes that batches go by"
     if isinstance(batching, PackPlan):
-        varies = bool(options.shuffle) or len(inputs) > 1 or sizes is not Sizes.FIXED
+        varies = bool(options.shuffle) or len(sources) > 1 or sizes is not Sizes.FIXED
     else:
         varies = not batching.same_buckets
         if varies and batching.drops:

@@ -53,32 +53,35 @@ def merged(names: Sequence[str], schemas: Sequence[Schema], fills: bool) -> Sche
     return Schema(tuple(fields), {**structure, FIELD_MASK: dict.fromkeys(partial)})
 
 
-def _merged_field(problem: str, one: FieldSpec, other: FieldSpec, fills: bool) -> FieldSpec:
-    are_images = isinstance(one.content, Images) and isinstance(other.content, Images)
-    shape = covering_shape(one.shape, other.shape)
+def _merged_field(problem: str, field: FieldSpec, other: FieldSpec, fills: bool) -> FieldSpec:
+    are_images = isinstance(field.content, Images) and isinstance(other.content, Images)
+    shape = covering_shape(field.shape, other.shape)
     clash = any(
         None not in pair and pair[0] != pair[1]
-        for pair in zip(one.shape, other.shape, strict=False)
+        for pair in zip(field.shape, other.shape, strict=False)
     )
-    windows = [[level.length for level in f.levels if not level.is_sequence] for f in (one, other)]
+    windows = [
+        [level.length for level in f.levels if not level.is_sequence] for f in (field, other)
+    ]
     if (
-        _kind(one) != _kind(other)
+        _kind(field) != _kind(other)
         or windows[0] != windows[1]
         or (are_images and None in shape[2:])
         or (clash and not (are_images or fills))
     ):
         padding = (
             ", or give missing='empty' to pad an axis"
-            if _kind(one) == _kind(other) and not fills
+            if _kind(field) == _kind(other) and not fills
             else ""
         )
         raise ValueError(
-            f"{problem}: {one.path!r} is {_described(one)} in one, and {_described(other)} in the "
-            f"other. Declare them alike, or make them so in the transform of an sf.Source{padding}."
+            f"{problem}: {field.path!r} is {_described(field)} in one, and {_described(other)} in "
+            f"the other. Declare them alike, or make them so in the transform of an "
+            f"sf.Source{padding}."
         )
-    if (images := _as_images(one, other)) and (reason := conflict(*images)):
+    if (images := _as_images(field, other)) and (reason := conflict(*images)):
         raise ValueError(f"{problem}: their own steps {reason}")
-    return covering_field(one, other, _merged_content(one, other, shape))
+    return covering_field(field, other, _merged_content(field, other, shape))
 
 
 def _kind(field: FieldSpec) -> tuple[object, ...]:
@@ -92,20 +95,20 @@ def _described(field: FieldSpec) -> str:
     return f"{field.dtype}{list(field.dims)}{role}"
 
 
-def _as_images(one: FieldSpec, other: FieldSpec) -> tuple[Images, Images] | None:
+def _as_images(field: FieldSpec, other: FieldSpec) -> tuple[Images, Images] | None:
     """If either field holds images, gives the contents of both as images."""
-    if isinstance(one.content, Images) or isinstance(other.content, Images):
-        return images_of(one), images_of(other)
+    if isinstance(field.content, Images) or isinstance(other.content, Images):
+        return images_of(field), images_of(other)
     return None
 
 
-def _merged_content(one: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
-    ours, theirs = one.content, other.content
-    if images := _as_images(one, other):
+def _merged_content(field: FieldSpec, other: FieldSpec, shape: Shape) -> Content:
+    ours, theirs = field.content, other.content
+    if images := _as_images(field, other):
         return covering(*images)
-    if one.opaque or (ours.decodes_like(theirs) if isinstance(ours, Leaf) else ours == theirs):
+    if field.opaque or (ours.decodes_like(theirs) if isinstance(ours, Leaf) else ours == theirs):
         return ours
-    return _decoded_content(one.dtype, shape, bool(one.sized or other.sized))
+    return _decoded_content(field.dtype, shape, bool(field.sized or other.sized))
 
 
 def _decoded_content(dtype: np.dtype, shape: Shape, sized: bool) -> Content:
@@ -155,13 +158,15 @@ def sibling_in(schema: Schema, level: Level) -> int | None:
     return next(inside, None) if level.is_sequence else None
 
 
-def _merged_structure(one: Tree, other: Tree) -> Tree:
-    if isinstance(one, dict) and isinstance(other, dict):
-        shared = {key: _merged_structure(one[key], other[key]) for key in one.keys() & other.keys()}
-        return {**one, **other, **shared}
-    if one != other:
+def _merged_structure(first: Tree, second: Tree) -> Tree:
+    if isinstance(first, dict) and isinstance(second, dict):
+        shared = {
+            key: _merged_structure(first[key], second[key]) for key in first.keys() & second.keys()
+        }
+        return {**first, **second, **shared}
+    if first != second:
         raise ValueError(
-            f"The sources cannot be mixed: one has the structure {one} where another has {other}. "
-            f"Make them alike in the transform of an sf.Source."
+            f"The sources cannot be mixed: one has the structure {first} where another has "
+            f"{second}. Make them alike in the transform of an sf.Source."
         )
-    return one
+    return first

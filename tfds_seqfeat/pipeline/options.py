@@ -14,8 +14,10 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.options import Batching, Packing, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline.source import Dataset, Source, Transform
+from tfds_seqfeat.pipeline.step_list import transform_steps
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
+from tfds_seqfeat.steps.step import Step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +108,7 @@ class Options:
         return self.read_config is not None and not self.read_config.assert_cardinality
 
     @property
-    def indexes_windows(self) -> bool:
+    def expands_in_python(self) -> bool:
         """Whether windows are fetched through an index. That puts Python into a graph."""
         return not self.wants_pure_graph and (bool(self.shuffle) or not self._interleaves)
 
@@ -121,6 +123,15 @@ class Options:
         That puts Python into a graph.
         """
         return not (self.wants_pure_graph or self._interleaves) and record_bytes >= 1 << 20
+
+    @property
+    def adds_ids(self) -> bool:
+        return bool(self.read_config and self.read_config.add_tfds_id)
+
+    def steps_of(self, source: Source) -> list[Step]:
+        """Gives a source's own steps and then those of `transform`, before any is bound."""
+        own = transform_steps(source.transform, "source")
+        return [placed.step for placed in (*own, *transform_steps(self.transform, "transform"))]
 
     def sources(self) -> dict[Source, float]:
         """Gives each source with its share of the whole."""
@@ -178,7 +189,7 @@ class NumpyOptions(Options):
         return False
 
     @property
-    def indexes_windows(self) -> bool:
+    def expands_in_python(self) -> bool:
         return True
 
     def indexes_clips(self, record_bytes: int) -> bool:

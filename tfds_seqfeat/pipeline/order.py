@@ -11,8 +11,8 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data import draws
-from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.plan import Plan, Shuffling
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
@@ -21,10 +21,10 @@ _MOST_LISTED, _COMPUTED_AT_ONCE = 1 << 18, 1 << 14
 _FEISTEL_ROUNDS = 6
 
 
-def parquet_groups_at_once(plan: Plan, one: Input) -> int:
+def parquet_groups_at_once(plan: Plan, source: PlannedSource) -> int:
     """Says how many Parquet row groups a shuffle mixes at a time. Those stay in memory."""
-    budget = SHUFFLE_BYTES // len(plan.inputs)
-    return max(budget // (PARQUET_GROUP * one.split.record_bytes), 1)
+    budget = SHUFFLE_BYTES // len(plan.sources)
+    return max(budget // (PARQUET_GROUP * source.split.record_bytes), 1)
 
 
 class Order:
@@ -34,15 +34,17 @@ class Order:
     part of the shard.
     """
 
-    def __init__(self, plan: Plan, one: Input, seed: int, samples: range | None = None) -> None:
-        self._plan, self._input, self._seed = plan, one, seed
-        samples = plan.route(one).samples if samples is None else samples
-        self._numbers = samples if one.index else one.examples_of(samples)
-        self._shuffling = plan.route(one).shuffling
+    def __init__(
+        self, plan: Plan, source: PlannedSource, seed: int, samples: range | None = None
+    ) -> None:
+        self._plan, self._source, self._seed = plan, source, seed
+        samples = plan.route(source).samples if samples is None else samples
+        self._numbers = samples if source.index else source.examples_of(samples)
+        self._shuffling = plan.route(source).shuffling
         # A pool shuffles what it is given, so it takes runs whole where a jump costs a whole run.
-        is_costly = bool(one.split.remote_files) or one.split.file_format == "parquet"
+        is_costly = bool(source.split.remote_files) or source.split.file_format == "parquet"
         self._keeps_runs = self._shuffling is Shuffling.POOL and is_costly
-        jumps = one.split.file_format == "array_record" and not self._keeps_runs
+        jumps = source.split.file_format == "array_record" and not self._keeps_runs
         self._anywhere = jumps or self._shuffling is Shuffling.UNIFORM
         self.size = len(self._numbers)
         self._rounds = functools.lru_cache(2)(self._choose_rounds)
@@ -52,7 +54,7 @@ class Order:
         plan = self._plan
         if self._shuffling is Shuffling.NONE:
             return self._unshuffled[positions.start : positions.stop : positions.step]
-        purpose = ("order", self._input.number, plan.shard)
+        purpose = ("order", self._source.number, plan.shard)
         seed = int(draws.derive(numpy_ops, self._seed, epoch * plan.reshuffle, *purpose)[0])
         starts, found = self._rounds(seed)[1], []
         for number, members in itertools.groupby(positions, lambda n: bisect.bisect(starts, n) - 1):
@@ -71,18 +73,18 @@ class Order:
             return [], [*range(0, self.size, _COMPUTED_AT_ONCE), self.size]
         if self._anywhere:
             return [[self._numbers]], [0, self.size]
-        split = self._input.split
+        split = self._source.split
         runs, at_once = split.file_ranges(self._numbers), FILES_AT_ONCE
         if split.file_format == "parquet":
             runs = [group for run in runs for group in self._row_groups(run)]
-            at_once = parquet_groups_at_once(self._plan, self._input)
+            at_once = parquet_groups_at_once(self._plan, self._source)
         runs = [runs[i] for i in np.random.default_rng(seed).permutation(len(runs))]
         count = len(runs) if self._keeps_runs else -(-len(runs) // at_once)
         rounds = [runs[i::count] for i in range(count)]
         return rounds, [0, *itertools.accumulate(sum(map(len, runs)) for runs in rounds)]
 
     def _row_groups(self, run: range) -> list[range]:
-        split = self._input.split
+        split = self._source.split
         file = bisect.bisect(split.starts, run.start) - 1
         row = run.start - int(split.starts[file]) + split.files[file].skip
         starts = range(run.start - row % PARQUET_GROUP, run.stop, PARQUET_GROUP)
@@ -104,10 +106,10 @@ class Order:
         """File order or, if `read_config` asks for it, the order of tf.data's `interleave`."""
         config = self._plan.read_config
         cycle = config and config.interleave_cycle_length
-        if not config or not isinstance(cycle, int) or cycle <= 1 or self._input.windows:
+        if not config or not isinstance(cycle, int) or cycle <= 1 or self._source.expansion:
             return self._numbers
         length = config.interleave_block_length or 1
-        waiting = collections.deque(self._input.split.file_ranges(self._numbers))
+        waiting = collections.deque(self._source.split.file_ranges(self._numbers))
         slots: list[range | None] = [None] * cycle
         order: list[int] = []
         while waiting or any(slot is not None for slot in slots):

@@ -14,8 +14,8 @@ from tfds_seqfeat.data.column import Column, lengths_of, take_rows
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Reader, progress
+from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.cache import cached_arrays
 
 # Each process holds the outline, so a larger one is given up.
@@ -24,10 +24,10 @@ _MOST_BYTES = 256 << 20
 _BLOCK_BYTES = 256 << 20
 
 
-def outline_reader(source: Input, examples: range) -> Reader | None:
+def outline_reader(source: PlannedSource, examples: range) -> BlockReader | None:
     """Gives a reader of these examples' outline, unless they cannot have one."""
     if source.results:  # Those hold no payload either.
-        return Reader(source)
+        return BlockReader(source)
     fields = source.stored.fields
     if not examples or not all(isinstance(field.content, Images | Plain) for field in fields):
         return None  # Only decoding tells the sizes of such a field.
@@ -42,11 +42,11 @@ def _has_values(field: FieldSpec) -> bool:
     return isinstance(field.content, Images) or field.role != DATA
 
 
-def _read(source: Input, examples: range) -> list[np.ndarray]:
+def _read(source: PlannedSource, examples: range) -> list[np.ndarray]:
     """Gives, field after field, the lengths of each level and then the headers or values."""
     blocks, size = [], 0
     with progress(f"Measuring {source.split.name}", len(examples)) as bar:
-        for block in Reader(dataclasses.replace(source, index=None)).stored(examples):
+        for block in BlockReader(dataclasses.replace(source, index=None)).stored(examples):
             arrays: list[np.ndarray] = []
             for field, (values, splits) in zip(source.stored.fields, block.columns, strict=True):
                 arrays += map(lengths_of, splits)
@@ -62,10 +62,12 @@ def _read(source: Input, examples: range) -> list[np.ndarray]:
     return [np.concatenate(pieces) for pieces in zip(*blocks, strict=True)]
 
 
-class _OutlineReader(Reader):
+class _OutlineReader(BlockReader):
     """Its images have no bytes, and the numbers that no step looks at are zeros."""
 
-    def __init__(self, source: Input, examples: range, arrays: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, source: PlannedSource, examples: range, arrays: Sequence[np.ndarray]
+    ) -> None:
         super().__init__(dataclasses.replace(source, index=None, with_ids=False))
         self._first, self._outline, rest = examples.start, [], iter(arrays)
         self._at_once = source.split.records_in(_BLOCK_BYTES)
@@ -75,7 +77,7 @@ class _OutlineReader(Reader):
 
     def _columns(self, examples: Sequence[int]) -> list[Column]:
         rows, columns = numpy_ops.int32(examples) - self._first, []
-        for field, whole in zip(self.input.stored.fields, self._outline, strict=True):
+        for field, whole in zip(self.source.stored.fields, self._outline, strict=True):
             values, splits = take_rows(numpy_ops, whole, rows)
             if isinstance(field.content, Images):
                 values = {"data": numpy_ops.zeros([len(values)], object), "headers": values}

@@ -14,8 +14,8 @@ from tfds_seqfeat.batching.counts import PassLength
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.pipeline.inputs import Input
 from tfds_seqfeat.pipeline.labels import LabelsAhead
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps.functions import Map
 
 # An endless iteration uses up this many epoch numbers, however far it is read.
@@ -129,7 +129,7 @@ class Plan:
     """
 
     engine: Engine
-    inputs: tuple[Input, ...]
+    sources: tuple[PlannedSource, ...]
     routes: tuple[Route, ...]
     schema: Schema
     decoding: tuple[Decoding, ...]
@@ -151,7 +151,7 @@ class Plan:
     identity: str
     fingerprints: tuple[str | None, ...]
 
-    def route(self, source: Input) -> Route:
+    def route(self, source: PlannedSource) -> Route:
         return self.routes[source.number]
 
     @property
@@ -166,19 +166,25 @@ class Plan:
         return None if each is None or self.epochs is None else each * self.epochs
 
     def ranks(
-        self, xp: Backend, one: Input, seed: Number, epoch: Number, examples: Array, nths: Array
+        self,
+        xp: Backend,
+        source: PlannedSource,
+        seed: Number,
+        epoch: Number,
+        examples: Array,
+        nths: Array,
     ) -> Array:
         """Gives the random, not negative numbers by which a pool's samples are sorted."""
-        first = draws.derive(xp, seed, epoch * int(self.reshuffle), "ranks", one.number)
+        first = draws.derive(xp, seed, epoch * int(self.reshuffle), "ranks", source.number)
         return draws.scramble(draws.scramble(first + examples) + xp.int64(nths)) % 2**62
 
     @property
     def needs_keys(self) -> bool:
         """Whether any step needs the samples' keys."""
         last = self.last_function is not None and self.last_function[0].random
-        return last or any(one.random or one.windows for one in self.inputs)
+        return last or any(source.random or source.expansion for source in self.sources)
 
     @property
     def is_random(self) -> bool:
         """Whether the seed and the epoch have any say in the batches."""
-        return bool(self.shuffle) or self.needs_keys or len(self.inputs) > 1
+        return bool(self.shuffle) or self.needs_keys or len(self.sources) > 1

@@ -21,8 +21,7 @@ from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline import batch_steps, jobs, step_list
-from tfds_seqfeat.pipeline.binding import bind_sources, nothing_stays
-from tfds_seqfeat.pipeline.inputs import Input, leading
+from tfds_seqfeat.pipeline.block_reader import FunctionRunner, NumpyFunctionRunner
 from tfds_seqfeat.pipeline.jobs import Shard
 from tfds_seqfeat.pipeline.labels import LabelsAhead
 from tfds_seqfeat.pipeline.lengths import Counting, pass_length
@@ -38,7 +37,8 @@ from tfds_seqfeat.pipeline.plan import (
     Shuffling,
     WorkerSharing,
 )
-from tfds_seqfeat.pipeline.reader import NumpyRunner, Runner
+from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
+from tfds_seqfeat.pipeline.step_chain import nothing_stays, open_sources
 from tfds_seqfeat.pipeline.step_list import Placed
 from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.steps.functions import Map
@@ -51,13 +51,13 @@ _PAGE_BYTES, _MOST_BYTES_TO_SEARCH = 4 << 10, 1 << 30
 def make_plan(options: Options) -> Plan:
     """Plans for NumPy, in the job that this process is in now."""
     shard = jobs.current().shard() if options.shard == "auto" else options.shard
-    return draft(options, NumpyRunner()).plan(Engine.NUMPY, shard)
+    return draft(options, NumpyFunctionRunner()).plan(Engine.NUMPY, shard)
 
 
-def draft(options: Options, runner: Runner) -> Draft:
+def draft(options: Options, runner: FunctionRunner) -> Draft:
     """`runner` runs users' functions."""
-    binder = bind_sources(options, runner)
-    steps = step_list.shared_steps(options.clip, options.resize, options.transform, binder.schema)
+    chain = open_sources(options, runner)
+    steps = step_list.shared_steps(options.clip, options.resize, options.transform, chain.schema)
     steps, on_batches = batch_steps.split_steps(steps, options.batching)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
@@ -66,27 +66,27 @@ def draft(options: Options, runner: Runner) -> Draft:
     last_map = next((x for x in reversed(steps) if isinstance(x.step, Map)), None)
     padded_shapes = getattr(options.batching, "padded_shapes", None)
     for placed in steps:
-        binder.add(placed, padded_shapes if placed is last_map else None)
-    if options.batching is not None and any(field.opaque for field in binder.schema.fields):
+        chain.add(placed, padded_shapes if placed is last_map else None)
+    if options.batching is not None and any(field.opaque for field in chain.schema.fields):
         # Only running a custom decoder shows what it gives.
-        binder.add(Placed(Map(_unchanged, decode=False, concurrent=True), "decoders"))
+        chain.add(Placed(Map(_unchanged, decode=False, concurrent=True), "decoders"))
     for placed in on_batches:
-        binder.add(placed)
+        chain.add(placed)
     if last_function is None:
-        binder.check_roles(binder.roles)
-    inputs, schema, steps_identity = binder.inputs, binder.schema, binder.steps
-    if any(source.windows and not source.pools_in_graph for source in inputs):
+        chain.check_roles(chain.roles)
+    sources, schema, steps_identity = chain.sources, chain.schema, chain.steps
+    if any(source.expansion and not source.pools_in_graph for source in sources):
         schema = schema.with_fields(map(_resampled_in_numpy, schema.fields))
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
         batching = batch_plan(
-            options.batch_size, options.batching, inputs, schema, runner, steps_identity
+            options.batch_size, options.batching, sources, schema, runner, steps_identity
         )
     elif isinstance(options.batching, Packing):
-        batching = pack_plan(options.batching, inputs, schema, runner, steps_identity)
-    made = Draft(options, runner, tuple(inputs), schema, steps_identity, last_function, batching)
+        batching = pack_plan(options.batching, sources, schema, runner, steps_identity)
+    made = Draft(options, runner, tuple(sources), schema, steps_identity, last_function, batching)
     if options.epochs is not None:
-        made.check_something_stays(inputs, (0, 1))
+        made.check_something_stays(sources, (0, 1))
     return made
 
 
@@ -100,8 +100,8 @@ class Draft:
     """
 
     options: Options
-    runner: Runner
-    inputs: tuple[Input, ...]
+    runner: FunctionRunner
+    sources: tuple[PlannedSource, ...]
     schema: Schema
     steps: str
     last_function: tuple[Map, str] | None
@@ -117,30 +117,40 @@ class Draft:
         own_labels = self._labels_ahead(shard)
         length = pass_length(
             options,
-            self.inputs,
+            self.sources,
             self.batching,
             shard,
             counting,
             lambda i: own_labels if i == shard[0] else self._labels_ahead((i, shard[1])),
         )
-        inputs, grouping = tuple(self._with_index(x, shard) for x in self.inputs), self._grouping()
+        sources, grouping = (
+            tuple(self._with_index(x, shard) for x in self.sources),
+            self._grouping(),
+        )
         routes = []
-        for one in inputs:
-            fetching = Fetching.ELEMENTS if one.index else Fetching.RECORDS
+        for source in sources:
+            fetching = Fetching.ELEMENTS if source.index else Fetching.RECORDS
             # Telling labels ahead takes a pass over the data. A pool is read whole in any case.
-            is_worth_it = length.batches is not None or self._is_cheap_to_pass(one, counting)
-            tells = grouping is Grouping.BY_HEADERS and is_worth_it and not one.why_uncounted
-            labels = own_labels[one.number] if tells and (one.index or not one.windows) else None
+            is_worth_it = length.batches is not None or self._is_cheap_to_pass(source, counting)
+            tells = grouping is Grouping.BY_HEADERS and is_worth_it and not source.why_uncounted
+            labels = (
+                own_labels[source.number]
+                if tells and (source.index or not source.expansion)
+                else None
+            )
             routes.append(
-                Route(one.shard(*shard), fetching, self._shuffling(engine, one, shard), labels)
+                Route(
+                    source.shard(*shard), fetching, self._shuffling(engine, source, shard), labels
+                )
             )
         splits_samples = grouping is Grouping.BY_FUNCTION or any(
-            (one.calls_function and one.why_uncounted) or (one.windows and one.windows.uncounted)
-            for one in inputs
+            (source.calls_function and source.why_uncounted)
+            or (source.expansion and source.expansion.uncounted)
+            for source in sources
         )
         return Plan(
             engine=engine,
-            inputs=inputs,
+            sources=sources,
             routes=tuple(routes),
             schema=self.schema,
             decoding=tuple(_decoding(engine, field) for field in self.schema.fields),
@@ -159,13 +169,13 @@ class Draft:
             seed=options.seed,
             epochs=options.epochs,
             first_epoch=options.first_epoch,
-            supervised_keys=inputs[0].split.supervised_keys if options.as_supervised else None,
+            supervised_keys=sources[0].split.supervised_keys if options.as_supervised else None,
             read_config=config,
-            identity=self._identity(engine, inputs, shard[1]),
-            fingerprints=tuple(digest for one in inputs for digest in _fingerprints(one)),
+            identity=self._identity(engine, sources, shard[1]),
+            fingerprints=tuple(digest for source in sources for digest in _fingerprints(source)),
         )
 
-    def check_something_stays(self, inputs: Sequence[Input], shard: Shard) -> None:
+    def check_something_stays(self, sources: Sequence[PlannedSource], shard: Shard) -> None:
         """Reads up to the first sample that stays of any of these sources."""
         limited = self.batching if isinstance(self.batching, BatchPlan) else None
         limited = limited if limited and limited.options.max_length is not None else None
@@ -175,22 +185,22 @@ class Draft:
                 return block.keys
             return xp.flatnonzero(limited.kept(xp, measure(xp, limited.fields, block)))
 
-        def keeps_any(one: Input) -> bool:
-            if not (one.why_uncounted or limited):
+        def keeps_any(source: PlannedSource) -> bool:
+            if not (source.why_uncounted or limited):
                 return True
-            runner = self.runner if one.calls_function else NumpyRunner()
-            return any(map(len, runner.numbers(one, one.shard(*shard), staying, 1)))
+            runner = self.runner if source.calls_function else NumpyFunctionRunner()
+            return any(map(len, runner.numbers(source, source.shard(*shard), staying, 1)))
 
-        inputs = [one for one in inputs if one.shard(*shard)]
-        if inputs and not any(map(keeps_any, inputs)):
+        sources = [source for source in sources if source.shard(*shard)]
+        if sources and not any(map(keeps_any, sources)):
             lengths = [f"max_length={limited.options.max_length}"] if limited else []
-            raise nothing_stays(inputs, self.runner, *lengths, shard=shard)
+            raise nothing_stays(sources, self.runner, *lengths, shard=shard)
 
     def _check_endless(self, shard: Shard) -> None:
         """An endless stream would wait for ever on a source of which nothing stays."""
-        for one in self.inputs:
-            self.check_something_stays([one], shard)
-        if not any(one.shard(*shard) for one in self.inputs):
+        for source in self.sources:
+            self.check_something_stays([source], shard)
+        if not any(source.shard(*shard) for source in self.sources):
             raise ValueError(
                 f"epochs=None would never give a batch: shard {shard[0]} of {shard[1]} holds no "
                 f"example. Use fewer shards, or a larger split."
@@ -199,85 +209,87 @@ class Draft:
     def _labels_ahead(self, shard: Shard) -> list[LabelsAhead]:
         if self.batching is None:
             return []
-        return [LabelsAhead(one, self.batching, shard, self.steps) for one in self.inputs]
+        return [LabelsAhead(source, self.batching, shard, self.steps) for source in self.sources]
 
-    def _is_cheap_to_pass(self, one: Input, counting: Counting) -> bool:
+    def _is_cheap_to_pass(self, source: PlannedSource, counting: Counting) -> bool:
         """Small data has been read already. A trainer's loader will wait for local data."""
-        is_small = self.batching is not None and self.batching.surveys[one.number].small
-        return is_small or (counting > Counting.WHERE_CHEAP and not one.split.remote_files)
+        is_small = self.batching is not None and self.batching.surveys[source.number].small
+        return is_small or (counting > Counting.WHERE_CHEAP and not source.split.remote_files)
 
-    def _with_index(self, one: Input, shard: Shard) -> Input:
+    def _with_index(self, source: PlannedSource, shard: Shard) -> PlannedSource:
         """Has a source whose first stages pick a few elements of large records fetch only those."""
         has_buckets = isinstance(self.batching, BatchPlan) and self.batching.keyed
-        if has_buckets and one.sizes is Sizes.CLIPPED:
-            return one  # Its bucket depends on all its elements.
-        if not (one.picking_stages and self.options.indexes_clips(one.split.record_bytes)):
-            return one
-        return dataclasses.replace(one, index=index_of(one.split, one.shard(*shard), one.leaves))
+        if has_buckets and source.sizes is Sizes.CLIPPED:
+            return source  # Its bucket depends on all its elements.
+        if not (source.picking_stages and self.options.indexes_clips(source.split.record_bytes)):
+            return source
+        return dataclasses.replace(
+            source, index=index_of(source.split, source.shard(*shard), source.leaves)
+        )
 
-    def _shuffling(self, engine: Engine, one: Input, shard: Shard) -> Shuffling:
+    def _shuffling(self, engine: Engine, source: PlannedSource, shard: Shard) -> Shuffling:
         if not self.options.shuffle:
             return Shuffling.NONE
-        if one.windows and not one.index:
+        if source.expansion and not source.index:
             return Shuffling.POOL
         if engine is Engine.NUMPY:
-            jumps_anywhere = one.index or _jumps_anywhere(one, shard)
+            jumps_anywhere = source.index or _jumps_anywhere(source, shard)
             return Shuffling.UNIFORM if jumps_anywhere else Shuffling.ROUNDS
-        if one.index:
+        if source.index:
             return Shuffling.UNIFORM
-        is_clipped = any(stage.shortens for stage in leading(one.stages))
+        is_clipped = any(stage.shortens for stage in leading(source.stages))
         return Shuffling.BUFFER_OF_CLIPS if is_clipped else Shuffling.BUFFER
 
     def _grouping(self) -> Grouping:
-        filters = any(stage.drops for one in self.inputs for stage in one.stages)
+        filters = any(stage.drops for source in self.sources for stage in source.stages)
         if not (filters or (self.batching and self.batching.keyed)):
             return Grouping.IN_ORDER
-        by_function = any(one.calls_function for one in self.inputs)
+        by_function = any(source.calls_function for source in self.sources)
         return Grouping.BY_FUNCTION if by_function else Grouping.BY_HEADERS
 
     def _sharing_without_shard(self, engine: Engine) -> Sharing:
         if engine is Engine.NUMPY:
             return Sharing.NOBODY
         # The service hands out the elements of a dataset's source, which must then be the files.
-        first, *others = self.inputs
-        is_one_plain_pass = self.options.epochs == 1 and not (others or first.windows)
+        first, *others = self.sources
+        is_one_plain_pass = self.options.epochs == 1 and not (others or first.expansion)
         adds_batches = getattr(self.options.batching, "batch_count_multiple", None)
         by_files = is_one_plain_pass and not adds_batches and first.split.file_format == "tfrecord"
         return Sharing.SERVICE if engine is Engine.PURE_GRAPH and by_files else Sharing.STRATEGY
 
-    def _identity(self, engine: Engine, inputs: Sequence[Input], shards: int) -> str:
+    def _identity(self, engine: Engine, sources: Sequence[PlannedSource], shards: int) -> str:
         options = self.options
-        sources = [
-            (one.split.identity, one.weight, [leaf.path for leaf in one.leaves])
-            for one in self.inputs
+        data = [
+            (source.split.identity, source.weight, [leaf.path for leaf in source.leaves])
+            for source in self.sources
         ]
         # A copy of the data in another place may be read in another order.
         orders = [
             (
-                self._shuffling(engine, one, (0, shards)).name,
-                one.windows and (one.windows.pool, bool(one.split.remote_files)),
+                self._shuffling(engine, source, (0, shards)).name,
+                source.expansion and (source.expansion.pool, bool(source.split.remote_files)),
             )
-            for one in inputs
+            for source in sources
         ]
         batching = (options.batch_size, options.batching, options.epochs is None)
-        return repr((sources, self.steps, batching, orders, shards))
+        return repr((data, self.steps, batching, orders, shards))
 
 
 def batch_plan(
     batch_size: int | None,
     options: Batching,
-    inputs: Sequence[Input],
+    sources: Sequence[PlannedSource],
     schema: Schema,
-    runner: Runner,
+    runner: FunctionRunner,
     steps: str,
 ) -> BatchPlan:
     """`steps` describes the steps, so that what the surveys learn can be kept."""
     width = sum(len(field.unknown_axes) for field in schema.fields)
     extents = functools.partial(_extents, schema.fields)
-    if on_batches := inputs[0].batch_stages:  # Only `padded_shapes` can then bound an axis.
+    if on_batches := sources[0].batch_stages:  # Only `padded_shapes` can then bound an axis.
         extents = functools.partial(_no_extents, width)
     what = repr((steps, [field.dims for field in schema.fields]))
-    surveys = [survey_of(one, runner, extents, width, what) for one in inputs]
+    surveys = [survey_of(source, runner, extents, width, what) for source in sources]
     batching = BatchPlan(schema.fields, batch_size, options, surveys)
     if options.static_shapes:
         batch_steps.check_largest("static_shapes", on_batches, batching)
@@ -285,16 +297,20 @@ def batch_plan(
 
 
 def pack_plan(
-    options: Packing, inputs: Sequence[Input], schema: Schema, runner: Runner, steps: str
+    options: Packing,
+    sources: Sequence[PlannedSource],
+    schema: Schema,
+    runner: FunctionRunner,
+    steps: str,
 ) -> PackPlan:
     packing = PackPlan(schema.fields, options)
     patches = functools.partial(_patches, packing)
     what = repr((steps, options.field, options.patch_size))
-    packing.fit([survey_of(one, runner, patches, 1, what) for one in inputs])
+    packing.fit([survey_of(source, runner, patches, 1, what) for source in sources])
     return packing
 
 
-def _jumps_anywhere(source: Input, shard: Shard) -> bool:
+def _jumps_anywhere(source: PlannedSource, shard: Shard) -> bool:
     """Says whether whole records can be read in any order, at about the cost of file order."""
     split = source.split
     if split.file_format != "tfrecord":
@@ -306,11 +322,11 @@ def _jumps_anywhere(source: Input, shard: Shard) -> bool:
     return split.record_bytes >= _PAGE_BYTES or shard_bytes <= _MOST_BYTES_TO_SEARCH
 
 
-def _fingerprints(source: Input) -> list[str | None]:
+def _fingerprints(source: PlannedSource) -> list[str | None]:
     stages = (*source.stages_ahead, *source.all_stages)
     digests = [stage.fingerprint for stage in stages if stage.calls_function]
-    if source.results and source.windows:  # A position means another sample if any count differs.
-        digests.append(hashlib.sha256(source.windows.starts.tobytes()).hexdigest()[:16])
+    if source.results and source.expansion:  # A position means another sample if any count differs.
+        digests.append(hashlib.sha256(source.expansion.starts.tobytes()).hexdigest()[:16])
     return digests
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
 
 if TYPE_CHECKING:
-    from tfds_seqfeat.pipeline.reader import Reader
+    from tfds_seqfeat.pipeline.block_reader import BlockReader
 
 # Multiples of this never fall into step with a period of the data.
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
@@ -23,17 +23,17 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _FIRST_EXAMPLES = 8
 
 
-def trial_samples(reader: Reader) -> Iterator[Block]:
+def trial_samples(reader: BlockReader) -> Iterator[Block]:
     """Yields blocks of one sample after all stages, the same ones in every process.
 
     They come from all over the data, since neighbours are often alike, as an episode's steps are.
     The first samples make up for those that a filter drops.
     """
-    source, most = reader.input, TRIAL_EXAMPLES
+    source, most = reader.source, TRIAL_EXAMPLES
     blocks = reader.blocks(range(source.size))
     if source.starts_at_once:
         blocks = itertools.chain(_of_first_examples(reader), blocks)
-        most = TRIAL_EXAMPLES if source.windows else _FIRST_EXAMPLES
+        most = TRIAL_EXAMPLES if source.expansion else _FIRST_EXAMPLES
     elif source.size > TRIAL_EXAMPLES:
         spread = (
             block for some in _spread(reader) for _, block in reader.tried(reader.prepared, some)
@@ -49,36 +49,36 @@ def trial_samples(reader: Reader) -> Iterator[Block]:
                 return
 
 
-def _of_first_examples(reader: Reader) -> Iterator[Block]:
+def _of_first_examples(reader: BlockReader) -> Iterator[Block]:
     """Yields prepared samples from all over each of the first examples."""
-    windows, examples = reader.input.windows, range(reader.input.split.size)[:_FIRST_EXAMPLES]
-    if windows is None:
+    expansion, examples = reader.source.expansion, range(reader.source.split.size)[:_FIRST_EXAMPLES]
+    if expansion is None:
         yield from reader.blocks(examples)
         return
     for place, (_, block) in enumerate(reader.whole_examples(examples)):
-        rows, nths = windows.stage.every_sample(numpy_ops, block)
+        rows, nths = expansion.stage.every_sample(numpy_ops, block)
         step = max(_FIRST_EXAMPLES // len(block.keys), 1)
         if len(chosen := spread_over(len(rows))[place % step :: step]):
-            samples = windows.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
+            samples = expansion.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
             yield from (prepared for _, prepared in reader.prepared(samples))
 
 
-def _spread(reader: Reader) -> Iterator[Block]:
+def _spread(reader: BlockReader) -> Iterator[Block]:
     """Yields the samples with the numbers that `_picks` gives, before their stages."""
-    picks, windows = _picks(reader.input), reader.input.windows
-    if windows is None:
+    picks, expansion = _picks(reader.source), reader.source.expansion
+    if expansion is None:
         yield from reader.stored(picks.tolist())
         return
-    examples = np.unique(windows.starts.searchsorted(picks, "right") - 1)
+    examples = np.unique(expansion.starts.searchsorted(picks, "right") - 1)
     for places, block in reader.whole_examples(examples.tolist()):
-        rows, nths = windows.stage.every_sample(numpy_ops, block)
-        numbers = windows.numbers(numpy_ops, examples[places][rows], nths)
+        rows, nths = expansion.stage.every_sample(numpy_ops, block)
+        numbers = expansion.numbers(numpy_ops, examples[places][rows], nths)
         _, chosen, _ = np.intersect1d(numbers, picks, return_indices=True)
         if len(chosen):
-            yield windows.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
+            yield expansion.stage.select(numpy_ops, block, rows[chosen], nths[chosen])
 
 
-def _picks(source: Input) -> np.ndarray:
+def _picks(source: PlannedSource) -> np.ndarray:
     """Gives the numbers of samples from all over the data.
 
     To reach into a remote file costs its download, so there they all lie in the first file.
@@ -86,7 +86,7 @@ def _picks(source: Input) -> np.ndarray:
     size = source.size
     if source.split.remote_files:
         examples = source.split.files[0].take
-        size = int(source.windows.starts[examples]) if source.windows else examples
+        size = int(source.expansion.starts[examples]) if source.expansion else examples
     return spread_over(size)
 
 

@@ -17,11 +17,11 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import FieldSpec, sized_axes
-from tfds_seqfeat.pipeline.binding import bind_sources
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.block_reader import BlockReader, NumpyFunctionRunner, progress
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader, progress
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.source import Dataset, Source
+from tfds_seqfeat.pipeline.step_chain import open_sources
 from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.storage import cache
 from tfds_seqfeat.storage.index import index_of
@@ -61,8 +61,8 @@ def statistics(
         `q01` and `q99` of each component, as float64 arrays. Axes that vary count as elements. The
         quantiles come from a seeded sample if there are over a million elements, or 64 MB of them.
     """
-    binder = bind_sources(Options(source, split=split, data_dir=data_dir), NumpyRunner())
-    one, *others = binder.inputs
+    chain = open_sources(Options(source, split=split, data_dir=data_dir), NumpyFunctionRunner())
+    one, *others = chain.sources
     if others:
         raise ValueError("statistics takes one source. Call it for each source of a mixture.")
     known, chosen = one.schema.fields, set()
@@ -89,7 +89,7 @@ def statistics(
         read()
         return summaries[index].table()
 
-    key = ("statistics", binder.steps, one.fingerprint())
+    key = ("statistics", chain.steps, one.fingerprint())
     if one.calls_function:
         return {known[i].path: _named(table(i)) for i in summaries}
     with cache.alone(repr(key)):  # One rank reads all the fields, and the others then find them.
@@ -101,15 +101,15 @@ def statistics(
         }
 
 
-def _blocks(source: Input) -> Iterator[Block]:
+def _blocks(source: PlannedSource) -> Iterator[Block]:
     """Yields all samples. Large records are read through the index, which leaves their images."""
     split = source.split
-    needs_records = source.windows or any(stage.decodes for stage in source.stages)
+    needs_records = source.expansion or any(stage.decodes for stage in source.stages)
     if not (source.index or needs_records) and split.record_bytes >= _LARGE_RECORD_BYTES:
         index = index_of(split, range(split.size), source.leaves)
         source = dataclasses.replace(source, index=index)
-    reader = Reader(dataclasses.replace(source, needs_images=False))
-    at_once = max(source.size, 1) if source.windows else split.records_in(_BLOCK_BYTES)
+    reader = BlockReader(dataclasses.replace(source, needs_images=False))
+    at_once = max(source.size, 1) if source.expansion else split.records_in(_BLOCK_BYTES)
     with progress(f"Statistics of {split.name}", source.size) as bar:
         for start in range(0, source.size, at_once):
             for block in reader.blocks(range(start, min(start + at_once, source.size))):

@@ -9,11 +9,11 @@ import cloudpickle
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.engines.grain import pytorch
+from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.element_spec import element_spec
 from tfds_seqfeat.engines.grain.epochs import EpochCounter, Ticket
 from tfds_seqfeat.engines.grain.iterator import BatchIterator
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset
-from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline import jobs
 from tfds_seqfeat.pipeline.lengths import Counting
@@ -29,7 +29,7 @@ class PlannedDataset(ResumableDataset):
         self.draft, self.threads, self._counting = draft, threads, counting
         shard = draft.options.shard
         self._plan = None if shard == "auto" else draft.plan(Engine.NUMPY, shard, counting)
-        self._loader: Loader | None = None
+        self._maker: BatchMaker | None = None
         self._loaded_in = os.getpid()
         self._grain_share: tuple[int, int] | None = None
         # A spawned worker has no process group, so it learns its parent's job from this.
@@ -52,12 +52,12 @@ class PlannedDataset(ResumableDataset):
         return self._plan
 
     @property
-    def loader(self) -> Loader:
+    def maker(self) -> BatchMaker:
         plan = self.plan
-        if self._loader is None or self._loaded_in != os.getpid():
+        if self._maker is None or self._loaded_in != os.getpid():
             # Open files and locks do not survive a fork.
-            self._loader, self._loaded_in = Loader(plan), os.getpid()
-        return self._loader
+            self._maker, self._loaded_in = BatchMaker(plan), os.getpid()
+        return self._maker
 
     @property
     def gives_batches(self) -> bool:
@@ -77,7 +77,7 @@ class PlannedDataset(ResumableDataset):
         pytorch.check_not_prepared(self._job)
         plans = _pickled((self.draft, self._plan))
         rest = {name: x for name, x in vars(self).items() if name not in ("draft", "_plan")}
-        return {**rest, "plans": plans, "_loader": None, "_job_when_pickled": self._job}
+        return {**rest, "plans": plans, "_maker": None, "_job_when_pickled": self._job}
 
     def __setstate__(self, state: dict[str, Tree]) -> None:
         self.draft, self._plan = pickle.loads(state.pop("plans"))
@@ -85,7 +85,7 @@ class PlannedDataset(ResumableDataset):
         pytorch.declare_iterable()
 
     def __str__(self) -> str:
-        return f"load_numpy({', '.join(one.split.name for one in self.draft.inputs)})"
+        return f"load_numpy({', '.join(source.split.name for source in self.draft.sources)})"
 
     @property
     def _element_spec(self) -> Tree:
@@ -127,7 +127,7 @@ class NumpyDataset(PlannedDataset):
 
     def __iter__(self) -> _CountingIterator:
         pytorch.check_not_prepared(self._job)
-        loader, worker = self.loader, pytorch.current_worker()
+        maker, worker = self.maker, pytorch.current_worker()
         share, uses_up = (0, 1), True
         if worker and pytorch.feeds(self, worker.dataset):
             share = (worker.id, worker.num_workers)
@@ -139,13 +139,13 @@ class NumpyDataset(PlannedDataset):
             share, uses_up = self._grain_share, False
             ticket, is_last = self._epochs.join_as_pickled(*share)
             if is_last:
-                self._epochs.use_up(ticket, ticket.epoch + loader.plan.epochs_an_iteration)
+                self._epochs.use_up(ticket, ticket.epoch + maker.plan.epochs_an_iteration)
         else:
             if worker:
                 pytorch.check_not_wrapped(worker, self._is_workers_own)
                 self._epochs.check_shared()
             ticket = self._epochs.peek()
-        state = State.first(loader.plan, ticket.seed, ticket.epoch)
+        state = State.first(maker.plan, ticket.seed, ticket.epoch)
         return _CountingIterator(self, state, share, self._epochs, ticket if uses_up else None)
 
     @property
@@ -169,7 +169,7 @@ class _CountingIterator(BatchIterator):
         epochs: EpochCounter,
         ticket: Ticket | None,
     ) -> None:
-        super().__init__(dataset, dataset.loader, state, dataset.threads, share)
+        super().__init__(dataset, dataset.maker, state, dataset.threads, share)
         self._epochs, self._ticket = epochs, ticket
         self._is_out_of_reach = pytorch.needs_state()
 
@@ -182,7 +182,7 @@ class _CountingIterator(BatchIterator):
         self._ticket, self._is_out_of_reach = None, False
         restored = self._state
         # A state from a longer run may lie past this one's end.
-        self._epochs.set(max(restored.end(self._loader.plan), restored.epoch + 1), restored.seed)
+        self._epochs.set(max(restored.end(self._maker.plan), restored.epoch + 1), restored.seed)
 
     def _start(self) -> None:
         if self._is_out_of_reach:
@@ -191,7 +191,7 @@ class _CountingIterator(BatchIterator):
 
     def _before_delivery(self) -> None:
         if self._ticket:
-            self._epochs.use_up(self._ticket, self._state.end(self._loader.plan))
+            self._epochs.use_up(self._ticket, self._state.end(self._maker.plan))
             self._ticket = None
 
 

@@ -17,7 +17,7 @@ from tfds_seqfeat.data.patches import Patches
 from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
-from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline import assembly
 from tfds_seqfeat.pipeline.plan import Plan
@@ -87,7 +87,7 @@ def _of_field(field: FieldSpec, shape: Shape) -> Tree:
 def _of_first_examples(plan: Plan) -> Tree:
     """Only running a user's code shows what it delivers. This uses up no epoch."""
     state = State.first(plan, plan.seed or 0, plan.first_epoch)
-    examples = itertools.islice(engine.batches(Loader(plan), state), TRIAL_EXAMPLES)
+    examples = itertools.islice(engine.batches(BatchMaker(plan), state), TRIAL_EXAMPLES)
     specs = [paths.map_leaves(_of_leaf, example) for example, _ in examples]
     if not specs:
         raise ValueError(
@@ -96,8 +96,8 @@ def _of_first_examples(plan: Plan) -> Tree:
         )
 
     def merged(*each: ShapeDtypeStruct) -> ShapeDtypeStruct:
-        shape = tuple(map(_common, zip(*(one.shape for one in each), strict=True)))
-        return ShapeDtypeStruct(shape, np.result_type(*{one.dtype for one in each}))
+        shape = tuple(map(_common, zip(*(spec.shape for spec in each), strict=True)))
+        return ShapeDtypeStruct(shape, np.result_type(*{spec.dtype for spec in each}))
 
     return tree.map_structure(merged, *specs)
 

@@ -8,8 +8,8 @@ from collections.abc import Generator, Sequence
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import user_function
 from tfds_seqfeat.engines.grain import engine
+from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset, ResumableIterator
-from tfds_seqfeat.engines.grain.samples import Loader
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.plan import WorkerSharing
 
@@ -21,7 +21,7 @@ class BatchIterator(ResumableIterator):
 
     Args:
         dataset: The dataset that it is of.
-        loader: Reads the plan's samples.
+        maker: Reads the plan's samples.
         state: Where to start.
         threads: How many threads work ahead, or None for the default.
         share: This process's index among those that share the iteration, and their count.
@@ -31,7 +31,7 @@ class BatchIterator(ResumableIterator):
     def __init__(
         self,
         dataset: ResumableDataset,
-        loader: Loader,
+        maker: BatchMaker,
         state: State,
         threads: int | None,
         share: tuple[int, int],
@@ -40,7 +40,7 @@ class BatchIterator(ResumableIterator):
         super().__init__(dataset)
         if threads is None:
             threads = min(os.cpu_count() or 1, _MOST_THREADS) if share == (0, 1) else 0
-        self._loader, self._state, self._threads = loader, state, threads
+        self._maker, self._state, self._threads = maker, state, threads
         self._share, self._skip = share, skip
         self._batches: Generator[tuple[Tree, State]] | None = None
         self._started_in: int | None = None
@@ -73,14 +73,14 @@ class BatchIterator(ResumableIterator):
         return {
             **self._state.to_json(),
             "pipeline": self._identity,
-            "functions": list(self._loader.plan.fingerprints),
+            "functions": list(self._maker.plan.fingerprints),
             "share": self._sample_share,
         }
 
     def set_state(self, state: dict[str, Tree]) -> None:
         if state.get("pipeline") != self._identity:
             raise other_pipeline_error()
-        check_functions(state.get("functions", ()), self._loader.plan.fingerprints)
+        check_functions(state.get("functions", ()), self._maker.plan.fingerprints)
         if state["batches"] and state["share"] != self._sample_share:
             raise ValueError(
                 f"This state is of worker process {state['share'][0]} of {state['share'][1]}, "
@@ -98,10 +98,10 @@ class BatchIterator(ResumableIterator):
 
     def _start(self) -> None:
         self._started_in = os.getpid()
-        if any(one.split.remote_files for one in self._loader.plan.inputs):
+        if any(source.split.remote_files for source in self._maker.plan.sources):
             _ = self._identity  # It reads records, which a later outage would prevent.
         self._batches = engine.batches(
-            self._loader, self._state, self._threads, self._share, self._skip
+            self._maker, self._state, self._threads, self._share, self._skip
         )
 
     def _before_delivery(self) -> None:
@@ -109,12 +109,12 @@ class BatchIterator(ResumableIterator):
 
     @property
     def _sample_share(self) -> list[int]:
-        splits = self._loader.plan.worker_sharing is WorkerSharing.SPLIT_SAMPLES
+        splits = self._maker.plan.worker_sharing is WorkerSharing.SPLIT_SAMPLES
         return list(self._share) if splits else [0, 1]
 
     @functools.cached_property
     def _identity(self) -> str:
-        return identity(self._loader, self._loader.plan.shard)
+        return identity(self._maker, self._maker.plan.shard)
 
     def _stop(self) -> None:
         if self._batches is not None:
@@ -122,14 +122,14 @@ class BatchIterator(ResumableIterator):
         self._batches = None
 
 
-def identity(loader: Loader, shard: tuple[int, int]) -> str:
+def identity(maker: BatchMaker, shard: tuple[int, int]) -> str:
     """Two datasets can say the same of themselves, so a shard's first records count too."""
-    plan = loader.plan
+    plan = maker.plan
     digest = hashlib.sha256(repr((plan.identity, shard)).encode())
-    for reader in loader.readers:
-        first = reader.input.examples_of(reader.input.shard(*shard))[:1]
+    for reader in maker.readers:
+        first = reader.source.examples_of(reader.source.shard(*shard))[:1]
         # With an index, the same positions stand for other samples.
-        fetching = plan.route(reader.input).fetching.name.encode()
+        fetching = plan.route(reader.source).fetching.name.encode()
         digest.update(b"".join([*reader.records.read(first), fetching]))
     return digest.hexdigest()[:16]
 

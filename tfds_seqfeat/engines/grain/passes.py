@@ -64,7 +64,7 @@ class _AssignedDataset(PlannedDataset):
     def __iter__(self) -> BatchIterator:
         state, share, skip = self.assignment
         return BatchIterator(
-            self, self.loader, state, self.threads, self._grain_share or share, skip
+            self, self.maker, state, self.threads, self._grain_share or share, skip
         )
 
 
@@ -107,7 +107,7 @@ class Passes:
 
     def identity(self) -> str:
         """Describes the pipeline alike on every rank."""
-        return " ".join(identity(source.loader, (0, 1)) for source in self.sources)
+        return " ".join(identity(source.maker, (0, 1)) for source in self.sources)
 
     def check_ranks(self) -> None:
         """Refuses numbers of batches on which ranks would wait for each other for ever."""

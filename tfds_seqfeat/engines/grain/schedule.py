@@ -10,8 +10,8 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.sizing import round_up
-from tfds_seqfeat.engines.grain.samples import Loader, Row, Sample
-from tfds_seqfeat.engines.grain.stream import Cursor, Workers, stream
+from tfds_seqfeat.engines.grain.batch_maker import BatchMaker, Row, Sample
+from tfds_seqfeat.engines.grain.stream import Cursor, Execution, stream
 from tfds_seqfeat.pipeline.plan import Grouping, Plan
 
 # A bucket, and the rows of one of its batches.
@@ -49,7 +49,7 @@ class State:
 
     @classmethod
     def first(cls, plan: Plan, seed: int, epoch: int) -> State:
-        return cls(seed, epoch, epoch, (Cursor(epoch),) * len(plan.inputs))
+        return cls(seed, epoch, epoch, (Cursor(epoch),) * len(plan.sources))
 
     def end(self, plan: Plan) -> int:
         """Gives the first epoch that the iteration does not reach."""
@@ -77,13 +77,15 @@ class State:
         )
 
 
-def schedule(loader: Loader, workers: Workers, state: State) -> Iterator[tuple[Group, State]]:
+def schedule(
+    maker: BatchMaker, execution: Execution, state: State
+) -> Iterator[tuple[Group, State]]:
     """Yields the rest of an iteration."""
-    while state.epoch < state.end(loader.plan):
-        state = yield from _Pass(loader, workers, state).groups()
-        if loader.plan.epochs is None:
+    while state.epoch < state.end(maker.plan):
+        state = yield from _Pass(maker, execution, state).groups()
+        if maker.plan.epochs is None:
             return
-        following = State.first(loader.plan, state.seed, state.epoch + 1)
+        following = State.first(maker.plan, state.seed, state.epoch + 1)
         state = dataclasses.replace(following, start=state.start, batches=state.batches)
 
 
@@ -92,8 +94,8 @@ def leap(plan: Plan, state: State, batches: int) -> State:
 
     Scheduling them one by one gives the same, but takes minutes late in a long run.
     """
-    source, *others = plan.inputs
-    is_plain = plan.grouping is Grouping.IN_ORDER and (source.index or not source.windows)
+    source, *others = plan.sources
+    is_plain = plan.grouping is Grouping.IN_ORDER and (source.index or not source.expansion)
     if others or not is_plain or plan.epochs is not None or state.batches:
         return state
     size = int(plan.batching.capacities[0]) if isinstance(plan.batching, BatchPlan) else 1
@@ -109,11 +111,11 @@ class _Pass:
     to `full`, from where batches leave as `batch_count_multiple` allows.
     """
 
-    def __init__(self, loader: Loader, workers: Workers, state: State) -> None:
-        self.loader = loader
-        self.workers = workers
+    def __init__(self, maker: BatchMaker, execution: Execution, state: State) -> None:
+        self.maker = maker
+        self.execution = execution
         self.state = state
-        self.batching = loader.plan.batching
+        self.batching = maker.plan.batching
         self.cursors = list(state.cursors)
         self.steadied = numpy_ops.int64(state.steadied)
         self.backlog: collections.deque[Row] = collections.deque(self._restored())
@@ -124,7 +126,7 @@ class _Pass:
             self.full.append((rows[0][0].label if rows else 0, rows))
 
     def groups(self) -> Generator[tuple[Group, State], None, State]:
-        plan, batching, length = self.loader.plan, self.batching, self.loader.plan.length
+        plan, batching, length = self.maker.plan, self.batching, self.maker.plan.length
         drops = isinstance(batching, BatchPlan) and batching.drops
         multiple = length.multiple or 1
         capacities = (
@@ -154,7 +156,7 @@ class _Pass:
         return self.state
 
     def _rows(self) -> Iterator[Row]:
-        samples = stream(self.loader, self.workers, self.state.seed, self.cursors)
+        samples = stream(self.maker, self.execution, self.state.seed, self.cursors)
         while True:
             while self.backlog:
                 yield self.backlog.popleft()
@@ -174,7 +176,7 @@ class _Pass:
 
     def _steadied[T](self, groups: list[list[T]]) -> list[list[T]]:
         """Splits as many of these batches or packed rows as a steady count asks for."""
-        steadying = self.loader.plan.length.steadying
+        steadying = self.maker.plan.length.steadying
         if steadying is None or not groups:
             return groups
         sizes, members = numpy_ops.int32(list(map(len, groups))), list(itertools.chain(*groups))
@@ -192,15 +194,15 @@ class _Pass:
     def _restored(self) -> list[Row]:
         saved = self.state.to_json()["waiting"]
         rows = [[Sample(*sample) for sample in row] for row in saved]
-        if self.loader.plan.grouping is Grouping.IN_ORDER:
+        if self.maker.plan.grouping is Grouping.IN_ORDER:
             return self._arranged(
-                self.loader.find_examples(self.state.seed, [row[0] for row in rows])
+                self.maker.find_examples(self.state.seed, [row[0] for row in rows])
             )
-        self.loader.prepare(self.state.seed, [sample for row in rows for sample in row])
+        self.maker.prepare(self.state.seed, [sample for row in rows for sample in row])
         return [new for row in rows for new in self._arranged([x for x in row if x.block])]
 
     def _release(self) -> Iterator[tuple[Group, State]]:
-        is_steadied = self.loader.plan.length.steadying is not None
+        is_steadied = self.maker.plan.length.steadying is not None
         while self.full:
             group, old = self.full.popleft(), self.state
             lists = [*(rows for _, rows in self.full), *self.waiting.values(), list(self.backlog)]

@@ -47,7 +47,7 @@ class TorchWorkers:
     ) -> None:
         self._passes, self._count, self._pin_memory = passes, count, pin_memory
         self._options = dict(options)
-        formats = {one.split.file_format for plan in passes.plans for one in plan.inputs}
+        formats = {source.split.file_format for plan in passes.plans for source in plan.sources}
         if count:
             self._options.setdefault("multiprocessing_context", _start_method(formats))
         self._loader: torch.utils.data.DataLoader | None = None

@@ -15,10 +15,10 @@ from tfds_seqfeat.engines.tfdata import crossing
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.own_stages import own_scan
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.block_reader import BlockReader
+from tfds_seqfeat.pipeline.expansion.pool import Pool, PoolPosition, Turn
 from tfds_seqfeat.pipeline.plan import Plan
-from tfds_seqfeat.pipeline.pool import Place, Pool, Turn
-from tfds_seqfeat.pipeline.reader import Reader
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 
 # Python is not told when an iterator is dropped. So a pool is let go once so many others are newer,
 # or once those have been called so often. If it is needed after all, it is filled again.
@@ -34,13 +34,15 @@ class DiskPools:
         samples_of: Gives the numbers of the samples that a worker reads in an epoch.
     """
 
-    def __init__(self, plan: Plan, source: Input, samples_of: Callable[[Pass], range]) -> None:
-        self._plan, self._reader, self._samples_of = plan, Reader(source), samples_of
+    def __init__(
+        self, plan: Plan, source: PlannedSource, samples_of: Callable[[Pass], range]
+    ) -> None:
+        self._plan, self._reader, self._samples_of = plan, BlockReader(source), samples_of
         self._schema = source.schema_after(())
         self._specs = crossing.specs_of(self._schema)
         self._threads, self._lock = ThreadPoolExecutor(1), threading.Lock()
         # Each pool that waits, after the number of its last call and the point at which it stands.
-        self._waiting: list[tuple[int, tuple[Pass, Place], Iterator[Turn]]] = []
+        self._waiting: list[tuple[int, tuple[Pass, PoolPosition], Iterator[Turn]]] = []
         self._calls, self._has_ended = 0, False
 
     def blocks(self, first: Pass) -> Dataset:
@@ -53,14 +55,14 @@ class DiskPools:
             shaped = map(tf.ensure_shape, arrays, (spec.shape for spec in self._specs))
             return tf.ensure_shape(after, place.shape), tuple(shaped)
 
-        start = tf.stack(list(map(tf_ops.int64, Place(first.epoch))))
+        start = tf.stack(list(map(tf_ops.int64, PoolPosition(first.epoch))))
         blocks = own_scan(Dataset.range(2**62), start, advance)
         return blocks.take_while(graph(lambda keys, *_: tf.size(keys) > 0))
 
     def _next(self, numbers: np.ndarray, place: np.ndarray) -> list[np.ndarray]:
         """Gives the place after the next samples, and their arrays. At the end those are empty."""
         first = Pass(*numbers.tolist())
-        turns = self._take(first, Place(*place.tolist()))
+        turns = self._take(first, PoolPosition(*place.tolist()))
         if (turn := next(turns, None)) is None:
             self._has_ended = True
             shapes = ([dim or 0 for dim in spec.shape] for spec in self._specs)
@@ -75,7 +77,7 @@ class DiskPools:
         block = turn.generation.select(turn.rows, turn.nths)
         return [numpy_ops.int64(turn.after), *crossing.arrays_for_graph(self._schema, block)]
 
-    def _take(self, first: Pass, place: Place) -> Iterator[Turn]:
+    def _take(self, first: Pass, place: PoolPosition) -> Iterator[Turn]:
         """Finds the pool that stands at this point, or else starts one there."""
         with self._lock:
             for n, (_, point, _) in enumerate(self._waiting):

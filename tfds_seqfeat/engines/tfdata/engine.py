@@ -80,7 +80,7 @@ def load(plan: Plan) -> Dataset:
     if not (config and config.skip_prefetch):
         # Batches of plain numbers are small and come fast, so only a deeper buffer evens them out.
         is_light = set(plan.decoding) == {Decoding.NONE}
-        is_light &= not (plan.last_function or any(x.calls_function for x in plan.inputs))
+        is_light &= not (plan.last_function or any(x.calls_function for x in plan.sources))
         dataset = dataset.prefetch(tf.data.AUTOTUNE if is_light else 2)
     dataset = dataset.with_options(_tf_options(plan))
     return dataset.with_options(config.options) if config else dataset
@@ -88,20 +88,20 @@ def load(plan: Plan) -> Dataset:
 
 def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callable[..., Tree]]:
     """Gives what makes the encoded batches of a pass, and what decodes one of those."""
-    batching, first = plan.batching, plan.inputs[0]
+    batching, first = plan.batching, plan.sources[0]
     schema = first.schema
     size = int(batching.capacities[0]) if isinstance(batching, BatchPlan) else 1
     endless, in_order = plan.epochs is None, plan.grouping is Grouping.IN_ORDER
     # Workers get whole batches where that keeps every batch full, and so its shape static.
     even = plan.length.all_full and in_order and not (endless or plan.sharing is Sharing.SERVICE)
-    even = even and not any(len(plan.route(one).samples) % size for one in plan.inputs)
-    even = even and not any(one.windows and one.windows.by_chance for one in plan.inputs)
+    even = even and not any(len(plan.route(one).samples) % size for one in plan.sources)
+    even = even and not any(one.expansion and one.expansion.by_chance for one in plan.sources)
     all_full = (
         endless or even or not batching or (isinstance(batching, BatchPlan) and batching.drops)
     )
     readers = [
         SourceReader(plan, one, size if even else 1, threads)
-        for one in plan.inputs
+        for one in plan.sources
         if plan.route(one).samples or (one is first and not endless)
     ]
 
@@ -112,14 +112,14 @@ def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callab
 
     def mixed(current: Pass) -> Dataset:
         streams = [reader.samples(current) for reader in readers]
-        return _mix(streams, [reader.input.weight for reader in readers], current)
+        return _mix(streams, [reader.source.weight for reader in readers], current)
 
     if isinstance(batching, PackPlan):
         return (
             lambda current: _packed_rows(plan, batching, mixed(current), current),
             lambda *row: assembly.packed(tf_ops, plan, rows.from_rows(schema, row, 1).columns),
         )
-    needs_rows = len(plan.inputs) > 1 or not in_order or first.calls_function or first.windows
+    needs_rows = len(plan.sources) > 1 or not in_order or first.calls_function or first.expansion
     shortens = any(stage.shortens for stage in first.stages)
     if not (needs_rows or shortens) and size >= min(first.split.block, _OWN_BLOCK):
         return (
@@ -197,8 +197,8 @@ def _tf_options(plan: Plan) -> tf.data.Options:
     # Samples that are named by position can be made again, so a checkpoint need hold none. Buckets
     # and packing cannot be saved in that way.
     is_keyed = plan.batching is not None and plan.batching.keyed
-    has_windows = all(one.windows for one in plan.inputs)
-    if has_windows and not (is_keyed or any(one.pools_in_graph for one in plan.inputs)):
+    has_windows = all(one.expansion for one in plan.sources)
+    if has_windows and not (is_keyed or any(one.pools_in_graph for one in plan.sources)):
         options.experimental_symbolic_checkpoint = True
     options.autotune.ram_budget = _TUNING_BYTES
     return options

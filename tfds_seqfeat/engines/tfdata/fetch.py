@@ -20,8 +20,8 @@ from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.engines.tfdata.crossing import block_from_python
 from tfds_seqfeat.engines.tfdata.own_stages import light_map
 from tfds_seqfeat.engines.tfdata.stages import Dataset
-from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
+from tfds_seqfeat.pipeline.block_reader import SAMPLES_AT_ONCE, BlockReader
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage import references
@@ -32,13 +32,18 @@ _SHUFFLE_ROUNDS = 16
 
 
 def named(
-    source: Input, start: Number, stop: Number, seed: Number, epoch: Number, order: Number | None
+    source: PlannedSource,
+    start: Number,
+    stop: Number,
+    seed: Number,
+    epoch: Number,
+    order: Number | None,
 ) -> Dataset:
     """Names a run of samples, a few at a time, as `Fetcher.fetch` takes them.
 
     `order` is the seed of a uniform shuffle, if there is to be one. That needs no buffer.
     """
-    size = SAMPLES_AT_ONCE if source.windows else _CLIPS_AT_ONCE
+    size = SAMPLES_AT_ONCE if source.expansion else _CLIPS_AT_ONCE
     start, count = tf_ops.int64(start), tf_ops.int64(stop - start)
 
     def name(first: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -65,8 +70,8 @@ class Fetcher:
         stages: What the graph must then run.
     """
 
-    def __init__(self, source: Input) -> None:
-        self._reader, picking = Reader(source), source.picking_stages
+    def __init__(self, source: PlannedSource) -> None:
+        self._reader, picking = BlockReader(source), source.picking_stages
         self.schema, stages = source.schema_after(picking), list(source.stages)
         if on_references := source.stages_on_references:
             read = self._reader.read_places
@@ -78,7 +83,7 @@ class Fetcher:
         return block_from_python(self.schema, self._read, arguments)
 
     def _read(self, numbers: np.ndarray, seed: np.ndarray, epoch: np.ndarray) -> Block:
-        reader, source = self._reader, self._reader.input
+        reader, source = self._reader, self._reader.source
         samples = reader.samples(numbers, int(seed), int(epoch))
         block = deferred.read(step.run(numpy_ops, source.picking_stages, samples))
         return block if source.stages_on_references else reader.with_images(self.schema, block)

@@ -10,11 +10,11 @@ from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage import record_layout
 
 
-def parse(one: Input, stored: tf.Tensor | Mapping[str, tf.Tensor]) -> Block:
+def parse(one: PlannedSource, stored: tf.Tensor | Mapping[str, tf.Tensor]) -> Block:
     """`stored` is a batch of what `records.read_files` gives."""
     stored = stored if isinstance(stored, Mapping) else {"record": stored}
     columns = _columns(one.leaves[:-1] if one.with_ids else one.leaves, stored["record"])

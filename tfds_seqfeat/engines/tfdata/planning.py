@@ -18,10 +18,10 @@ def plan_for_graph(options: Options) -> Plan:
     schemes = tf.io.gfile.get_registered_schemes()
     for source in options.sources():
         # Python reads a store's windows, unless the graph is pure.
-        if not (options.indexes_windows and _has_windows(source, options)):
+        if not (options.expands_in_python and _has_windows(source, options)):
             check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
     made = draft(options, GraphRunner(refuses_python=bool(options.pure_graph)))
-    for split in (one.split for one in made.inputs):
+    for split in (one.split for one in made.sources):
         if split.file_format == "array_record":
             raise ValueError(
                 f"{split.name} is stored as array_record, which tf.data cannot read. Use "
@@ -33,7 +33,7 @@ def plan_for_graph(options: Options) -> Plan:
                 f"read. Convert it to tfrecord, or leave pure_graph out."
             )
     is_pure = options.wants_pure_graph and all(
-        x.split.file_format != "parquet" for x in made.inputs
+        x.split.file_format != "parquet" for x in made.sources
     )
     return made.plan(Engine.PURE_GRAPH if is_pure else Engine.GRAPH, _shard(options))
 

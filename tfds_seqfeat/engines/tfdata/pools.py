@@ -15,8 +15,8 @@ from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.engines.tfdata import rows
 from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map, own_map
 from tfds_seqfeat.engines.tfdata.stages import Dataset
-from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE
+from tfds_seqfeat.pipeline.block_reader import SAMPLES_AT_ONCE
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.splits import StoredSplit
 
 # Gives the sort keys of samples, from the numbers of their examples and their places in those.
@@ -24,7 +24,7 @@ Ranks = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def pooled(
-    one: Input,
+    one: PlannedSource,
     first_key: tf.Tensor,
     wanted: tuple[Number, Number],
     ranks: Ranks | None,
@@ -41,15 +41,15 @@ def pooled(
         size: How many examples a pool holds.
         examples: The label and the row of each example, after the stages before its windows.
     """
-    windows = one.windows
-    assert windows
-    schema = windows.before[-1].schema if windows.before else one.stored
+    expansion = one.expansion
+    assert expansion
+    schema = expansion.before[-1].schema if expansion.before else one.stored
 
     def name_samples(_: tf.Tensor, members: rows.Rows) -> Tree:
         pool = rows.from_rows(schema, members)
-        owners, nths = windows.stage.every_sample(tf_ops, pool)
+        owners, nths = expansion.stage.every_sample(tf_ops, pool)
         numbers = tf.gather(_numbers_in_split(one.split, pool.keys - first_key), owners)
-        samples = windows.numbers(tf_ops, numbers, nths)
+        samples = expansion.numbers(tf_ops, numbers, nths)
         chosen = tf_ops.flatnonzero((samples >= wanted[0]) & (samples < wanted[1]))
         if ranks:
             chosen = tf.gather(chosen, tf_ops.order(tf.gather(ranks(numbers, nths), chosen)))
@@ -74,7 +74,9 @@ def _numbers_in_split(split: StoredSplit, numbers: tf.Tensor) -> tf.Tensor:
     return numbers - tf.gather(shifts[order], files)
 
 
-def select(one: Input, names: tuple[tf.Tensor, tf.Tensor], pool: Tree) -> Block:
-    assert one.windows
+def select(one: PlannedSource, names: tuple[tf.Tensor, tf.Tensor], pool: Tree) -> Block:
+    assert one.expansion
     keys, columns = pool
-    return one.windows.stage.select(tf_ops, Block(tuple(Column(*x) for x in columns), keys), *names)
+    return one.expansion.stage.select(
+        tf_ops, Block(tuple(Column(*x) for x in columns), keys), *names
+    )

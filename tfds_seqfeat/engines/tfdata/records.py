@@ -11,7 +11,7 @@ from tfds_seqfeat.arrays.backend import Number
 from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map
 from tfds_seqfeat.engines.tfdata.raw_stages import tfrecord_file
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, with_cardinality
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE
 
@@ -21,7 +21,7 @@ _READ_AHEAD_BYTES = 128 << 20
 _BUFFER_BYTES = 8 << 20
 
 
-def list_files(one: Input, start: Number, stop: Number) -> Dataset:
+def list_files(one: PlannedSource, start: Number, stop: Number) -> Dataset:
     """Gives each file that holds some of these examples: its number, its first and their count."""
     cuts = tf.clip_by_value(tf_ops.int64(one.split.starts), tf_ops.int64(start), tf_ops.int64(stop))
     files = tf_ops.flatnonzero(cuts[1:] > cuts[:-1])
@@ -31,7 +31,7 @@ def list_files(one: Input, start: Number, stop: Number) -> Dataset:
 
 
 def read_files(
-    one: Input,
+    one: PlannedSource,
     files: Dataset,
     first_key: tf.Tensor | None,
     config: tfds.ReadConfig | None = None,

@@ -19,8 +19,8 @@ from tfds_seqfeat.engines.tfdata.crossing import TracedStage, block_of
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, op_types
-from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Measure, NeedsPythonError, NumpyRunner
+from tfds_seqfeat.pipeline.block_reader import Measure, NeedsPythonError, NumpyFunctionRunner
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
@@ -31,7 +31,7 @@ _PARSING_BYTES = 256 << 20
 
 
 def prepare(
-    one: Input,
+    one: PlannedSource,
     stored: Dataset,
     label: Label | None = None,
     threads: int = tf.data.AUTOTUNE,
@@ -57,19 +57,19 @@ def prepare(
         fitting if threads == tf.data.AUTOTUNE and fitting < (os.cpu_count() or 1) else threads
     )
     blocks, parsed = stored.batch(one.split.block), functools.partial(parse, one)
-    if not one.windows:
+    if not one.expansion:
         return _run(blocks, parsed, one.stored, one.stages, label, (parsers, threads), shuffle)
     assert pooled
     examples = _run(
-        blocks, parsed, one.stored, one.windows.before, None, (parsers, parsers), shuffle
+        blocks, parsed, one.stored, one.expansion.before, None, (parsers, parsers), shuffle
     )
-    selected, schema = functools.partial(pools.select, one), one.windows.stage.schema
+    selected, schema = functools.partial(pools.select, one), one.expansion.stage.schema
     return _run(
         pooled(examples), selected, schema, one.stages, label, (threads, threads), lambda x: x
     )
 
 
-def prepare_pooled(one: Input, blocks: Dataset, label: Label, threads: int) -> Dataset:
+def prepare_pooled(one: PlannedSource, blocks: Dataset, label: Label, threads: int) -> Dataset:
     """Does the same for what `DiskPools.blocks` gives."""
     schema = one.schema_after(())
 
@@ -123,12 +123,12 @@ def _run(
 
 @dataclasses.dataclass(frozen=True)
 class GraphRunner:
-    """The `Runner` for functions that take tensors. For a pure graph it `refuses_python`."""
+    """The `FunctionRunner` for functions of tensors. For a pure graph it `refuses_python`."""
 
     refuses_python: bool
 
     def trial[T](
-        self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
+        self, inputs: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         results: list[T] = []
         trace = graph(lambda row: results.append(call(tf_ops, rows.from_row(schema, row))))
@@ -138,13 +138,13 @@ class GraphRunner:
         return results[-1:]
 
     def numbers(
-        self, one: Input, wanted: range, measure: Measure, limit: int | None
+        self, one: PlannedSource, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
-        if one.windows and one.split.remote_files and not one.pools_in_graph:
+        if one.expansion and one.split.remote_files and not one.pools_in_graph:
             # Python reads these for the pool too, and TensorFlow may not know their store.
             schemas = [one.schema_after(()), *(stage.schema for stage in one.stages)]
             one = dataclasses.replace(one, stages=tuple(map(self.for_numpy, one.stages, schemas)))
-            yield from NumpyRunner().numbers(one, wanted, measure, limit)
+            yield from NumpyFunctionRunner().numbers(one, wanted, measure, limit)
             return
         examples = one.examples_of(wanted)
 

@@ -15,10 +15,10 @@ from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map
 from tfds_seqfeat.engines.tfdata.raw_stages import shuffle_once
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
-from tfds_seqfeat.pipeline.inputs import Input, leading
+from tfds_seqfeat.pipeline.block_reader import BlockReader
 from tfds_seqfeat.pipeline.labels import labels_of
 from tfds_seqfeat.pipeline.plan import Fetching, Plan, Sharing, Shuffling
-from tfds_seqfeat.pipeline.reader import Reader
+from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
 
@@ -39,8 +39,8 @@ class SourceReader:
         threads: How many calls of a stage may run at once.
     """
 
-    def __init__(self, plan: Plan, one: Input, unit: int, threads: int) -> None:
-        self.plan, self.input, self._route = plan, one, plan.route(one)
+    def __init__(self, plan: Plan, one: PlannedSource, unit: int, threads: int) -> None:
+        self.plan, self.source, self._route = plan, one, plan.route(one)
         self._unit, self._threads = unit, threads
 
     def records(self, current: Pass) -> Dataset:
@@ -49,7 +49,7 @@ class SourceReader:
 
     def samples(self, current: Pass) -> Dataset:
         """Gives each prepared sample's label and row, for one pass or without end."""
-        label = functools.partial(labels_of, tf_ops, self.plan.batching, self.input)
+        label = functools.partial(labels_of, tf_ops, self.plan.batching, self.source)
         shuffles_clips = self._route.shuffling is Shuffling.BUFFER_OF_CLIPS
 
         def prepared(stored: Dataset, current: Pass) -> Dataset:
@@ -57,30 +57,30 @@ class SourceReader:
                 return self._shuffled(rows, current, "samples") if shuffles_clips else rows
 
             pooled = functools.partial(self._pooled, current)
-            return samples.prepare(self.input, stored, label, self._threads, shuffle, pooled)
+            return samples.prepare(self.source, stored, label, self._threads, shuffle, pooled)
 
         if self._route.fetching is Fetching.ELEMENTS:
             named = self._passes(self._named, current)
-            return samples.prepare(self.input, named, label, self._threads)
-        if self.input.windows and not self.input.pools_in_graph:
-            blocks = DiskPools(self.plan, self.input, self._samples_of).blocks(current)
-            return samples.prepare_pooled(self.input, blocks, label, self._threads)
-        if self.input.windows or shuffles_clips:
+            return samples.prepare(self.source, named, label, self._threads)
+        if self.source.expansion and not self.source.pools_in_graph:
+            blocks = DiskPools(self.plan, self.source, self._samples_of).blocks(current)
+            return samples.prepare_pooled(self.source, blocks, label, self._threads)
+        if self.source.expansion or shuffles_clips:
             return self._passes(lambda one: prepared(self._records(one), one), current)
         return prepared(self.records(current), current)
 
     def _named(self, current: Pass) -> Dataset:
         """Names the samples of a source that has an index."""
         order = self._shuffle_seed(current, "samples") if self.plan.shuffle else None
-        return fetch.named(self.input, *self._share(current), current.seed, current.epoch, order)
+        return fetch.named(self.source, *self._share(current), current.seed, current.epoch, order)
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
-        plan, one = self.plan, self.input
-        assert one.windows and one.windows.pool
+        plan, one = self.plan, self.source
+        assert one.expansion and one.expansion.pool
         ranks = functools.partial(plan.ranks, tf_ops, one, current.seed, current.epoch)
         # Pools are equal in size, so that the last one shuffles as well as the others.
         count = max(len(one.examples_of(self._route.samples)), 1)
-        size = -(-count // -(-count // one.windows.pool.examples))
+        size = -(-count // -(-count // one.expansion.pool.examples))
         key, share = self._first_key(current), self._share(current)
         return pools.pooled(one, key, share, ranks if plan.shuffle else None, size, examples)
 
@@ -96,15 +96,18 @@ class SourceReader:
             wanted.start + len(wanted) // self._unit * worker // current.workers * self._unit
             for worker in (current.worker, current.worker + 1)
         )
-        windows = self.input.windows
-        if windows and windows.by_chance:  # Each example then goes to one worker, whole.
-            starts, ends = xp.int64(windows.starts), xp.stack([xp.int64(start), xp.int64(stop)], 0)
+        expansion = self.source.expansion
+        if expansion and expansion.by_chance:  # Each example then goes to one worker, whole.
+            starts, ends = (
+                xp.int64(expansion.starts),
+                xp.stack([xp.int64(start), xp.int64(stop)], 0),
+            )
             ends = xp.take(starts, xp.searchsorted(starts, ends) - 1)
             start, stop = ends[0], ends[1]
         return start, stop
 
     def _first_key(self, current: Pass) -> tf.Tensor:
-        return draws.first_key(tf_ops, current.seed, current.epoch, self.input.number)[0]
+        return draws.first_key(tf_ops, current.seed, current.epoch, self.source.number)[0]
 
     def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
         if self.plan.epochs is not None:
@@ -113,15 +116,15 @@ class SourceReader:
         return own_flat_map(epochs, lambda epoch: one_pass(_turned(first._replace(epoch=epoch))))
 
     def _records(self, current: Pass) -> Dataset:
-        plan, one, (start, stop) = self.plan, self.input, self._share(current)
-        if one.windows:
+        plan, one, (start, stop) = self.plan, self.source, self._share(current)
+        if one.expansion:
             last, first = tf.unstack(
-                tf_ops.searchsorted(tf.constant(one.windows.starts), tf.stack([stop - 1, start]))
+                tf_ops.searchsorted(tf.constant(one.expansion.starts), tf.stack([stop - 1, start]))
             )
             start, stop = first - 1, tf.maximum(last, first - 1)
         files = self._shuffled(records.list_files(one, start, stop), current, "files")
         key = self._first_key(current) if plan.needs_keys else None
-        at_once = max(FILES_AT_ONCE // len(plan.inputs), 2) if plan.shuffle else 1
+        at_once = max(FILES_AT_ONCE // len(plan.sources), 2) if plan.shuffle else 1
         by_files = plan.sharing is Sharing.SERVICE
         stored = records.read_files(one, files, key, plan.read_config, at_once, by_files)
         if by_files and plan.needs_keys:
@@ -139,7 +142,7 @@ class SourceReader:
         plan = self.plan
         if self._route.shuffling is Shuffling.NONE:
             return dataset
-        size = max(len(self.input.split.files) if what == "files" else self._buffer_size, 1)
+        size = max(len(self.source.split.files) if what == "files" else self._buffer_size, 1)
         if plan.sharing is Sharing.SERVICE:
             seed = int(self._shuffle_seed(current, what, numpy_ops))
             return dataset.shuffle(size, seed, plan.reshuffle)
@@ -147,26 +150,26 @@ class SourceReader:
 
     def _shuffle_seed(self, current: Pass, what: str, xp: Backend = tf_ops) -> Number:
         epoch = current.epoch * int(self.plan.reshuffle)
-        purpose = (what, self.input.number, self.plan.shard)
+        purpose = (what, self.source.number, self.plan.shard)
         return draws.derive(xp, current.seed, epoch, *purpose)[0] + current.worker
 
     @functools.cached_property
     def _buffer_size(self) -> int:
-        plan, split = self.plan, self.input.split
-        wanted = self.input.examples_of(self._route.samples)
-        budget = SHUFFLE_BYTES // len(plan.inputs)
-        windows = self.input.windows
-        if windows and windows.pool:  # This only varies which examples share a pool.
-            return min(windows.pool.examples // 2 + 1, len(wanted))
+        plan, split = self.plan, self.source.split
+        wanted = self.source.examples_of(self._route.samples)
+        budget = SHUFFLE_BYTES // len(plan.sources)
+        expansion = self.source.expansion
+        if expansion and expansion.pool:  # This only varies which examples share a pool.
+            return min(expansion.pool.examples // 2 + 1, len(wanted))
         if plan.shuffle is not True:
             return min(plan.shuffle, len(wanted))
         size = budget // (split.record_bytes + _OVERHEAD_BYTES)
         # Clipped samples are shuffled instead of their records, since more of them fit.
         if self._route.shuffling is Shuffling.BUFFER_OF_CLIPS and size < len(wanted):
-            first = Reader(self.input).stored(wanted[: max(split.block, 2)])
-            blocks = [step.run(numpy_ops, leading(self.input.stages), block) for block in first]
+            first = BlockReader(self.source).stored(wanted[: max(split.block, 2)])
+            blocks = [step.run(numpy_ops, leading(self.source.stages), block) for block in first]
             each = sum(map(bytes_in, blocks)) // sum(len(block.keys) for block in blocks)
-            overhead = _OVERHEAD_BYTES * len(self.input.leaves)
+            overhead = _OVERHEAD_BYTES * len(self.source.leaves)
             size = min(budget // (each + overhead), size + _MOST_SHORTENED)
         return min(max(size, 2), len(wanted))
 

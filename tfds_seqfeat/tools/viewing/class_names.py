@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 
 # By the path of a label, the name of each class.
 ClassNames = Mapping[str, Sequence[str]]
 
 
-def class_names(inputs: Sequence[Input]) -> ClassNames:
+def class_names(inputs: Sequence[PlannedSource]) -> ClassNames:
     """Gives the names that all sources agree on.
 
     A function or a decoder may have numbered the classes anew, so after one there are none.
@@ -26,7 +26,7 @@ def name_of(label: int, names: Sequence[str]) -> str:
     return names[label] if 0 <= label < len(names) else str(label)
 
 
-def _of_source(source: Input) -> dict[str, Sequence[str]]:
+def _of_source(source: PlannedSource) -> dict[str, Sequence[str]]:
     maps = any(stage.calls_function and not stage.keeps_values for stage in source.all_stages)
     return {
         leaf.path: ()

@@ -19,10 +19,10 @@ from tfds_seqfeat.data.column import Column, lengths_of, parts
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.block_reader import BlockReader, NumpyFunctionRunner
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.planning import batch_plan, make_plan, pack_plan
-from tfds_seqfeat.pipeline.reader import NumpyRunner, Reader
 from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.signs import suspects
@@ -57,7 +57,7 @@ def inspect(
         batch_size: The batch size for which padding is predicted.
         progress: Whether to show a progress bar.
     """
-    one, *others = make_plan(Options(source, split=split, data_dir=data_dir)).inputs
+    one, *others = make_plan(Options(source, split=split, data_dir=data_dir)).sources
     if others or not one.split.size:
         raise ValueError(f"inspect takes one dataset with at least one example in {split!r}.")
     # A custom connector that decodes to a dict has no shape to report.
@@ -107,8 +107,8 @@ def inspect(
     )
 
 
-def _batch_plan(one: Input, batch_size: int | None, options: Batching) -> BatchPlan:
-    return batch_plan(batch_size, options, [one], schema_of(one.leaves), NumpyRunner(), "")
+def _batch_plan(one: PlannedSource, batch_size: int | None, options: Batching) -> BatchPlan:
+    return batch_plan(batch_size, options, [one], schema_of(one.leaves), NumpyFunctionRunner(), "")
 
 
 class _Scan:
@@ -120,7 +120,7 @@ class _Scan:
         patches: for each image field, the patches that each example needs.
     """
 
-    def __init__(self, one: Input, progress: bool) -> None:
+    def __init__(self, one: PlannedSource, progress: bool) -> None:
         fields = schema_of(one.leaves).fields
         self.fields = {
             f.path: FieldReport(
@@ -152,7 +152,7 @@ class _Scan:
             disable=not progress,
             leave=False,
         ) as bar:
-            for block in Reader(one).blocks(range(one.split.size)):
+            for block in BlockReader(one).blocks(range(one.split.size)):
                 extents.append(measure(numpy_ops, fields, block))
                 patches.append(
                     [packer.patches(numpy_ops, block.columns) for packer in packers.values()]
@@ -193,13 +193,13 @@ class _Scan:
             report.bytes += sum(map(len, part.flat)) if part.dtype.kind == "O" else part.nbytes
 
 
-def _predict_packing(one: Input, scan: _Scan, batch_size: int) -> Prediction:
+def _predict_packing(one: PlannedSource, scan: _Scan, batch_size: int) -> Prediction:
     """For the field with the most pixels, whose share alone this gives."""
     path = max(scan.patches, key=lambda path: scan.pixels[path])
     patches = scan.patches[path]
     tokens = max(1 << int(patches.max() - 1).bit_length(), _FEWEST_TOKENS)
     options = Packing(path, patch_size=_PATCH, tokens=tokens)
-    plan = pack_plan(options, [one], schema_of(one.leaves), NumpyRunner(), "")
+    plan = pack_plan(options, [one], schema_of(one.leaves), NumpyFunctionRunner(), "")
     blocks = (patches[start : start + plan.block] for start in range(0, len(patches), plan.block))
     rows = sum(len(plan.arrange(numpy_ops, needs)[1]) - 1 for needs in blocks)
     size = max(round(batch_size * rows / len(patches)), 1)

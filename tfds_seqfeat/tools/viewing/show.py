@@ -15,7 +15,7 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.paths import flatten, select
 from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
-from tfds_seqfeat.engines.grain.samples import Loader
+from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.schedule import State
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planning import make_plan
@@ -55,14 +55,14 @@ def show(
             "show draws padded batches: it takes neither sf.Packing nor as_supervised."
         )
     start = State.first(plan, plan.seed or 0, plan.first_epoch)
-    first = next(engine.batches(Loader(plan), start), None)
+    first = next(engine.batches(BatchMaker(plan), start), None)
     if first is None:
         raise ValueError(f"The split {split!r} gives no batch to show.")
     batch, known = flatten(first[0]), list(plan.schema.fields)
     fields = checked_fields("show fields", fields or None) or ()
     chosen = [known[i] for path in fields for i in select([f.path for f in known], path, "fields")]
     chosen = chosen or list(filter(is_picture, known)) or [f for f in known if f.levels] or known
-    names = class_names(plan.inputs)
+    names = class_names(plan.sources)
     scalars = [field.path for field in known if not field.dims and field not in chosen]
     notes = sorted(scalars, key=lambda path: path not in names)[:4]
     leaves = {field.path: _as_padded(field, batch[field.path]) for field in known}

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfds_seqfeat.pipeline.generation import RANKS, Generation, Supply
+from tfds_seqfeat.pipeline.block_reader import SAMPLES_AT_ONCE, BlockReader
+from tfds_seqfeat.pipeline.expansion.generation import RANKS, Generation, Supply
+from tfds_seqfeat.pipeline.expansion.pool_file import check_room
+from tfds_seqfeat.pipeline.expansion.pool_size import FIRST_BYTES
 from tfds_seqfeat.pipeline.order import Order
 from tfds_seqfeat.pipeline.plan import Plan
-from tfds_seqfeat.pipeline.pool_file import check_room
-from tfds_seqfeat.pipeline.pool_size import FIRST_BYTES
-from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 
 _MOST_AT_FIRST = 2048
 # An endless stream from a store starts with at most this share of its examples.
@@ -32,7 +32,7 @@ _FULL_AFTER = 0.8
 _SECONDS_AT_ONCE = 1
 
 
-class Place(NamedTuple):
+class PoolPosition(NamedTuple):
     """A point in a pool's stream.
 
     Attributes:
@@ -57,9 +57,9 @@ class Turn(NamedTuple):
     nths: np.ndarray
 
     @property
-    def after(self) -> Place:
+    def after(self) -> PoolPosition:
         held = self.generation
-        return Place(held.supply.epoch, held.start, held.stop, int(self.ranks[-1]) + 1)
+        return PoolPosition(held.supply.epoch, held.start, held.stop, int(self.ranks[-1]) + 1)
 
 
 @dataclasses.dataclass
@@ -78,7 +78,7 @@ class Pool:
     """
 
     plan: Plan
-    reader: Reader
+    reader: BlockReader
     seed: int
     samples_of: Callable[[int], range]
     share: tuple[int, int] = (0, 1)
@@ -87,17 +87,17 @@ class Pool:
     follows_a_pass: bool = False
 
     def __post_init__(self) -> None:
-        assert self.reader.input.windows and self.reader.input.windows.pool
-        size = self.reader.input.windows.pool
+        assert self.reader.source.expansion and self.reader.source.expansion.pool
+        size = self.reader.source.expansion.pool
         self._size = dataclasses.replace(size, bytes=max(size.bytes // self.share[1], 1))
         self._filling: Future[None] | None = None
 
-    def turns(self, place: Place) -> Iterator[Turn]:
+    def turns(self, place: PoolPosition) -> Iterator[Turn]:
         """Yields the rest of an epoch, or of an endless stream."""
-        supply, one = self._supply(place.epoch), self.reader.input
+        supply, source = self._supply(place.epoch), self.reader.source
         if self.plan.shuffle is True:  # The other sources and processes need room as well.
-            needed = 2 * min(self._size.bytes, supply.size * one.split.record_bytes)
-            check_room(int(needed * self.share[1] / one.weight))
+            needed = 2 * min(self._size.bytes, supply.size * source.split.record_bytes)
+            check_room(int(needed * self.share[1] / source.weight))
         current: Generation | None = (
             Generation(self.plan, self.reader, supply, place.start, place.stop - place.start, None)
             if place.stop
@@ -118,7 +118,7 @@ class Pool:
 
     def _supply(self, epoch: int) -> Supply:
         samples, (turn, sharers) = self.samples_of(epoch), self.share
-        order = Order(self.plan, self.reader.input, self.seed, samples)
+        order = Order(self.plan, self.reader.source, self.seed, samples)
         # The shares go round, so that no process is left without a sample for ever.
         mine = range((turn + epoch) % sharers, order.size, sharers)
         return Supply(
@@ -130,14 +130,14 @@ class Pool:
         )
 
     def _first(self, supply: Supply) -> Generation:
-        plan, one, size = self.plan, self.reader.input, self._size
+        plan, source, size = self.plan, self.reader.source, self._size
         is_later = plan.epochs is not None and (supply.epoch or self.follows_a_pass)
-        is_small = supply.size * one.split.record_bytes <= _FEW_GENERATIONS * size.bytes
+        is_small = supply.size * source.split.record_bytes <= _FEW_GENERATIONS * size.bytes
         if is_later and is_small and plan.reshuffle:
             return self._generation(supply, 0, supply.size)
-        first_bytes = int(FIRST_BYTES * one.weight)
-        most = min(first_bytes // one.split.record_bytes, _MOST_AT_FIRST)
-        if one.starts_at_once:
+        first_bytes = int(FIRST_BYTES * source.weight)
+        most = min(first_bytes // source.split.record_bytes, _MOST_AT_FIRST)
+        if source.starts_at_once:
             most = min(most, int(supply.size * _REMOTE_SHARE_AT_FIRST))
         # A function may make examples far larger than their records.
         return self._generation(supply, 0, most, 2 * first_bytes + 1)

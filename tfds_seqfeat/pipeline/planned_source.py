@@ -11,16 +11,16 @@ from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline.example_results import ExampleResults
-from tfds_seqfeat.pipeline.pool_size import PoolSize
-from tfds_seqfeat.pipeline.shards import balanced_cuts
+from tfds_seqfeat.pipeline.expansion.example_results import ExampleResults
+from tfds_seqfeat.pipeline.expansion.numbering import balanced_cuts
+from tfds_seqfeat.pipeline.expansion.pool_size import PoolSize
 from tfds_seqfeat.steps.step import Expansion, Stage
 from tfds_seqfeat.storage.index import IndexedFiles
 from tfds_seqfeat.storage.splits import StoredSplit
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Windowing:
+class PlannedExpansion:
     """How a source's examples become samples.
 
     Samples are numbered through the split, example after example. Where a function hides how many
@@ -63,7 +63,7 @@ class Windowing:
 
 
 @dataclasses.dataclass(frozen=True)
-class Input:
+class PlannedSource:
     """One source, and all that happens to its samples before they are mixed and batched.
 
     Attributes:
@@ -82,7 +82,7 @@ class Input:
         needs_images: If False, images that come through the index are left as references.
         starts_at_once: Whether it gives windows from a store without end. Next to nothing is then
             read before the first batch.
-        awaits_windows: Whether `stages` see whole examples, of which a step that is not bound yet
+        awaits_expansion: Whether `stages` see whole examples, of which a step that is not bound yet
             will make windows.
     """
 
@@ -92,26 +92,26 @@ class Input:
     leaves: tuple[Leaf, ...]
     with_ids: bool
     stored: Schema
-    windows: Windowing | None = None
+    expansion: PlannedExpansion | None = None
     stages: tuple[Stage, ...] = ()
     index: IndexedFiles | None = None
     batch_stages: tuple[Stage, ...] = ()
     results: ExampleResults | None = None
     needs_images: bool = True
     starts_at_once: bool = False
-    awaits_windows: bool = False
+    awaits_expansion: bool = False
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
         return (
-            (*self.windows.before, self.windows.stage, *self.stages)
-            if self.windows
+            (*self.expansion.before, self.expansion.stage, *self.stages)
+            if self.expansion
             else self.stages
         )
 
     @property
     def pools_in_graph(self) -> bool:
-        return bool(self.windows and self.windows.pool and self.windows.pool.in_graph)
+        return bool(self.expansion and self.expansion.pool and self.expansion.pool.in_graph)
 
     @property
     def stages_ahead(self) -> tuple[Stage, ...]:
@@ -122,7 +122,7 @@ class Input:
         """The first stages, if they pick a few elements of whole examples by position."""
         positional = tuple(itertools.takewhile(lambda stage: stage.positional, self.stages))
         last = max((n for n, stage in enumerate(positional, 1) if stage.shortens), default=0)
-        return () if self.windows else positional[:last]
+        return () if self.expansion else positional[:last]
 
     @functools.cached_property
     def stages_on_references(self) -> tuple[Stage, ...]:
@@ -139,7 +139,7 @@ class Input:
         """Gives the schema of the samples after the first few of `stages`."""
         if stages:
             return stages[-1].schema
-        return self.windows.stage.schema if self.windows else self.example_schema
+        return self.expansion.stage.schema if self.expansion else self.example_schema
 
     @property
     def schema(self) -> Schema:
@@ -175,9 +175,9 @@ class Input:
         """Says why `size` is not the number of samples that come, if it is not."""
         if self.drops:
             return f"{' and '.join(self.drops)} decides which samples stay"
-        if self.windows and self.windows.uncounted:
+        if self.expansion and self.expansion.uncounted:
             return "an endless stream does not read a store to count windows"
-        if self.windows and not self.windows.exact:
+        if self.expansion and not self.expansion.exact:
             return "a function or a draw decides how many windows an example gives"
         return None
 
@@ -188,14 +188,21 @@ class Input:
         if not _told_by_headers(self.all_stages):
             return Sizes.DRAWN
         if any(field.drawn_size for field in self.schema.fields):
-            return Sizes.DRAWN if self.windows and self.windows.stage.random else Sizes.DRAWN_IMAGES
+            return (
+                Sizes.DRAWN
+                if self.expansion and self.expansion.stage.random
+                else Sizes.DRAWN_IMAGES
+            )
         is_clipped = any(stage.random and stage.shortens for stage in self.stages)
         return Sizes.CLIPPED if is_clipped else Sizes.FIXED
 
     @property
     def size(self) -> int:
         """How many sample numbers it has."""
-        return int(self.windows.starts[-1]) if self.windows else self.split.size
+        return int(self.expansion.starts[-1]) if self.expansion else self.split.size
+
+    def with_stage(self, stage: Stage) -> PlannedSource:
+        return dataclasses.replace(self, stages=(*self.stages, stage))
 
     def fingerprint(self) -> object:
         """Changes whenever the examples may have, as they come to `all_stages`."""
@@ -203,22 +210,22 @@ class Input:
 
     def shard(self, index: int, count: int) -> range:
         """Gives one of `count` runs of sample numbers, which are as equal as can be."""
-        if self.windows and self.windows.by_chance:
-            return range(*self.windows.cuts(count)[index : index + 2])
+        if self.expansion and self.expansion.by_chance:
+            return range(*self.expansion.cuts(count)[index : index + 2])
         return range(self.size * index // count, self.size * (index + 1) // count)
 
     def locate(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gives each sample's example, and its number among the samples of that example."""
-        if not self.windows:
+        if not self.expansion:
             return samples, np.zeros_like(samples)
-        examples = self.windows.starts.searchsorted(samples, "right") - 1
-        return examples, samples - self.windows.starts[examples]
+        examples = self.expansion.starts.searchsorted(samples, "right") - 1
+        return examples, samples - self.expansion.starts[examples]
 
     def examples_of(self, samples: range) -> range:
         """Gives the numbers of the examples that a run of samples comes from."""
-        if not self.windows or not samples:
+        if not self.expansion or not samples:
             return samples
-        first, last = self.windows.starts.searchsorted([samples[0], samples[-1]], "right") - 1
+        first, last = self.expansion.starts.searchsorted([samples[0], samples[-1]], "right") - 1
         return range(first, last + 1)
 
 

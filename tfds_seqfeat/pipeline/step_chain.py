@@ -14,16 +14,15 @@ from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.pipeline import (
     batch_steps,
-    example_steps,
     mixing,
     step_list,
     stored_schema,
-    windowing,
 )
+from tfds_seqfeat.pipeline.block_reader import FunctionRunner, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.pipeline.conform import Conform
-from tfds_seqfeat.pipeline.inputs import Input
+from tfds_seqfeat.pipeline.expansion import counting, example_steps
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.reader import NeedsPythonError, NumpyRunner, Runner
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
@@ -35,7 +34,7 @@ from tfds_seqfeat.storage.splits import StoredSplit, open_split
 
 
 @dataclasses.dataclass
-class Binder:
+class StepChain:
     """Binds steps one after another to sources that share a schema. It is each step's `Context`.
 
     Attributes:
@@ -44,9 +43,9 @@ class Binder:
         tries_pixels: Whether the step that is being bound needs its trial samples' images.
     """
 
-    inputs: list[Input]
+    sources: list[PlannedSource]
     options: Options
-    runner: Runner
+    runner: FunctionRunner
     roles: Mapping[str, Role]
     steps: str
     padded_shapes: Tree = None
@@ -54,30 +53,32 @@ class Binder:
 
     @property
     def schema(self) -> Schema:
-        first = self.inputs[0]
+        first = self.sources[0]
         return first.batch_stages[-1].schema if first.batch_stages else first.schema
 
     @property
     def is_random(self) -> bool:
-        return any(one.random for one in self.inputs)
+        return any(source.random for source in self.sources)
 
     def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         unfiltered = [
             dataclasses.replace(
                 source, stages=tuple(x for x in source.stages if not x.keeps_values)
             )
-            for source in self.inputs
+            for source in self.sources
         ]
         if any(source.calls_function for source in unfiltered):
             return []
-        return NumpyRunner().trial(unfiltered, self.inputs[0].schema, self._as_batch(call))
+        return NumpyFunctionRunner().trial(unfiltered, self.sources[0].schema, self._as_batch(call))
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
-        needs_images = self.tries_pixels or bool(self.inputs[0].batch_stages)
-        inputs = [dataclasses.replace(source, needs_images=needs_images) for source in self.inputs]
-        results = self.runner.trial(inputs, inputs[0].schema, self._as_batch(call))
-        if not results and self.inputs[0].why_uncounted:
-            raise nothing_stays(self.inputs, self.runner)
+        needs_images = self.tries_pixels or bool(self.sources[0].batch_stages)
+        sources = [
+            dataclasses.replace(source, needs_images=needs_images) for source in self.sources
+        ]
+        results = self.runner.trial(sources, sources[0].schema, self._as_batch(call))
+        if not results and self.sources[0].why_uncounted:
+            raise nothing_stays(self.sources, self.runner)
         return results
 
     def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
@@ -94,24 +95,24 @@ class Binder:
         schema, name = with_roles(stage.schema, self.roles, self.schema), placed.step.identity()
         stage = dataclasses.replace(stage, name=name, place=placed.place, schema=schema)
         self.steps += repr((name, placed.place))
-        self.inputs = [self._with_stage(one, stage, placed.step) for one in self.inputs]
+        self.sources = [self._with_stage(source, stage, placed.step) for source in self.sources]
         if self.options.wants_pure_graph:
             self._refuse_numpy_painter()
 
-    def _with_stage(self, source: Input, stage: Stage, step: Step) -> Input:
+    def _with_stage(self, source: PlannedSource, stage: Stage, step: Step) -> PlannedSource:
         if step.joins_samples or source.batch_stages:
             return dataclasses.replace(source, batch_stages=(*source.batch_stages, stage))
         if isinstance(stage, Expansion):
-            return windowing.with_windows(source, stage, self.options, self.runner, self.steps)
-        return dataclasses.replace(source, stages=(*source.stages, stage))
+            return counting.with_expansion(source, stage, self.options, self.runner, self.steps)
+        return source.with_stage(stage)
 
     def _as_batch[T](self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
         """Has a sample that is tried pass the stages of batches first, as a batch of one."""
-        return lambda xp, sample: call(xp, run(xp, self.inputs[0].batch_stages, sample))
+        return lambda xp, sample: call(xp, run(xp, self.sources[0].batch_stages, sample))
 
     def _refuse_numpy_painter(self) -> None:
         asked = "pure_graph=True" if self.options.pure_graph else "assert_cardinality=False"
-        for path, step in self.inputs[0].needs_numpy_painter.items():
+        for path, step in self.sources[0].needs_numpy_painter.items():
             raise ValueError(
                 f"{asked} asks for a graph with no Python in it, but {step} has {path} painted in "
                 f"NumPy. Leave that step out, or give pure_graph=False."
@@ -119,66 +120,86 @@ class Binder:
 
     def check_roles(self, roles: Mapping[str, Role]) -> None:
         """Refuses a path that no schema on the way has had."""
-        stages = [stage for one in self.inputs for stage in (*one.stages_ahead, *one.all_stages)]
-        schemas = [*(one.stored for one in self.inputs), *(stage.schema for stage in stages)]
+        stages = [
+            stage for source in self.sources for stage in (*source.stages_ahead, *source.all_stages)
+        ]
+        schemas = [*(source.stored for source in self.sources), *(stage.schema for stage in stages)]
         for path in roles:
             select(sorted({known for schema in schemas for known in schema.paths}), path, "roles")
 
 
-def bind_sources(options: Options, runner: Runner) -> Binder:
-    """Gives the binder for the shared steps, with every source brought to one schema."""
-    sources, roles = options.sources(), checked_roles(options.roles)
-    splits = [_open(source, options) for source in sources]
+def open_sources(options: Options, runner: FunctionRunner) -> StepChain:
+    """Opens each source, binds its own steps, and brings all sources to one schema.
+
+    The chain that it gives is ready for the steps that they share.
+    """
+    weights, roles = options.sources(), checked_roles(options.roles)
+    splits = [_open(source, options) for source in weights]
     # A path in the reader's `decoders` may be one that only some sources have.
-    everywhere = sorted({leaf.path for split in splits for leaf in walk(split.features)})
-    with_ids = bool(options.read_config and options.read_config.add_tfds_id)
-    binders = []
-    for number, ((source, weight), split) in enumerate(zip(sources.items(), splits, strict=True)):
-        leaves = _leaves(split, source, options, everywhere)
-        if with_ids:
-            leaves.append(Leaf(TFDS_ID, tfds.features.Text()))
-        own_roles = checked_roles(source.roles)
-        both = {**roles, **own_roles}
-        empty_dicts = stored_schema.empty_dicts_of(split, _decoders(source, options))
-        stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), both)
-        one = Input(number, split, weight, tuple(leaves), with_ids, stored)
-        own_steps = step_list.transform_steps(source.transform, "source")
+    all_paths = sorted({leaf.path for split in splits for leaf in walk(split.features)})
+    chains = []
+    for number, ((given, weight), split) in enumerate(zip(weights.items(), splits, strict=True)):
+        own_roles = checked_roles(given.roles)
+        all_roles = {**roles, **own_roles}
+        leaves = _leaves(split, given, options, all_paths)
+        empty_dicts = stored_schema.empty_dicts_of(split, _decoders(given, options))
+        stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), all_roles)
+        source = PlannedSource(number, split, weight, tuple(leaves), options.adds_ids, stored)
+        own_steps = step_list.transform_steps(given.transform, "source")
         batch_steps.refuse_in_source(own_steps)
-        every_step = [*own_steps, *step_list.transform_steps(options.transform, "transform")]
-        if options.indexes_windows and example_steps.may_use_index([x.step for x in every_step]):
-            one = dataclasses.replace(one, index=index_of(split, range(split.size), one.leaves))
-        if any(placed.step.expands for placed in every_step):
-            starts_at_once = options.epochs is None and bool(split.remote_files)
-            one = dataclasses.replace(one, awaits_windows=True, starts_at_once=starts_at_once)
-        decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and source.decoders)
-        binders.append(Binder([one], options, runner, both, repr(both) + decoded))
+        source = _ready_to_expand(source, options.steps_of(given), options)
+        decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and given.decoders)
+        chain = StepChain([source], options, runner, all_roles, repr(all_roles) + decoded)
         for placed in own_steps:
-            binders[-1].add(placed)
-        binders[-1].check_roles(own_roles)
-    inputs = [binder.inputs[0] for binder in binders]
-    if len(inputs) > 1:
-        names, schemas = [split.name for split in splits], [one.schema for one in inputs]
-        schema = mixing.merged(names, schemas, options.missing == "empty")
-        inputs = [
-            dataclasses.replace(
-                one, stages=(*one.stages, Conform(one.schema, schema=schema, positional=True))
-            )
-            for one in inputs
-        ]
-    return Binder(inputs, options, runner, roles, repr([binder.steps for binder in binders]))
+            chain.add(placed)
+        chain.check_roles(own_roles)
+        chains.append(chain)
+    sources = _with_one_schema([chain.sources[0] for chain in chains], options)
+    return StepChain(sources, options, runner, roles, repr([chain.steps for chain in chains]))
+
+
+def _ready_to_expand(
+    source: PlannedSource, steps: Sequence[Step], options: Options
+) -> PlannedSource:
+    """If one of the steps will make many samples of each example, the earlier ones must know."""
+    if not any(step.expands for step in steps):
+        return source
+    split = source.split
+    uses_index = options.expands_in_python and example_steps.may_use_index(steps)
+    return dataclasses.replace(
+        source,
+        index=index_of(split, range(split.size), source.leaves) if uses_index else None,
+        awaits_expansion=True,
+        starts_at_once=options.epochs is None and bool(split.remote_files),
+    )
+
+
+def _with_one_schema(sources: list[PlannedSource], options: Options) -> list[PlannedSource]:
+    """Gives each source of a mixture a last stage, after which all have the same fields."""
+    if len(sources) == 1:
+        return sources
+    names = [source.split.name for source in sources]
+    schema = mixing.merged(names, [source.schema for source in sources], options.missing == "empty")
+    return [
+        source.with_stage(Conform(source.schema, schema=schema, positional=True))
+        for source in sources
+    ]
 
 
 def nothing_stays(
-    inputs: Sequence[Input], runner: Runner, *options: str, shard: tuple[int, int] = (0, 1)
+    sources: Sequence[PlannedSource],
+    runner: FunctionRunner,
+    *options: str,
+    shard: tuple[int, int] = (0, 1),
 ) -> ValueError:
     """Gives the error for sources of which no sample stays, naming what is at fault."""
-    names = ", ".join(one.split.name for one in inputs)
-    if inputs[0].windows and (reason := windowing.why_no_sample(inputs[0], runner)):
+    names = ", ".join(source.split.name for source in sources)
+    if sources[0].expansion and (reason := counting.why_no_sample(sources[0], runner)):
         return ValueError(f"{names}: {reason}")
     if shard[1] > 1:
         names += f" in shard {shard[0]} of {shard[1]}"
     return ValueError(
-        f"{' or '.join([*inputs[0].drops, *options])} drops every example that would be read of "
+        f"{' or '.join([*sources[0].drops, *options])} drops every example that would be read of "
         f"{names}. Loosen it, or {'use fewer shards' if shard[1] > 1 else 'leave that source out'}."
     )
 
@@ -205,17 +226,17 @@ def _decoders(source: Source, options: Options) -> Tree:
 
 
 def _leaves(
-    split: StoredSplit, source: Source, options: Options, everywhere: Sequence[str]
+    split: StoredSplit, source: Source, options: Options, all_paths: Sequence[str]
 ) -> list[Leaf]:
     if source.decoders is not None:
-        everywhere = [leaf.path for leaf in walk(split.features)]
-    leaves = stored_schema.leaves_of(split, _decoders(source, options), everywhere)
+        all_paths = [leaf.path for leaf in walk(split.features)]
+    leaves = stored_schema.leaves_of(split, _decoders(source, options), all_paths)
     if options.as_supervised:
         has_steps = options.transform is not None or source.transform is not None
         leaves = _supervised(
             options, split, leaves, has_steps or bool(options.roles or source.roles)
         )
-    return leaves
+    return [*leaves, Leaf(TFDS_ID, tfds.features.Text())] if options.adds_ids else leaves
 
 
 def _supervised(

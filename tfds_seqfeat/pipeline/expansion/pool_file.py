@@ -13,7 +13,7 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block, bytes_in, concatenate
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.pipeline.pool_size import BYTES_VARIABLE, FIRST_BYTES
+from tfds_seqfeat.pipeline.expansion.pool_size import BYTES_VARIABLE, FIRST_BYTES
 from tfds_seqfeat.storage import disks
 from tfds_seqfeat.storage.block_file import BlockFile, BlockWriter
 

@@ -17,7 +17,7 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline.inputs import Input, leading
+from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
 from tfds_seqfeat.pipeline.trials import trial_samples
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
@@ -38,16 +38,16 @@ class NeedsPythonError(Exception):
     """A function that was tried for a pure graph calls back into Python."""
 
 
-class Runner(Protocol):
+class FunctionRunner(Protocol):
     """Runs stages while a pipeline is compiled. A user's function needs its own reader's runner."""
 
     def trial[T](
-        self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
+        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         """Runs `call` on blocks of one sample that have passed all stages, and have `schema`."""
 
     def numbers(
-        self, one: Input, wanted: range, measure: Measure, limit: int | None
+        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
         """Measures the samples with these numbers, until `limit` rows of numbers have come."""
 
@@ -55,18 +55,18 @@ class Runner(Protocol):
         """Gives a stage that does the same, and also takes NumPy blocks of this schema."""
 
 
-class Reader:
+class BlockReader:
     """Threads may share it, but a forked process needs one of its own."""
 
-    def __init__(self, one: Input, records: Records | None = None) -> None:
-        self.input, self.records = one, records or Records(one.split)
-        self._leaves = one.leaves[:-1] if one.with_ids else one.leaves
+    def __init__(self, source: PlannedSource, records: Records | None = None) -> None:
+        self.source, self.records = source, records or Records(source.split)
+        self._leaves = source.leaves[:-1] if source.with_ids else source.leaves
         self._parser = Parser(self._leaves)
-        self._index = one.index and Index(one.split, one.index)
-        is_deferred = one.index or one.results
-        self._at_once = SAMPLES_AT_ONCE if is_deferred else one.split.records_in(_PARSED_BYTES)
-        delays_images = one.results or one.stages_on_references or not one.needs_images
-        self._refers = bool(one.index and delays_images)
+        self._index = source.index and Index(source.split, source.index)
+        is_deferred = source.index or source.results
+        self._at_once = SAMPLES_AT_ONCE if is_deferred else source.split.records_in(_PARSED_BYTES)
+        delays_images = source.results or source.stages_on_references or not source.needs_images
+        self._refers = bool(source.index and delays_images)
 
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
@@ -84,9 +84,9 @@ class Reader:
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> Iterator[tuple[np.ndarray, Block]]:
         """Runs the stages before the windows. Yields blocks, with their places in `examples`."""
-        source, done = self.input, 0
+        source, done = self.source, 0
         run = functools.partial(
-            run_stages, source.windows.before if source.windows else source.stages
+            run_stages, source.expansion.before if source.expansion else source.stages
         )
         for stored in self.stored(examples, seed, epochs):
             for rows, block in self._naming_failure(run, stored, examples[done:]):
@@ -95,11 +95,11 @@ class Reader:
 
     def tried[T](self, run: Callable[[Block], Iterable[T]], block: Block) -> Iterable[T]:
         """Gives `run` of a block that was drawn for seed 0 and epoch 0, as those of trials are."""
-        return self._naming_failure(run, block) if self.input.awaits_windows else run(block)
+        return self._naming_failure(run, block) if self.source.awaits_expansion else run(block)
 
     def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
         """Runs the stages that see samples, and reads what is left of their values."""
-        source = self.input
+        source = self.source
         first = source.stages_on_references if self._refers else source.stages
         for rows, block in run_stages(first, samples):
             block, rest = deferred.read(block), source.stages[len(first) :]
@@ -117,33 +117,33 @@ class Reader:
 
     def samples(self, numbers: np.ndarray, seed: int, epoch: int) -> Block:
         """Gives up to `SAMPLES_AT_ONCE` samples through the index, before their stages."""
-        windows, (examples, nths) = self.input.windows, self.input.locate(numbers)
-        if not windows:
+        expansion, (examples, nths) = self.source.expansion, self.source.locate(numbers)
+        if not expansion:
             return next(self.stored(examples.tolist(), seed, [epoch]))
         distinct, rows = np.unique(examples, return_inverse=True)
         ((_, block),) = self.whole_examples(distinct.tolist(), seed, [epoch])
-        return windows.stage.select(numpy_ops, block, *numpy_ops.int32([rows, nths]))
+        return expansion.stage.select(numpy_ops, block, *numpy_ops.int32([rows, nths]))
 
     def unprepared(self, wanted: range, exhaustive: bool = False) -> Iterator[Block]:
         """Yields the samples with these numbers, drawn as for seed 0 and epoch 0.
 
         If `exhaustive`, their examples' samples together hold all that any draw could pick.
         """
-        examples, windows = self.input.examples_of(wanted), self.input.windows
+        examples, expansion = self.source.examples_of(wanted), self.source.expansion
         for start in range(0, len(examples), 1024):
             some: Sequence[int] = examples[start : start + 1024]
-            if self.input.results:
-                kept = self.input.results.examples
+            if self.source.results:
+                kept = self.source.results.examples
                 some = kept[slice(*kept.searchsorted([some[0], some[-1] + 1]))].tolist()
-            if not windows:
+            if not expansion:
                 yield from self.stored(some)
                 continue
-            stage = windows.stage.exhaustive() if exhaustive else windows.stage
+            stage = expansion.stage.exhaustive() if exhaustive else expansion.stage
             for places, block in (
                 self._worst_case(some) if exhaustive else self.whole_examples(some)
             ):
                 rows, nths = stage.every_sample(numpy_ops, block)
-                samples = windows.numbers(numpy_ops, numpy_ops.int64(some)[places[rows]], nths)
+                samples = expansion.numbers(numpy_ops, numpy_ops.int64(some)[places[rows]], nths)
                 inside = np.flatnonzero((samples >= wanted.start) & (samples < wanted.stop))
                 for at in range(0, len(inside), SAMPLES_AT_ONCE):
                     chosen = inside[at : at + SAMPLES_AT_ONCE]
@@ -157,8 +157,8 @@ class Reader:
     def _keys(
         self, examples: np.ndarray, seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> np.ndarray:
-        first_keys = draws.first_key(numpy_ops, seed, epochs, self.input.number)
-        return first_keys + self.input.split.numbers_in_dataset(examples)
+        first_keys = draws.first_key(numpy_ops, seed, epochs, self.source.number)
+        return first_keys + self.source.split.numbers_in_dataset(examples)
 
     def _naming_failure[T](
         self,
@@ -176,17 +176,17 @@ class Reader:
             if (row := _failing_row(run, block, type(error))) is not None:
                 example = self._example_with(block.keys[row]) if examples is None else examples[row]
                 error.add_note(
-                    f"{self.input.split.name}: this came from episode {example} of the split, "
+                    f"{self.source.split.name}: this came from episode {example} of the split, "
                     f"counted from 0. Its tfds_id is {self.records.ids([example])[0].decode()}."
                 )
             raise
 
     def _example_with(self, key: int) -> int:
-        return self._keys(np.arange(self.input.split.size)).tolist().index(key)
+        return self._keys(np.arange(self.source.split.size)).tolist().index(key)
 
     def _columns(self, examples: Sequence[int]) -> list[Column]:
-        if self.input.results:
-            return self.input.results.columns(examples)
+        if self.source.results:
+            return self.source.results.columns(examples)
         if self._index and self._refers:
             places = self._index.columns(self._leaves, examples, places=True)
             columns = list(map(_as_references, self._leaves, places))
@@ -194,17 +194,17 @@ class Reader:
             columns = self._index.columns(self._leaves, examples)
         else:
             columns = self._parser.parse(self.records.read(examples))
-        if self.input.with_ids:
+        if self.source.with_ids:
             columns.append(Column(np.array(self.records.ids(examples), object), ()))
         return columns
 
     def _worst_case(self, examples: Sequence[int]) -> Iterator[tuple[np.ndarray, Block]]:
         """As `whole_examples`, but the examples keep all that any draw could pick."""
-        assert self.input.windows
+        assert self.source.expansion
         done = 0
         for stored in self.stored(examples):
             places = done + np.arange(len(stored.keys))
-            yield places, step.run_worst_case(numpy_ops, self.input.windows.before, stored)
+            yield places, step.run_worst_case(numpy_ops, self.source.expansion.before, stored)
             done += len(stored.keys)
 
 
@@ -251,21 +251,21 @@ def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.nda
         yield from ((rows[kept], result) for kept, result in run_stages(rest, some))
 
 
-class NumpyRunner:
+class NumpyFunctionRunner:
     def trial[T](
-        self, inputs: Sequence[Input], schema: Schema, call: Callable[[Backend, Block], T]
+        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
     ) -> list[T]:
         results: list[T] = []
-        for reader in map(Reader, inputs):
+        for reader in map(BlockReader, sources):
             for sample in trial_samples(reader):
                 results += reader.tried(lambda block: [call(numpy_ops, block)], sample)
         return results
 
     def numbers(
-        self, one: Input, wanted: range, measure: Measure, limit: int | None
+        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
     ) -> Iterator[np.ndarray]:
         count = 0
-        for block in Reader(dataclasses.replace(one, needs_images=False)).blocks(wanted):
+        for block in BlockReader(dataclasses.replace(source, needs_images=False)).blocks(wanted):
             found = measure(numpy_ops, block)
             yield found
             count += len(found)

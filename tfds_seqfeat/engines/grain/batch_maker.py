@@ -15,10 +15,10 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block, concatenate
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.pipeline import assembly
+from tfds_seqfeat.pipeline.block_reader import SAMPLES_AT_ONCE, BlockReader
 from tfds_seqfeat.pipeline.labels import labels_of
 from tfds_seqfeat.pipeline.order import parquet_groups_at_once
 from tfds_seqfeat.pipeline.plan import Plan
-from tfds_seqfeat.pipeline.reader import SAMPLES_AT_ONCE, Reader
 from tfds_seqfeat.storage.records import Records
 
 
@@ -59,16 +59,16 @@ class Sample:
 Row = list[Sample]
 
 
-class Loader:
+class BatchMaker:
     """Threads may share it, but a forked process needs one of its own."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.readers = plan, []
-        for one in plan.inputs:
+        for source in plan.sources:
             kept = 2 + (
-                parquet_groups_at_once(plan, one) if plan.shuffle and not one.windows else 2
+                parquet_groups_at_once(plan, source) if plan.shuffle and not source.expansion else 2
             )
-            self.readers.append(Reader(one, Records(one.split, kept)))
+            self.readers.append(BlockReader(source, Records(source.split, kept)))
 
     def prepare(self, seed: int, samples: Sequence[Sample], label: bool = True) -> list[Sample]:
         """Runs the stages on some samples, and gives those that stay. Records are let go.
@@ -79,14 +79,14 @@ class Loader:
         for reader, members in self._by_source(samples):
             for some, unprepared in self._unprepared(reader, seed, members):
                 for rows, block in reader.prepared(unprepared):
-                    labels = labels_of(numpy_ops, batching, reader.input, unprepared, block)
+                    labels = labels_of(numpy_ops, batching, reader.source, unprepared, block)
                     self._attach([some[row] for row in rows.tolist()], block, labels)
         return [sample for sample in samples if sample.block is not None]
 
     def find_examples(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
         """Gives windowed samples their whole examples. Any that no longer exist are left out."""
         for reader, members in self._by_source(samples):
-            if not (windows := reader.input.windows):
+            if not (expansion := reader.source.expansion):
                 continue
             wanting = collections.defaultdict(list)
             for sample in (sample for sample in members if sample.select is None):
@@ -95,13 +95,15 @@ class Loader:
                 continue
             groups, (examples, epochs) = list(wanting.values()), zip(*wanting, strict=True)
             for places, block in reader.whole_examples(examples, seed, epochs):
-                counts = windows.stage.counts(numpy_ops, block).tolist()
-                select = functools.partial(windows.stage.select, numpy_ops, block)
+                counts = expansion.stage.counts(numpy_ops, block).tolist()
+                select = functools.partial(expansion.stage.select, numpy_ops, block)
                 for row, place in enumerate(places.tolist()):
                     for sample in (x for x in groups[place] if x.nth < counts[row]):
                         sample.select, sample.example_row = select, row
         return [
-            x for x in samples if x.select is not None or not self.readers[x.source].input.windows
+            x
+            for x in samples
+            if x.select is not None or not self.readers[x.source].source.expansion
         ]
 
     def build(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
@@ -124,18 +126,18 @@ class Loader:
             else assembly.example(numpy_ops, plan, block)
         )
 
-    def _by_source(self, samples: Sequence[Sample]) -> list[tuple[Reader, list[Sample]]]:
+    def _by_source(self, samples: Sequence[Sample]) -> list[tuple[BlockReader, list[Sample]]]:
         groups = collections.defaultdict(list)
         for sample in samples:
             groups[sample.source].append(sample)
         return [(self.readers[source], members) for source, members in groups.items()]
 
     def _unprepared(
-        self, reader: Reader, seed: int, samples: list[Sample]
+        self, reader: BlockReader, seed: int, samples: list[Sample]
     ) -> Iterator[tuple[list[Sample], Block]]:
         """Yields one source's samples in groups, each with its block before the stages."""
-        windows, done = reader.input.windows, 0
-        if not windows:
+        expansion, done = reader.source.expansion, 0
+        if not expansion:
             for block in reader.stored(
                 [x.example for x in samples], seed, [x.epoch for x in samples]
             ):

@@ -11,9 +11,9 @@ import numpy as np
 
 from tfds_seqfeat.data import deferred
 from tfds_seqfeat.data.block import Block
-from tfds_seqfeat.pipeline.example_results import ExampleResults
-from tfds_seqfeat.pipeline.inputs import Input
-from tfds_seqfeat.pipeline.reader import Reader, progress
+from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
+from tfds_seqfeat.pipeline.expansion.example_results import ExampleResults
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.trials import spread_over
 from tfds_seqfeat.steps import calls
 from tfds_seqfeat.steps.functions import Map
@@ -34,7 +34,7 @@ def may_use_index(steps: Sequence[Step]) -> bool:
     return False
 
 
-def run_ahead(source: Input) -> Input:
+def run_ahead(source: PlannedSource) -> PlannedSource:
     """Leaves a source only stages that go by positions, or else takes it off the index.
 
     The others run now, unless they decode, draw, or give two results for one example.
@@ -50,8 +50,8 @@ def run_ahead(source: Input) -> Input:
     return dataclasses.replace(source, results=results, stages=source.stages[count:])
 
 
-def _all_results(source: Input) -> Iterator[tuple[np.ndarray, Block]]:
-    reader, size = Reader(source), source.split.records_in(_BLOCK_BYTES)
+def _all_results(source: PlannedSource) -> Iterator[tuple[np.ndarray, Block]]:
+    reader, size = BlockReader(source), source.split.records_in(_BLOCK_BYTES)
     with progress(f"Running episode steps on {source.split.name}", source.size) as bar:
         for start in range(0, source.size, size):
             examples = np.arange(start, min(start + size, source.size))
@@ -59,17 +59,17 @@ def _all_results(source: Input) -> Iterator[tuple[np.ndarray, Block]]:
             bar.update(len(examples))
 
 
-def _results(reader: Reader, examples: np.ndarray) -> Iterator[tuple[np.ndarray, Block]]:
+def _results(reader: BlockReader, examples: np.ndarray) -> Iterator[tuple[np.ndarray, Block]]:
     for places, block in reader.whole_examples(examples.tolist()):
         yield examples[places], deferred.read(block)
 
 
-def _repeats(source: Input) -> bool:
+def _repeats(source: PlannedSource) -> bool:
     """Tries the stages twice on examples from all over the data, and compares every byte.
 
     A draw that rarely changes the result still moves its generator, so the global ones count too.
     """
-    reader = Reader(source)
+    reader = BlockReader(source)
 
     def outcome(example: np.ndarray) -> tuple[object, ...]:
         writer = BlockWriter(stream := io.BytesIO(), source.schema)

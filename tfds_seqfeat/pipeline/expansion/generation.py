@@ -11,10 +11,10 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.pipeline.block_reader import BlockReader
+from tfds_seqfeat.pipeline.expansion.pool_file import InMemory, Lookup, OnDisk
+from tfds_seqfeat.pipeline.expansion.pool_size import PoolSize
 from tfds_seqfeat.pipeline.plan import Plan
-from tfds_seqfeat.pipeline.pool_file import InMemory, Lookup, OnDisk
-from tfds_seqfeat.pipeline.pool_size import PoolSize
-from tfds_seqfeat.pipeline.reader import Reader
 
 # A sample's rank lies below this. It follows from the sample alone, so resuming is right even if a
 # function now gives an example more samples.
@@ -62,14 +62,14 @@ class Generation:
     def __init__(
         self,
         plan: Plan,
-        reader: Reader,
+        reader: BlockReader,
         supply: Supply,
         start: int,
         most: int,
         size: PoolSize | None,
     ) -> None:
-        assert reader.input.windows
-        self._plan, self._reader, self._windows = plan, reader, reader.input.windows
+        assert reader.source.expansion
+        self._plan, self._reader, self._expansion = plan, reader, reader.source.expansion
         self.supply, self.start, self.stop = supply, start, start
         self._most, self._size = most, size
         self._holder: InMemory | OnDisk | None = None
@@ -82,7 +82,7 @@ class Generation:
     def fill(self, share: float, cancelled: threading.Event, seconds: float = math.inf) -> None:
         """Reads examples until it has this share of those that it will have, or the time is up."""
         deadline = time.monotonic() + seconds
-        supply, at_once = self.supply, self._reader.input.split.records_in(_READ_BYTES)
+        supply, at_once = self.supply, self._reader.source.split.records_in(_READ_BYTES)
         while self.lacks(share) and time.monotonic() < deadline:
             if cancelled.is_set():
                 raise CancelledError
@@ -114,7 +114,7 @@ class Generation:
             for ranks, rows, nths in self._every_sample():
                 yield ranks[ranks >= least], rows[ranks >= least], nths[ranks >= least]
             return
-        count = math.ceil(self._samples / (_SORTED_AT_ONCE * self._reader.input.weight))
+        count = math.ceil(self._samples / (_SORTED_AT_ONCE * self._reader.source.weight))
         for part in range(least * count // RANKS, count):
             low, high = max(RANKS * part // count, least), RANKS * (part + 1) // count
             found = [np.zeros((3, 0), np.int64)]
@@ -132,7 +132,7 @@ class Generation:
         """Gathers samples, whose values may be deferred. Threads may call it at once."""
         assert self._lookup
         examples, places = self._lookup(numpy_ops.int32(rows))
-        return self._windows.stage.select(numpy_ops, examples, places, numpy_ops.int32(nths))
+        return self._expansion.stage.select(numpy_ops, examples, places, numpy_ops.int32(nths))
 
     @property
     def _target(self) -> int:
@@ -151,10 +151,10 @@ class Generation:
 
     def _add(self, numbers: np.ndarray, block: Block) -> None:
         if self._holder is None:
-            before, stored = self._windows.before, self._reader.input.stored
+            before, stored = self._expansion.before, self._reader.source.stored
             schema = before[-1].schema if before else stored
             self._holder = OnDisk(schema) if self._plan.shuffle else InMemory()
-        counts = self._windows.stage.counts(numpy_ops, block).tolist()
+        counts = self._expansion.stage.counts(numpy_ops, block).tolist()
         self._holder.add(block)
         self._numbers += numbers.tolist()
         self._counts += counts
@@ -162,10 +162,10 @@ class Generation:
 
     def _every_sample(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yields the ranks, rows and `nths` of the wanted samples, example after example."""
-        supply, one, examples = self.supply, self._reader.input, self.examples
+        supply, source, examples = self.supply, self._reader.source, self.examples
         lows, highs = np.zeros_like(examples), numpy_ops.int64(self._counts)
-        if not self._windows.by_chance:  # A shard may then start and end inside an example.
-            ends, firsts = (supply.samples.start, supply.samples.stop), self._windows.starts
+        if not self._expansion.by_chance:  # A shard may then start and end inside an example.
+            ends, firsts = (supply.samples.start, supply.samples.stop), self._expansion.starts
             lows, highs = (np.clip(end - firsts[examples], 0, highs) for end in ends)
         splits = np.append(0, np.cumsum(highs - lows))
         for at in range(0, splits[-1], _RANKED_AT_ONCE):
@@ -174,6 +174,6 @@ class Generation:
             nths = places - (splits[:-1] - lows)[rows]
             if self._plan.shuffle:
                 named = (supply.seed, supply.epoch, examples[rows], nths)
-                yield self._plan.ranks(numpy_ops, one, *named), rows, nths
+                yield self._plan.ranks(numpy_ops, source, *named), rows, nths
             else:
                 yield examples[rows] << 31 | nths, rows, nths

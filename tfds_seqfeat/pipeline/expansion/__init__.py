@@ -1,0 +1,1 @@
+"""Counts, orders and holds the samples of a source whose examples each give many, as windows."""
