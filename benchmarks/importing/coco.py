@@ -1,6 +1,7 @@
 """Times the import of COCO with masks, and measures the memory that its largest files take."""
 
 import contextlib
+import importlib
 import io
 import itertools
 import json
@@ -44,7 +45,8 @@ def speed(folder, arguments):
         with tempfile.TemporaryDirectory(dir=folder) as data_dir:
             return PHOTO_COUNT / timing.seconds_of(lambda: build(root, data_dir))
 
-    import tensorflow  # noqa: F401  The peer needs it, and should not be timed for its import.
+    for module in ("tensorflow", "tfds_seqfeat"):  # Neither side is timed for its imports.
+        importlib.import_module(module)
 
     ours, peer = timing.interleave([our_build, stock_build], arguments.rounds, rate).values()
     peer_name = "a TFDS builder with pycocotools and stock connectors"

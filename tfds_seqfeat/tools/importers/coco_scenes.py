@@ -160,7 +160,11 @@ class Split:
                 )
         if len(images) > 1 and faults and not any(scenes.values()):
             place, cause = faults[0]
-            faults = [(place, f"{cause} None of its {len(images):,} images can be used.")]
+            whole = (
+                f"None of its {len(images):,} images can be used. If you do not have this split's "
+                f"photos, move its JSON files away."
+            )
+            faults = [(place, f"{cause} {whole}")]
         self.faults += [f"{place}: {cause}" for place, cause in faults]
         return scenes
 
