@@ -24,7 +24,8 @@ type ArrayLike = npt.ArrayLike | tf.Tensor
 type Shape = tuple[int | None, ...]
 # A padding value, in the dtype of the array that it pads. None stands for zero, or empty text.
 type PadValue = np.generic | bytes | None
-# Dicts and tuples of anything, as users' functions and TFDS's connectors give them.
+# Dicts, tuples and lists that are nested in a way that only a user's function or a dataset's
+# connectors decide. Nothing can be checked of it, so use it for nothing else.
 type Tree = Any
 
 
@@ -143,10 +144,14 @@ class Backend(Protocol):
         /,
         fill: PadValue = None,
     ) -> Array:
-        """Pads a ragged array to `dims`."""
+        """Pads a ragged array, given as flat values and the row splits of each level, to `dims`."""
 
     def separate(self, values: Array, shapes: Array, /) -> Array:
-        """Cuts each row of `values` to its shape, and makes it one item of a vector."""
+        """Turns padded elements into a vector with one unpadded element in each item.
+
+        `shapes` has the true shape of each. An item is an array in NumPy, and a serialised tensor
+        in a graph.
+        """
 
     def densify_separate(
         self,
@@ -165,8 +170,11 @@ class Backend(Protocol):
         `declared` holds the `TensorInfo` that the connector claims for that result.
         """
 
-    def call[T](self, function: Callable[[], Tree], finish: Callable[[Tree], T], /) -> T:
-        """Runs a user's code, and gives `finish` of its result."""
+    def call[R, T](self, function: Callable[[], R], finish: Callable[[R], T], /) -> T:
+        """Runs a user's function, and gives `finish` of its result.
+
+        In a graph, AutoGraph converts the function but not `finish`, which is our own code.
+        """
 
     def randomness(self, words: Array, /) -> object:
         """Turns two int64 words into what a user's random function is given."""

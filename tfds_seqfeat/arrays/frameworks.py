@@ -16,7 +16,10 @@ def _library(array: Tensor) -> str:
 
 
 def below(array: Tensor, axis: int, limits: Tensor) -> Tensor:
-    """Whether each position along one axis of `array` is below each limit, as a new last axis."""
+    """Makes a mask from lengths: True for the positions on `axis` of `array` below each limit.
+
+    The result has the shape of `limits`, and then that axis.
+    """
     # A DataLoader makes tensors of the limits, but leaves an array of text as it is.
     if _library(limits) == "torch":
         positions = sys.modules["torch"].arange(array.shape[axis], device=limits.device)

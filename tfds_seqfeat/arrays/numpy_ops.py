@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 import numpy.typing as npt
 import tree
 
 from tfds_seqfeat.arrays.backend import Array, Number, PadValue, Shape, Stack, Tree
+
+if TYPE_CHECKING:
+    import tensorflow_datasets as tfds
 
 NAME: Final = "numpy"
 
@@ -163,8 +166,8 @@ def stack_padded(
     """Stacks arrays as the first rows of `dims`, each cut or zero-padded."""
     result = zeros(dims, dtype)
     for row, array in enumerate(arrays):
-        shared: Tree = tuple(map(slice, map(min, array.shape, dims[1:])))
-        result[(row, *shared, ...)] = array[(*shared, ...)]
+        shared = tuple(map(slice, map(min, array.shape, dims[1:])))
+        result[row, ...][shared] = array[shared]
     return result
 
 
@@ -197,7 +200,7 @@ def densify_separate(
     return result
 
 
-def call[T](function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
+def call[R, T](function: Callable[[], R], finish: Callable[[R], T]) -> T:
     try:
         result = function()
     except StopIteration as error:  # It would look like the end of the data.
@@ -217,7 +220,7 @@ def each_element(values: Tree) -> Sequence[Tree]:
 
 
 def decode_each(decode: Callable[[Tree], Tree], values: Tree, declared: Tree) -> Tree:
-    def stacked(elements: Sequence[object], info: Tree) -> Stack:
+    def stacked(elements: Sequence[object], info: tfds.features.TensorInfo) -> Stack:
         arrays = list(map(as_array, elements))
         dtype = (
             np.result_type(*{array.dtype for array in arrays})

@@ -17,7 +17,10 @@ NAME: Final = "tensorflow"
 MAX_RANK = 5
 # In the message of a check, this stands for the field that `about` names.
 SUBJECT = "<the field>"
-_subject: contextvars.ContextVar[Tree] = contextvars.ContextVar("subject", default=None)
+_subject: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("subject", default=None)
+
+# For each output of a decoder, the tensors that it has given so far and their shapes.
+type _Collected = list[tuple[tf.TensorArray, tf.TensorArray]]
 
 maximum, minimum, where = tf.maximum, tf.minimum, tf.where
 floor, round, sqrt, exp, sin, cos = tf.floor, tf.round, tf.sqrt, tf.exp, tf.sin, tf.cos
@@ -260,12 +263,12 @@ def densify_separate(
     return densify(values, splits, dims, fill)
 
 
-def call[T](function: Callable[[], Tree], finish: Callable[[Tree], T]) -> T:
+def call[R, T](function: Callable[[], R], finish: Callable[[R], T]) -> T:
     """The user's code may need AutoGraph. A nested `tf.function` would defeat checkpoints."""
     return finish(tf.autograph.to_graph(_call)(function))
 
 
-def _call(function: Callable[[], Tree]) -> Tree:
+def _call[R](function: Callable[[], R]) -> R:
     return function()
 
 
@@ -273,8 +276,8 @@ def randomness(words: tf.Tensor) -> tf.Tensor:
     return words
 
 
-def _unless_empty(total: Number, some: Callable[[], Tree], none: Callable[[], Tree]) -> Tree:
-    """The zero-length branch: a loop over no element cannot tell the shape of its result."""
+def _unless_empty[T](total: Number, some: Callable[[], T], none: Callable[[], T]) -> T:
+    """Calls `none` where there is no element, since a loop over nothing gives no shape."""
     return tf.cond(tf.greater(total, 0), some, none)
 
 
@@ -285,7 +288,7 @@ def decode_each(decode: Callable[[Tree], Tree], values: Tree, declared: Tree) ->
     total = count(tf.nest.flatten(values)[0])
 
     def decode_all() -> list[tuple[tf.Tensor, tf.Tensor]]:
-        def step(i: tf.Tensor, lists: list[Tree]) -> tuple[tf.Tensor, list[Tree]]:
+        def step(i: tf.Tensor, lists: _Collected) -> tuple[tf.Tensor, _Collected]:
             decoded = tf.nest.flatten(
                 traced(tf.nest.map_structure(lambda x: tf.gather(x, i), values))
             )

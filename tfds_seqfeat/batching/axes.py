@@ -1,4 +1,4 @@
-"""An example's extents, one for each unknown axis of each field, and what they cost."""
+"""A sample's extents, which are its lengths on the unknown axes, and what they cost in a batch."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,7 +14,16 @@ UNBOUNDED = 2**31 - 1
 
 
 class Axes:
-    """Takes extents as `[examples, axes]`, in the order of the fields and their unknown axes."""
+    """Knows which axis of which field each extent belongs to.
+
+    Its methods take extents as `[samples, axes]`. `bytes`, `pixels` and `tokens` give what one row
+    of a batch costs, if it is padded to them.
+
+    Attributes:
+        pairs: For each extent, the index of its field and its axis in that field.
+        outer: The indices of the extents that are lengths of outermost sequences.
+        free: The indices of those that `padded_shapes` does not fix.
+    """
 
     def __init__(self, fields: Sequence[FieldSpec], sizings: Sequence[Sizing]) -> None:
         self.fields, self.sizings = fields, sizings

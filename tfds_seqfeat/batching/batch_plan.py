@@ -102,7 +102,7 @@ class BatchPlan:
         return xp.every(extents <= self.limits)
 
     def admitted(self, extents: np.ndarray) -> np.ndarray:
-        """Applies `max_length` to a survey's extents, which may be only bounds on the real ones."""
+        """Applies `max_length` to a survey's extents, which may be worst cases."""
         if self.sizes.repeat:
             return extents[self.kept(numpy_ops, extents)]
         return np.minimum(extents, self.limits)

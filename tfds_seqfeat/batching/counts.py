@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import DROPPED, BatchPlan
 from tfds_seqfeat.batching.steady import Steadying
 from tfds_seqfeat.batching.survey import Blocks, Survey
 from tfds_seqfeat.data.padded import Padded
-from tfds_seqfeat.data.sizing import round_up
+from tfds_seqfeat.data.sizing import BatchLeaf, round_up
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,10 @@ def in_buckets(plan: BatchPlan, shards: Sequence[tuple[int, int]], own: int) -> 
 
 
 def agreed(plan: BatchPlan, batches: Sequence[int], own: int) -> PassLength:
-    """Applies `batch_count_multiple` to the real batches of some shards."""
+    """Gives the length of a pass over shard `own`, from the real batches of some shards.
+
+    Under `batch_count_multiple`, all shards get one length.
+    """
     multiple = plan.options.batch_count_multiple
     if not multiple:
         return PassLength(batches[own], equal_shards=len(set(batches)) == 1)
@@ -75,12 +77,19 @@ def buckets_of(plan: BatchPlan, survey: Survey, shard: tuple[int, int]) -> np.nd
 
 
 def _bucket_within(plan: BatchPlan, extents: np.ndarray) -> np.ndarray:
-    """A bound may lie above a size that padded_shapes fixes, but no example in a batch does."""
+    """Assigns buckets by worst-case extents, after capping them at what `padded_shapes` fixes.
+
+    A worst case may lie above such a size, but a real sample that does is refused.
+    """
     return plan.assign(numpy_ops, np.minimum(extents, plan.axes.padded(extents)))
 
 
 def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
-    """A row for each bucket: its number, examples, largest extents, and heaviest example."""
+    """Sums up a shard's samples, with a row for each bucket in use.
+
+    A row has the bucket's number, its count of samples, the largest extent on each axis, and then
+    the extents of the sample that takes most bytes.
+    """
     width = len(plan.limits)
 
     def merge(rows: np.ndarray) -> np.ndarray:
@@ -106,7 +115,7 @@ def tally(plan: BatchPlan, shard: tuple[int, int]) -> np.ndarray:
 
 def largest(
     plan: BatchPlan, shard: tuple[int, int], endless: bool
-) -> tuple[list[Tree], np.ndarray]:
+) -> tuple[list[BatchLeaf], np.ndarray]:
     """The fields and row mask of a batch, all real, at least as large as any order can make."""
     candidates, table = [], tally(plan, shard).tolist()
     if table and plan.ceilings is not None and not plan.sizes.repeat:
@@ -127,7 +136,7 @@ def largest(
     return _blank(plan, rows, extents, real=True)
 
 
-def filler(plan: BatchPlan) -> tuple[list[Tree], np.ndarray]:
+def filler(plan: BatchPlan) -> tuple[list[BatchLeaf], np.ndarray]:
     """The fields and row mask of a batch with no real row."""
     shape = _shape(plan, 0, np.zeros(len(plan.limits), np.int64))
     rows = plan.batch_rows(numpy_ops, plan.capacity(numpy_ops, 0) if not plan.bucketed else 1, 0)
@@ -155,7 +164,7 @@ def _shape(plan: BatchPlan, bucket: int, extents: np.ndarray) -> np.ndarray:
 
 def _blank(
     plan: BatchPlan, rows: int, extents: list[int], real: bool
-) -> tuple[list[Tree], np.ndarray]:
+) -> tuple[list[BatchLeaf], np.ndarray]:
     leaves = []
     for field, dims, sizing in zip(
         plan.fields, plan.axes.dims(extents), plan.axes.sizings, strict=True

@@ -1,11 +1,11 @@
 """Resolves the options that may be given by field path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.arrays.backend import PadValue
 from tfds_seqfeat.batching.options import Batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.data.paths import by_path, select
@@ -16,14 +16,17 @@ from tfds_seqfeat.data.spec import FieldSpec
 def sizings(fields: Sequence[FieldSpec], options: Batching) -> list[Sizing]:
     paths = [field.path for field in fields]
 
-    def each(name: str) -> Iterator[tuple[int, Tree, bool]]:
-        """A field's index, its value, and whether the path named that field alone."""
-        for path, value in by_path(getattr(options, name), paths):
-            yield from ((i, value, paths[i] == path) for i in select(paths, path, name))
+    def by_field[T](name: str, read: Callable[[FieldSpec, object, bool], T]) -> dict[int, T]:
+        """`read` gets a field, its value, and whether the path named that field and no group."""
+        return {
+            i: read(fields[i], value, paths[i] == path)
+            for path, value in by_path(getattr(options, name), paths)
+            for i in select(paths, path, name)
+        }
 
-    multiples = {i: _multiples(fields[i], *given) for i, *given in each("pad_to_multiple")}
-    fixed = {i: _fixed(fields[i], *given) for i, *given in each("padded_shapes")}
-    fills = {i: _fill(fields[i], *given) for i, *given in each("padding_values")}
+    multiples = by_field("pad_to_multiple", _multiples)
+    fixed = by_field("padded_shapes", _fixed)
+    fills = by_field("padding_values", _padding_value)
     for i in fixed.keys() & multiples.keys():
         for axis, size in fixed[i].items():
             if size % multiples[i].get(axis, 1):
@@ -53,15 +56,15 @@ def _check_ragged(field: FieldSpec, fixed: dict[int, int]) -> None:
         )
 
 
-def _per_axis(name: str, field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
+def _per_axis(name: str, field: FieldSpec, value: object, named_alone: bool) -> dict[int, int]:
     """For a group of fields, the entries apply to the first axes of each that varies."""
     entries = axis_entries(value)
-    if alone and len(entries) != len(field.dims):
+    if named_alone and len(entries) != len(field.dims):
         raise ValueError(
             f"{field.path or 'The field'}: {name} has {len(entries)} axes, {tuple(entries)}, but "
             f"one example has {len(field.dims)}, {field.dims}. Give None for an axis to leave."
         )
-    if not alone and not field.unknown_axes:
+    if not named_alone and not field.unknown_axes:
         return {}
     return {
         axis: whole_number(f"{field.path}: each entry of {name}", entry, 0)
@@ -70,10 +73,10 @@ def _per_axis(name: str, field: FieldSpec, value: Tree, alone: bool) -> dict[int
     }
 
 
-def _multiples(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
+def _multiples(field: FieldSpec, value: object, named_alone: bool) -> dict[int, int]:
     if not isinstance(value, tuple | list):
-        return dict.fromkeys(field.unknown_axes, int(value))
-    multiples = _per_axis("pad_to_multiple", field, value, alone)
+        return dict.fromkeys(field.unknown_axes, whole_number("pad_to_multiple", value))
+    multiples = _per_axis("pad_to_multiple", field, value, named_alone)
     for axis, multiple in multiples.items():
         if (field.dims[axis] or 0) % multiple:
             raise ValueError(
@@ -83,11 +86,11 @@ def _multiples(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
     return multiples
 
 
-def _fixed(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
-    sizes = _per_axis("padded_shapes", field, value, alone)
+def _fixed(field: FieldSpec, value: object, named_alone: bool) -> dict[int, int]:
+    sizes = _per_axis("padded_shapes", field, value, named_alone)
     for axis, size in sizes.items():
         dim = field.dims[axis]
-        if dim is not None and (size < dim or (size > dim and not alone)):
+        if dim is not None and (size < dim or (size > dim and not named_alone)):
             remedy = "Nothing is cut" if size < dim else "To pad it, name this field by itself"
             raise ValueError(
                 f"{field.path or 'The field'}: padded_shapes gives axis {axis} the size {size}, "
@@ -96,11 +99,11 @@ def _fixed(field: FieldSpec, value: Tree, alone: bool) -> dict[int, int]:
     return {axis: size for axis, size in sizes.items() if field.dims[axis] != size}
 
 
-def _fill(field: FieldSpec, value: Tree, alone: bool) -> Tree:
+def _padding_value(field: FieldSpec, value: object, named_alone: bool) -> PadValue:
     """One value for a group skips the fields of the other kind: text for numbers, and back."""
     given = numpy_ops.as_array(value)
     is_text = field.dtype.kind == "O"
-    if not alone and (given.dtype.kind == "O") != is_text:
+    if not named_alone and (given.dtype.kind == "O") != is_text:
         return None
     fits = not given.shape and (given.dtype.kind == "O") == is_text
     if fits and not is_text:
@@ -111,4 +114,4 @@ def _fill(field: FieldSpec, value: Tree, alone: bool) -> Tree:
             f"{field.path or 'The field'}: padding_values gives {value!r}, which is not a scalar "
             f"that {'a string' if is_text else field.dtype} holds. Give values by field path."
         )
-    return given.astype(field.dtype)[()] or None
+    return given.astype(field.dtype).flat[0] or None

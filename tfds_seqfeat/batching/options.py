@@ -122,7 +122,7 @@ class Packing:
         object.__setattr__(self, "tokens", whole_number("tokens", self.tokens))
 
 
-def _numbers(option: Tree) -> list[Tree]:
+def _numbers(option: object) -> list[object]:
     if isinstance(option, Mapping | tuple | list):
         children = option.values() if isinstance(option, Mapping) else option
         return [number for child in children for number in _numbers(child)]

@@ -19,7 +19,8 @@ from tfds_seqfeat.batching.packing import PackPlan
 # The count lies this many standard deviations above the mean, and this many groups more. Under one
 # epoch in a million would pass it.
 _DEVIATIONS, _SPARE_GROUPS = 5, 2
-# A shuffle leaves runs of stored neighbours to the end. The heaviest run of this length bounds all.
+# A shuffle leaves runs of stored neighbours to the end. No end is taken to be heavier than the
+# heaviest run of this length.
 _RUN = 256
 # Packing is tried on this many blocks in their stored order, and as many shuffled ones. If blocks
 # are large, fewer are tried.
@@ -46,8 +47,9 @@ class Steadying:
     def pieces(self, xp: Backend, done: Array, size: Array) -> Array:
         """Says into how many pieces to split a group of `size` samples.
 
-        `done` has the groups and the samples before it. It takes up the groups that the remaining
-        samples cannot need, so splits come late, and only as far as this epoch falls short.
+        `done` counts the groups and the samples so far. A group is split only by as much as the
+        remaining samples could not make up for even at their most. So splits come late in the pass,
+        and only as far as this epoch falls short.
         """
         left = xp.maximum(xp.float64(self.samples - done[1] - xp.int64(size)), 0.0)
         needed = xp.minimum(

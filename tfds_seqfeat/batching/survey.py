@@ -28,7 +28,7 @@ class Sizes(enum.IntEnum):
 
 
 class Survey(Protocol):
-    """Extents come as `[samples, axes]`.
+    """Measures a dataset's samples ahead of batching. Extents come as `[samples, axes]`.
 
     Attributes:
         sizes: What decides them.
@@ -39,12 +39,15 @@ class Survey(Protocol):
     small: bool
 
     def sample(self) -> tuple[np.ndarray, bool]:
-        """Gives the extents of a bounded number of samples, and whether they hold the largest."""
+        """Gives the extents of some samples, and whether the largest of all is among them."""
 
     def summary(
         self, what: str, shard: tuple[int, int], reduce: Callable[[Blocks], np.ndarray]
     ) -> np.ndarray:
-        """Gives `reduce` of every sample of a shard. `what` must determine `reduce`."""
+        """Gives `reduce` of the extents of every sample of a shard.
+
+        The result may be cached under `what`, so two different `reduce` must never share that.
+        """
 
 
 class StreamSurvey:

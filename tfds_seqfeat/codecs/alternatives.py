@@ -1,5 +1,7 @@
-"""Lets a user's function return one field of encoded images for some samples, and another for
-the rest, as when it picks a camera. None of them is decoded for that.
+"""Lets a user's function return one image field for some samples and another for the rest.
+
+Picking one of a robot's cameras is an example. The result is one column, so its spec must suit
+every field that may be returned. No image is decoded for that.
 """
 
 import dataclasses
@@ -47,7 +49,11 @@ def any_of(path: str, fields: Sequence[FieldSpec]) -> FieldSpec:
 
 
 def open_to(field: FieldSpec, others: Sequence[FieldSpec]) -> FieldSpec:
-    """Lets a field also hold those of the others that are merely stored in another format."""
+    """Widens a field's spec to the stored formats of those `others` that are otherwise alike.
+
+    In NumPy only trials show what a function returns, and they may miss a field that it seldom
+    picks.
+    """
     own = images_in(field).spec
     specs = [
         other.content.spec

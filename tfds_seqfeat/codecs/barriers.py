@@ -43,7 +43,7 @@ class Barrier:
         return _START + sum(self.before.pending_widths.values())
 
     def numbers(self, xp: Backend, image_parts: ImageParts, uniform: Array) -> Array:
-        """Takes up what is pending on images, and `SEED_NUMBERS` draws for each."""
+        """Gives each image's row: a 1 for passing, its seed, and all that was pending on it."""
         pending = [image_parts[part] for part in self.before.pending_widths]
         return xp.concatenate([uniform[:, :1] * 0 + 1, uniform, *pending], 1)
 
@@ -80,7 +80,7 @@ def crossed(
 
 
 def joined(ours: tuple[Barrier, ...], theirs: tuple[Barrier, ...]) -> tuple[Barrier, ...]:
-    """Gives barriers among which those of each side come in their order."""
+    """Merges two lists of barriers into one in which each list keeps its order."""
     rest = iter(ours)
     if all(barrier in rest for barrier in theirs):
         return ours
@@ -93,7 +93,10 @@ def joined(ours: tuple[Barrier, ...], theirs: tuple[Barrier, ...]) -> tuple[Barr
 def numbers_among(
     xp: Backend, own: Sequence[Barrier], every: Sequence[Barrier], image_parts: ImageParts
 ) -> Array:
-    """Gives the numbers for `every` barrier, of images that pass only their `own`."""
+    """Lays out the numbers of images' `own` barriers as a row for `every` barrier.
+
+    The others get zeros, which says that the image does not pass them.
+    """
     left, count = (
         list(zip(own, _each(own, image_parts), strict=True)),
         xp.count(image_parts["headers"]),

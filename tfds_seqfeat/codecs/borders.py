@@ -17,7 +17,7 @@ _UNIT_SQUARE = (np.zeros(2), np.ones(2))
 
 
 class PlacedBorder(NamedTuple):
-    """Where one border lies in each result. Members have a row for each, or are those of one.
+    """Where one border lies in each result. Members have a row for each result, or are one row.
 
     Attributes:
         start: The first row and column that it reaches.
@@ -39,6 +39,7 @@ class PlacedBorder(NamedTuple):
 
 
 def place_borders(viewport: Viewport) -> list[PlacedBorder]:
+    """Works out where each border of some viewports lies in their results."""
     found: list[PlacedBorder] = []
     forward, earlier = viewport.back.inverse(numpy_ops), None
     for inside, values in viewport.borders:
@@ -106,7 +107,11 @@ def clear_corners(
 
 
 def fill(place: np.ndarray, around: Sequence[PlacedBorder], is_blank: bool) -> None:
-    """Fills outside each border in turn. `is_blank` says that only the shown part is not zeros."""
+    """Gives the pixels outside each border its fill, from the first border to the last.
+
+    `is_blank` says that `place` still holds zeros outside the part that shows the image. A fill of
+    zero can then be skipped.
+    """
     for n, border in enumerate(around):
         is_blank = is_blank and not (border.is_turned or border.fill.any())
         is_implied = n and border.holds_earlier and (border.fill == around[n - 1].fill).all()

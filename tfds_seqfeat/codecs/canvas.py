@@ -41,7 +41,7 @@ def read_headers(images: np.ndarray, spec: ImageSpec) -> np.ndarray:
 
 
 def hold(values: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, int]:
-    """In NumPy, a raw image is simply an array."""
+    """Makes a vector of raw images from padded ones. In NumPy each is an array, with no pitch."""
     return numpy_ops.separate(values, sizes), 0
 
 

@@ -1,4 +1,4 @@
-"""The protocols that a stored format and a backend's decoder follow."""
+"""The protocols of a stored format, of a backend's decoder, and of an image made on demand."""
 
 import abc
 from typing import Protocol
@@ -33,7 +33,11 @@ class Codec(Protocol):
 
 
 class Canvas(Protocol):
-    """Decodes a vector of images. `canvas` and `graph.canvas` are the two modules that do."""
+    """Decodes a vector of images onto one tall array, the canvas, each starting at its own row.
+
+    Reshaping that array gives the padded batch. The modules `canvas` and `graph.canvas` follow this
+    protocol.
+    """
 
     def read_headers(self, images: Array, spec: ImageSpec, /) -> Array:
         """Gives an int32 row of `Header` members for each image, after checking them."""
@@ -57,7 +61,10 @@ class Canvas(Protocol):
 
 
 class LazyImage(abc.ABC):
-    """Its header says that it is raw, and so upright and never reduced."""
+    """Stands in a NumPy column for an image whose pixels are made when the painter asks.
+
+    Its header says that it is raw, and so upright and never reduced.
+    """
 
     @abc.abstractmethod
     def pixels(self, region: Region | None) -> np.ndarray:

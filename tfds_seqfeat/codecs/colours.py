@@ -16,10 +16,11 @@ _MOST_FLOAT = 2.0
 
 
 class Colours:
-    """One matrix for each image, and the colour that each of its fills ends with.
+    """Turns each image's colour maps into one matrix, and recolours the fills of its borders.
 
-    Both depend on the mean of the image's own pixels, and linearly. So all but one small product is
-    worked out for the whole batch at once.
+    Contrast goes by the image's mean colour, which is known only once the image is painted. But the
+    result is linear in that mean. So the constructor works out all else for the whole batch, and
+    `apply` adds one small product for each image.
 
     Args:
         maps: `[images, slots, 7, 7]`. Slot n has the colour steps that come after n borders.

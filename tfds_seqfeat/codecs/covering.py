@@ -1,6 +1,9 @@
-"""Lets one column hold images that have been through different steps, as in a mixture or a choice.
+"""Lets one column hold images that have been through different steps.
 
-Each image gets numbers that do nothing for the borders, colours and barriers of the others.
+That is needed where datasets are mixed, and after a random choice of steps. Every image of a column
+must have equally many numbers for its borders, colours and barriers. So `covering` gives the
+content with room for those of both sides, and `widened` fills the spare room of each image with
+numbers that change nothing.
 """
 
 import dataclasses
@@ -77,14 +80,14 @@ def covering_shape(first: Shape, other: Shape) -> Shape:
 
 
 def held_as(xp: Backend, own: Images, wide: Images, values: Parts) -> Parts:
-    """As `widened`, for values whose headers need not have been read."""
+    """Does what `widened` does, but first reads the headers if `wide` needs them."""
     if wide == own or not (wide.has_viewports or wide.spec.raw):
         return values
     return widened(xp, own, wide, own.with_headers(xp, values))
 
 
 def widened(xp: Backend, own: Images, wide: Images, image_parts: ImageParts) -> ImageParts:
-    """Gives a column's images as `wide`, a content that covers their own, holds them."""
+    """Converts a column's images from their `own` content to `wide`, which covers it."""
     if not wide.has_viewports:
         return image_parts
     viewport = own.viewport(xp, image_parts)

@@ -1,7 +1,8 @@
 """Resamples decoded pixels straight into their place in a batch, in NumPy.
 
-OpenCV does the work: it is the fastest of the libraries that have wheels for every platform, and
-it frees the GIL.
+`nearest` and `smooth` take maps that only crop, scale and flip. Their `_turned` versions take any.
+OpenCV does the work: it is the fastest of the libraries that have wheels for every platform, and it
+frees the GIL.
 """
 
 import functools

@@ -1,7 +1,8 @@
-"""The `Content` of mosaics: each is a ground, with the images of some samples of its batch on it.
+"""The `Content` of mosaics: a plain ground, with the images of four samples of a batch on it.
 
-Those are painted first, each once. To later steps, a mosaic is an image like any decoded one. Only
-a mask is resampled straight from each tile, so that it agrees with the masks of the tiles' objects.
+Each sample's own image is painted once, and then pasted into every mosaic that uses it. Later steps
+treat a mosaic like any decoded image. A mask is the exception: it is resampled straight from each
+tile, so that it agrees to the pixel with the masks of the tiles' objects.
 """
 
 import dataclasses

@@ -1,4 +1,9 @@
-"""The geometry that steps leave pending on an image: an affine map, a size, borders and fills."""
+"""The geometry that steps leave pending on an image.
+
+No geometric step touches pixels. Each gives a `Change`, which is merged into the image's
+`Viewport`. So however many steps there are, the image is resampled once, when it is painted. Maps
+run backwards, from the result to the stored image, since that is how resampling reads.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -93,12 +98,12 @@ class Viewport(NamedTuple):
         return Viewport(self.back.after(later.back), later.size, (*self.borders, *moved))
 
     def with_border(self, xp: Backend, fill: Sequence[float]) -> Viewport:
-        """Has all that lies outside the present result get a value for each channel from now on."""
+        """Adds a border at the present edge. What later steps uncover beyond it gets `fill`."""
         border = Border(Viewport(self.back, self.size), self.size[..., :1] * 0 + xp.float64(fill))
         return self._replace(borders=(*self.borders, border))
 
     def with_idle_border(self, xp: Backend, channels: int) -> Viewport:
-        """Adds a border that changes no pixel."""
+        """Adds a border so far out that it changes no pixel, to match viewports that have more."""
         side = self.size * 0 + BOUNDLESS
         wide = self.changed(Change.cut(-side / 2, side)).with_border(xp, [0] * channels)
         return self._replace(borders=wide.borders)
@@ -121,7 +126,9 @@ class Viewport(NamedTuple):
 
 
 class Border(NamedTuple):
-    """All that there was of an image before a step that may uncover more.
+    """The edge that an image had before a step that pads or turns it.
+
+    Without it, padding after a crop would bring back the pixels that the crop removed.
 
     Attributes:
         inside: The viewport before that step.

@@ -15,13 +15,14 @@ Cut = tuple[tuple[str, int], Callable[[Backend, Array], Array]]
 
 @dataclasses.dataclass(frozen=True)
 class Block:
-    """What steps act on, and what becomes a batch.
+    """Some samples, which steps act on and which become a batch.
 
     Attributes:
         columns: One for each field of the schema.
         keys: Each sample's int64 key, from which all of its draws follow.
-        cuts: In a block that only bounds sizes, the cuts that a draw would decide. Such a block
-            keeps all the elements that any draw could pick.
+        cuts: Used only by `Stage.worst_case`. A random clip cannot be applied there, since any
+            element might be picked. So the block keeps them all, and notes here how much shorter
+            the sequence will be.
     """
 
     columns: tuple[Column, ...]

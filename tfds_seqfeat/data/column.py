@@ -74,7 +74,7 @@ def parts(values: Parts) -> list[Array]:
     return [values]
 
 
-def map_parts(function: Callable[..., Tree], first: Parts, *others: Parts) -> Parts:
+def map_parts(function: Callable[..., object], first: Parts, *others: Parts) -> Parts:
     """Applies a function to the matching arrays of some values, in the order of `parts`."""
     if not isinstance(first, dict):
         return function(first, *others)
@@ -98,7 +98,10 @@ def same_splits(xp: Backend, ours: Sequence[Array], theirs: Sequence[Array]) -> 
 
 
 def locate(xp: Backend, splits: Array) -> tuple[Array, Array]:
-    """For each item that `splits` divides, gives its row and its position in that row."""
+    """For each item that `splits` divides, gives its row and its position in that row.
+
+    The splits `[0, 1, 3]` give the rows `[0, 1, 1]` and the positions `[0, 0, 1]`.
+    """
     items = xp.arange(splits[-1])
     rows = xp.searchsorted(splits, items) - 1
     return rows, items - xp.take(splits, rows)
@@ -113,7 +116,10 @@ def offsets(xp: Backend, splits: Sequence[Array]) -> Array:
 
 
 def slots(xp: Backend, rows: Number, splits: Sequence[Array], dims: Sequence[Number]) -> Array:
-    """Gives each element's index in a flattened array whose levels are padded to `dims`."""
+    """Gives each element's position in the padded array, counted as if its levels were one axis.
+
+    With rows of lengths 1 and 2 that are padded to `dims=[3]`, the positions are 0, 3 and 4.
+    """
     found = xp.arange(rows)
     for level, dim in zip(splits, dims, strict=True):
         owners, positions = locate(xp, level)

@@ -66,7 +66,11 @@ class Arrays:
 
 @dataclasses.dataclass(frozen=True)
 class Finished:
-    """Values that pass between steps in one form, and reach users as `finish` makes them."""
+    """Values whose form between steps differs from the one that users get.
+
+    `held` holds them meanwhile, and `finish` converts them when they are padded. Points use this to
+    remember which of them have left the image.
+    """
 
     held: Plain | Arrays
     finish: Callable[[Backend, Array], Array]

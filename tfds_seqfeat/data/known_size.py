@@ -7,7 +7,7 @@ from tfds_seqfeat.arrays.backend import Shape
 
 
 class KnownSize(NamedTuple):
-    """Bounds on the height and the width of every image that has pixels."""
+    """The least and the most that the height and width can be, of every image that has pixels."""
 
     least: tuple[float, ...] = (1, 1)
     most: tuple[float, ...] = (math.inf, math.inf)
@@ -25,7 +25,7 @@ class KnownSize(NamedTuple):
         return tuple(int(low) if low == high else None for low, high in zip(*self, strict=True))
 
     def covering(self, other: KnownSize) -> KnownSize:
-        """Gives the bounds that hold for the images of both."""
+        """Gives the limits that hold for the images of both."""
         least, most = (
             map(min, self.least, other.least),
             map(max, self.most, other.most),
@@ -33,7 +33,7 @@ class KnownSize(NamedTuple):
         return KnownSize(tuple(least), tuple(most))
 
     def cropped(self, least: tuple[float, ...], most: tuple[float, ...]) -> KnownSize:
-        """Gives the bounds after a crop whose window has sides within these."""
+        """Gives the limits after a crop whose sides lie between `least` and `most`."""
         return KnownSize(
             tuple(map(min, self.least, least)),
             tuple(map(min, self.most, most)),

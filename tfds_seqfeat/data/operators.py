@@ -30,7 +30,7 @@ def refusing_operators[T: type](message: str) -> Callable[[T], T]:
 
 
 def computing_on_values[T: type](cls: T) -> T:
-    """The same for a named tuple whose numbers are its `values`."""
+    """Has a named tuple refuse arithmetic, with the advice to compute on its `values`."""
     name = cls.__name__
     return refusing_operators(
         f"sf.{name} holds several arrays. Compute on its .values, as in "

@@ -1,4 +1,7 @@
-"""Treats the first axis of a tensor as a sequence for a moment, so that a step can pick from it."""
+"""Lets a step pick rows of a plain tensor, such as boxes of `[n, 4]`, as it picks elements.
+
+`unfold` turns the tensor's first axis into one more sequence level, and `fold` turns it back.
+"""
 
 import dataclasses
 from typing import NamedTuple
@@ -19,6 +22,7 @@ class Unfolded(NamedTuple):
 
 
 def unfold(xp: Backend, field: FieldSpec, column: Column) -> Unfolded:
+    """Makes each row of each element an element of its own, in a new innermost level."""
     held = dataclasses.replace(field, content=unfinished(field.content))
     values, shapes = decode_elements(xp, held, column.values)
     count, longest, *rest = xp.shape(values)

@@ -67,7 +67,7 @@ def pad(
             values, (xp.fit(lengths[0], [samples if rows is None else rows]), *inner), sizes
         )
 
-    def padded(path: str, elements: Elements) -> Tree:
+    def padded(path: str, elements: Elements) -> Padded | Array:
         spec = field.with_element(elements.shape, elements.dtype) if field.opaque else field
         extents = extents_of(xp, spec, lengths, elements.sizes)
         dims = chosen.dims(xp, spec, extents, samples if rows is None else rows)
@@ -83,13 +83,14 @@ def pad(
 def pad_fields(
     xp: Backend, parts: Sequence[tuple[FieldSpec, Column, Sizing]], rows: Number
 ) -> list[Tree]:
+    """Calls `pad` for each field of a batch. A graph has a version that shares traced code."""
     return [pad(xp, field, column, rows, sizing) for field, column, sizing in parts]
 
 
 def pad_one(xp: Backend, field: FieldSpec, column: Column) -> Tree:
     """Decodes a column of one sample, and gives it without a batch axis."""
 
-    def squeezed(path: str, leaf: Tree) -> Tree:
+    def squeezed(path: str, leaf: Padded | Array) -> Padded | Array:
         if not isinstance(leaf, Padded):
             return xp.squeeze(leaf)
         lengths = tuple(map(xp.squeeze, leaf.lengths))

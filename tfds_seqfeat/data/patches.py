@@ -1,6 +1,5 @@
 """Images cut into square patches and packed into rows."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -47,7 +46,7 @@ class Patches(NamedTuple):
         lengths = [frameworks.to_numpy(level) for level in self.lengths]
         _, _, side, _, channels = values.shape
 
-        def images(row: int) -> Iterator[Tree]:
+        def images(row: int) -> Iterator[np.ndarray]:
             slot = 0
             for height, width in sizes[row]:
                 down, across = -(-height // side), -(-width // side)
@@ -58,15 +57,15 @@ class Patches(NamedTuple):
                 ]
                 slot += down * across
 
-        def grouped(items: Iterator[Tree], counts: np.ndarray) -> Iterator[list[Tree]]:
+        def grouped(items: Iterator[object], counts: np.ndarray) -> Iterator[object]:
             return (list(itertools.islice(items, count)) for count in counts)
 
         rows = []
         for row, examples in enumerate(lengths[0]):
-            inward = (level[row] for level in reversed(lengths[1:]))
-            rows.append(
-                list(itertools.islice(functools.reduce(grouped, inward, images(row)), examples))
-            )
+            items: Iterator[object] = images(row)
+            for level in reversed(lengths[1:]):
+                items = grouped(items, level[row])
+            rows.append(list(itertools.islice(items, examples)))
         return rows
 
     def to(self, *arguments: object, **options: object) -> Patches:

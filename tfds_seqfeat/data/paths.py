@@ -63,7 +63,7 @@ def by_path(option: Tree, paths: Sequence[str], above: str = "") -> Iterator[tup
         yield above, option
 
 
-def map_leaves(function: Callable[[str, Tree], Tree], node: Tree, path: str = "") -> Tree:
+def map_leaves(function: Callable[[str, Tree], object], node: Tree, path: str = "") -> Tree:
     """Replaces each leaf of nested dicts and tuples by `function(path, leaf)`.
 
     A `Padded` is one leaf, and so is a list.
@@ -85,7 +85,7 @@ def flatten(node: Tree) -> dict[str, Tree]:
     """Gives the leaves by path."""
     leaves: dict[str, Tree] = {}
 
-    def add(path: str, leaf: Tree) -> None:
+    def add(path: str, leaf: object) -> None:
         if path in leaves:
             raise ValueError(f"Two fields have the path {path!r}. Rename one.")
         leaves[path] = leaf
@@ -99,12 +99,12 @@ def skeleton(node: Tree) -> Tree:
     return map_leaves(lambda path, leaf: None, node)
 
 
-def fill(structure: Tree, leaves: Mapping[str, Tree]) -> Tree:
+def fill(structure: Tree, leaves: Mapping[str, object]) -> Tree:
     """Undoes `flatten`, given a tree of the same structure."""
     return map_leaves(lambda path, _: leaves[path], structure)
 
 
-def nested(leaves: Iterable[tuple[Sequence[str], Tree]]) -> dict[str, Tree]:
+def nested(leaves: Iterable[tuple[Sequence[str], object]]) -> dict[str, Tree]:
     """Builds nested dicts from pairs of keys and leaf."""
     root: dict[str, Tree] = {}
     for (*groups, key), leaf in leaves:

@@ -84,7 +84,7 @@ class _Style(NamedTuple):
 
 
 def draw(
-    fields: Mapping[str, Tree],
+    fields: Mapping[str, Padded],
     masks: Collection[str] = (),
     captions: Sequence[str] = (),
     large: Collection[str] = (),
@@ -138,14 +138,14 @@ def _is_pictures(padded: Padded) -> bool:
     return padded.sizes.shape[-1] >= 2 and rank <= 3 and padded.values.dtype.kind != "O"
 
 
-def _with_all_lengths(padded: Tree) -> Tree:
+def _with_all_lengths(padded: Padded) -> Padded:
     """An axis without lengths, such as a window's, is drawn as a sequence that is always full."""
     shape, given = padded.sizes.shape[:-1], {level.ndim: level for level in padded.lengths}
     lengths = (given.get(n, np.full(shape[:n], shape[n])) for n in range(1, len(shape)))
     return padded._replace(lengths=tuple(lengths))
 
 
-def notebook_png(padded: Tree) -> bytes | None:
+def notebook_png(padded: Padded) -> bytes | None:
     """None for what has no values to draw, such as a spec."""
     if not hasattr(padded.values, "__array__") or not hasattr(padded.sizes, "__array__"):
         return None
@@ -178,7 +178,7 @@ def thumbnails_html(images: Tree, labels: bool) -> str:
     return f'<div style="border:1px solid #ccc;margin:1px">{"".join(shown) or "empty"}{more}</div>'
 
 
-def _node(padded: Tree, index: tuple[int, ...], style: _Style, real: bool = True) -> Picture:
+def _node(padded: Padded, index: tuple[int, ...], style: _Style, real: bool = True) -> Picture:
     depth, level = len(padded.lengths), len(index) - 1
     if level == depth:
         return _element(padded, index, style, real)
@@ -195,7 +195,7 @@ def _node(padded: Tree, index: tuple[int, ...], style: _Style, real: bool = True
     return _framed(body, _FRAMES[level % len(_FRAMES)] if real else (200, 200, 200))
 
 
-def _element(padded: Tree, index: tuple[int, ...], style: _Style, real: bool) -> Picture:
+def _element(padded: Padded, index: tuple[int, ...], style: _Style, real: bool) -> Picture:
     value, size = padded.values[index], padded.sizes[index]
     if not _is_pictures(padded):
         if not real:
@@ -231,7 +231,7 @@ def font() -> PIL.ImageFont.FreeTypeFont | PIL.ImageFont.ImageFont:
     return PIL.ImageFont.load_default(12)
 
 
-def short(value: Tree, width: int) -> str:
+def short(value: object, width: int) -> str:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = " ".join(text.split())

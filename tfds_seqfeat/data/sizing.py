@@ -6,20 +6,23 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfds_seqfeat import limits
-from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.ragged import Ragged
 from tfds_seqfeat.data.spec import FieldSpec
+
+# One field of a batch, as users get it.
+type BatchLeaf = Padded | Ragged | Array
 
 
 def round_up(number: Number, multiple: int) -> Number:
     return number if multiple == 1 else (number + (multiple - 1)) // multiple * multiple
 
 
-def axis_entries(shape: Tree) -> list[object]:
+def axis_entries(shape: object) -> list[object]:
     """Reads a shape that a user gave as a list, a `tf.TensorShape`, an array or one number."""
-    shape = shape.as_list() if hasattr(shape, "as_list") else shape
-    return list(shape) if isinstance(shape, tuple | list) else np.ravel(shape).tolist()
+    sides = shape.as_list() if hasattr(shape, "as_list") else shape
+    return list(sides) if isinstance(sides, tuple | list) else np.asarray(sides).ravel().tolist()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +70,11 @@ class Sizing:
         shape = [rows, *dims]
         return within_limit(xp, field, shape) if len(extents) > 1 or field.pixel_axes else shape
 
-    def finish(self, xp: Backend, field: FieldSpec, padded: Padded, real_rows: Number) -> Tree:
-        """Gives the leaf that users get, from a batch that is padded with zeros."""
+    def finish(self, xp: Backend, field: FieldSpec, padded: Padded, real_rows: Number) -> BatchLeaf:
+        """Gives the leaf that users get, from a batch that is padded with zeros so far.
+
+        It writes the padding value and applies `ragged`, and leaves the rest to `deliver`.
+        """
         if self.fill is not None:
             real = (
                 padded.pixel_mask()
@@ -82,7 +88,11 @@ class Sizing:
         return leaf
 
     def deliver(self, xp: Backend, field: FieldSpec, padded: Padded) -> Padded | Array:
-        """Gives the leaf that users get, from a batch that is padded with `fill`."""
+        """Gives the leaf that users get, from a batch that has its padding value already.
+
+        It pads any axes of a fixed size that `padded_shapes` enlarges. A field that never varies
+        loses its lengths and sizes.
+        """
         if wider := self.widened_axes(field):
             dims = [wider.get(axis, dim) for axis, dim in enumerate(xp.shape(padded.values), -1)]
             values = xp.fit(padded.values, within_limit(xp, field, dims), fill=self.fill)

@@ -140,7 +140,7 @@ class Schema:
     def paths(self) -> list[str]:
         return [field.path for field in self.fields]
 
-    def nest(self, leaves: Sequence[Tree]) -> Tree:
+    def nest(self, leaves: Sequence[object]) -> Tree:
         """Puts a leaf for each field into the structure."""
         return paths.fill(self.structure, dict(zip(self.paths, leaves, strict=True)))
 
@@ -150,7 +150,7 @@ class Schema:
 
 
 def sized_axes(shape: Shape) -> int:
-    """`sizes` runs up to the last unknown axis, so that it says by itself which axes it gives."""
+    """Says how many axes `Padded.sizes` covers: all up to the last unknown one."""
     return max((axis + 1 for axis, dim in enumerate(shape) if dim is None), default=0)
 
 

@@ -1,7 +1,7 @@
 """Turns one sample's decoded leaf into a column again, which undoes `padding.pad_one`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape, Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import slots
 from tfds_seqfeat.data.padded import Padded
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 class Unpadded(NamedTuple):
@@ -71,7 +74,7 @@ def window_axes(padded: Padded) -> int:
     return len(padded.sizes.shape) - 1 - len(padded.lengths)
 
 
-def from_ragged(xp: Backend, ragged: Tree) -> Unpadded:
+def from_ragged(xp: Backend, ragged: tf.RaggedTensor) -> Unpadded:
     """Reads a `tf.RaggedTensor`, whose elements all have one shape."""
     splits = (xp.stack([0, xp.int32(ragged.nrows())]), *map(xp.int32, ragged.nested_row_splits))
     return Unpadded(ragged.flat_values, element_shapes(xp, ragged.flat_values, None), splits)
@@ -89,7 +92,7 @@ def from_lists(lists: list[Tree], depth: int, empty: Array) -> Unpadded:
     return Unpadded(stack.values, stack.shapes, tuple(splits))
 
 
-def describe_result(xp: Backend, path: str, result: Tree) -> tuple[Shape, np.dtype]:
+def describe_result(xp: Backend, path: str, result: object) -> tuple[Shape, np.dtype]:
     """Gives the shape and dtype of what a function returned, and refuses an unknown rank."""
     dims, dtype = xp.describe(xp.as_array(result))
     if dims is None:

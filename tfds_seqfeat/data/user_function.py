@@ -1,4 +1,8 @@
-"""Knows whether a thread is inside a user's function, where some habits would go wrong unseen."""
+"""Knows whether this thread is inside a user's function.
+
+There, `len(x)` or `x[0]` on a `Padded` is surely meant for its array, and is refused. Anywhere else
+it must go on working as on any tuple, since libraries walk through batches that way.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,9 @@
-"""Decodes one leaf of one example's sequence, when TFDS's own readers ask for it."""
+"""Decodes one leaf of one example's sequence, for TFDS's own readers.
+
+TFDS never asks a `Sequence` to decode. It calls a hook on each leaf's connector:
+`decode_batch_example` under one level, `decode_ragged_example` under more, and their `_np` versions
+in NumPy. This file has our versions of those four.
+"""
 
 import copy
 import dataclasses
@@ -10,9 +15,9 @@ import tensorflow_datasets as tfds
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Backend, Tree
+from tfds_seqfeat.arrays.backend import ArrayLike, Backend, Tree
 from tfds_seqfeat.codecs import canvas
-from tfds_seqfeat.data.column import Column
+from tfds_seqfeat.data.column import Column, Parts
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad
 from tfds_seqfeat.data.spec import Level
@@ -39,7 +44,7 @@ class LeafHooks:
         connector.decode_ragged_example_np = self.decode_ragged_np
         return connector
 
-    def decode_tf(self, data: Tree) -> Tree:
+    def decode_tf(self, data: Parts) -> Tree:
         from tfds_seqfeat.arrays import tf_ops
 
         data = tree.map_structure_up_to(self.leaf.stored, _ragged, data, self.leaf.stored)
@@ -52,7 +57,7 @@ class LeafHooks:
         if leaf.always_padded:
             return _padded(tf_ops, leaf, Column(values, tuple(map(tf_ops.int32, inner))))
 
-        def restore(flat: Tree) -> Tree:
+        def restore(flat: tf.Tensor) -> tf.Tensor | tf.RaggedTensor:
             if not ragged:
                 return flat if length is None else tf.ensure_shape(flat, [length, *flat.shape[1:]])
             top = tf.ensure_shape(inner[0], [None if length is None else length + 1])
@@ -66,17 +71,17 @@ class LeafHooks:
         stacks = leaf.decode_each(tf_ops, values)
         return tree.map_structure(lambda stack: restore(stack.values), stacks)
 
-    def decode_batch_np(self, data: Tree) -> Tree:
+    def decode_batch_np(self, data: Parts) -> Tree:
         return self._decode_np(data, 1)
 
-    def decode_ragged_np(self, data: Tree) -> Tree:
+    def decode_ragged_np(self, data: Parts) -> Tree:
         part, info = (data, self.leaf.stored)
         while isinstance(part, dict):
             key = next(iter(part))
             part, info = part[key], info[key]
         return self._decode_np(data, max(_rank(part) - len(info.shape), len(self.leaf.levels), 2))
 
-    def _decode_np(self, data: Tree, depth: int) -> Tree:
+    def _decode_np(self, data: Parts, depth: int) -> Tree:
         leaf = self._at_depth(depth)
         column = _column(data, leaf.stored, depth)
         if leaf.always_padded:
@@ -116,16 +121,16 @@ class LeafHooks:
 class InAnySequence:
     """Gives a connector our hooks even where a stock `Sequence` holds it."""
 
-    def decode_batch_example(self, example: Tree) -> Tree:
+    def decode_batch_example(self, example: Parts) -> Tree:
         return self._in_sequence.decode_tf(example)
 
-    def decode_ragged_example(self, example: Tree) -> Tree:
+    def decode_ragged_example(self, example: Parts) -> Tree:
         return self._in_sequence.decode_tf(example)
 
-    def decode_batch_example_np(self, example: Tree) -> Tree:
+    def decode_batch_example_np(self, example: Parts) -> Tree:
         return self._in_sequence.decode_batch_np(example)
 
-    def decode_ragged_example_np(self, example: Tree) -> Tree:
+    def decode_ragged_example_np(self, example: Parts) -> Tree:
         return self._in_sequence.decode_ragged_np(example)
 
     @functools.cached_property
@@ -145,21 +150,21 @@ class SequenceDecoder(tfds.decode.Decoder):
         self.hooks = LeafHooks(dataclasses.replace(feature.hooks.leaf, decoder=self.decoder))
         self.decoder.setup(feature=self.hooks.leaf.feature)
 
-    def decode_example(self, data: Tree) -> Tree:
+    def decode_example(self, data: Parts) -> Tree:
         return self.decoder.decode_example(data)
 
-    def decode_batch_example(self, data: Tree) -> Tree:
+    def decode_batch_example(self, data: Parts) -> Tree:
         own = self._overrides("decode_batch_example")
         return self.decoder.decode_batch_example(data) if own else self.hooks.decode_tf(data)
 
-    def decode_ragged_example(self, data: Tree) -> Tree:
+    def decode_ragged_example(self, data: Parts) -> Tree:
         own = self._overrides("decode_batch_example") or self._overrides("decode_ragged_example")
         return self.decoder.decode_ragged_example(data) if own else self.hooks.decode_tf(data)
 
-    def decode_batch_example_np(self, data: Tree) -> Tree:
+    def decode_batch_example_np(self, data: Parts) -> Tree:
         return getattr(self.decoder, "decode_batch_example_np", self.hooks.decode_batch_np)(data)
 
-    def decode_ragged_example_np(self, data: Tree) -> Tree:
+    def decode_ragged_example_np(self, data: Parts) -> Tree:
         return getattr(self.decoder, "decode_ragged_example_np", self.hooks.decode_ragged_np)(data)
 
     def _overrides(self, hook: str) -> bool:
@@ -176,28 +181,28 @@ def _padded(xp: Backend, leaf: Leaf, elements: Column) -> Tree:
         return Padded(values, (count,), xp.zeros([count, 0], "int32"))
     batch = pad(xp, dataclasses.replace(leaf, levels=leaf.levels[1:]).field, elements, length)
 
-    def with_length(node: Tree) -> Padded | None:
+    def with_length(node: object) -> Padded | None:
         return node._replace(lengths=(count, *node.lengths)) if isinstance(node, Padded) else None
 
     return tree.traverse(with_length, batch)
 
 
-def _ragged(part: Tree, info: Tree) -> Tree:
+def _ragged(part: ArrayLike, info: tfds.features.TensorInfo) -> tf.Tensor | tf.RaggedTensor:
     """`tfds.testing.mock_data` gives nested sequences as dense tensors."""
     if isinstance(part, tf.RaggedTensor):
         return part
-    part = tf.convert_to_tensor(part)
-    inner = part.shape.rank - len(info.shape) - 1
-    return tf.RaggedTensor.from_tensor(part, ragged_rank=inner) if inner > 0 else part
+    dense = tf.convert_to_tensor(part)
+    inner = dense.shape.rank - len(info.shape) - 1
+    return tf.RaggedTensor.from_tensor(dense, ragged_rank=inner) if inner > 0 else dense
 
 
-def _rank(nested: Tree) -> int:
+def _rank(nested: object) -> int:
     if isinstance(nested, list | tuple):
         return 1 + max(map(_rank, nested), default=0)
     return getattr(nested, "ndim", 0)
 
 
-def _column(data: Tree, stored: Tree, depth: int) -> Column:
+def _column(data: Parts, stored: Tree, depth: int) -> Column:
     """One example's column, from the nested lists that TFDS's NumPy parser gives."""
     if isinstance(stored, dict):
         parts = {key: _column(data[key], info, depth) for key, info in stored.items()}

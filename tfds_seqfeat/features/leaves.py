@@ -109,7 +109,10 @@ class Leaf:
         return dataclasses.replace(field, role=declared or field.role)
 
     def with_own_levels(self) -> Leaf:
-        """A plain tensor with one unknown axis, such as tokens, is a sequence up to that axis."""
+        """Treats a plain tensor's first axes, up to the last unknown one, as sequence levels.
+
+        A tensor of tokens then pads and clips as a sequence of single tokens does.
+        """
         shape = tuple(self.stored.shape) if self.is_plain else ()
         count = sized_axes(shape)
         own = [Level(self.path, len(self.levels) + i, shape[i]) for i in range(count)]

@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow_datasets as tfds
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.features import stand_ins, tfds_private
 from tfds_seqfeat.features.hooks import InAnySequence
+from tfds_seqfeat.features.tfds_private import lazy_tf as tf
 from tfds_seqfeat.roles import spelling
 
 
@@ -58,13 +58,13 @@ class Tensor(InAnySequence, tfds_private.TensorBase):
     def get_serialized_info(self) -> tfds.features.TensorInfo:
         return self.stand_in.get_serialized_info()
 
-    def encode_example(self, example: Tree) -> Tree:
+    def encode_example(self, example: object) -> object:
         return self.stand_in.encode_example(example)
 
-    def decode_example(self, example: Tree) -> Tree:
+    def decode_example(self, example: tf.Tensor) -> tf.Tensor:
         return self.stand_in.decode_example(example)
 
-    def decode_example_np(self, example: Tree) -> Tree:
+    def decode_example_np(self, example: object) -> object:
         return self.stand_in.decode_example_np(example)
 
     def to_json_content(self) -> dict[str, object]:

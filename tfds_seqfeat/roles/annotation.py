@@ -83,7 +83,7 @@ class Annotation(Role):
         raise NotImplementedError
 
     def partner(self, field: FieldSpec, others: Sequence[FieldSpec]) -> FieldSpec | None:
-        """Finds the annotation that `follow` needs to see, under a step that cuts, if any."""
+        """Finds another annotation that `follow` needs under a crop, as an area needs its box."""
         return None
 
     def check_mirrored(self, field: FieldSpec, step: str) -> None:
@@ -102,6 +102,7 @@ class Annotation(Role):
         return dataclasses.replace(field, role=self, dtype=dtype, content=content)
 
     def items(self, xp: Backend, field: FieldSpec, column: Column) -> Items:
+        """Opens a column as float64 numbers, for `follow` to compute on."""
         content = unfinished(field.content)
         if isinstance(content, Plain):
             values, shapes = xp.view(column.values, field.dtype), None

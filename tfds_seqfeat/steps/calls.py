@@ -14,7 +14,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Backend, Tree
+from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import paths, user_function
 from tfds_seqfeat.data.padded import Padded
 
@@ -81,14 +81,14 @@ def takes(function: Callable[..., object], count: int) -> bool:
 
 def call[T](
     xp: Backend,
-    function: Callable[..., Tree],
-    arguments: Sequence[Tree],
+    function: Callable[..., object],
+    arguments: Sequence[object],
     concurrent: bool,
-    finish: Callable[[Tree], T],
+    finish: Callable[[object], T],
 ) -> T:
     """Gives `finish` of a function's result. In a graph, threads are TensorFlow's business."""
 
-    def in_numpy() -> Tree:
+    def in_numpy() -> object:
         given = [
             leaf.values if isinstance(leaf, Padded) else leaf
             for leaf in paths.flatten(arguments[0]).values()
@@ -115,7 +115,7 @@ def is_numbers(value: object) -> TypeGuard[list[float]]:
     return type(value) is list and _NUMBERS.issuperset(map(type, value))
 
 
-def _own_copy(result: Tree, given: Sequence[np.ndarray]) -> Tree:
+def _own_copy(result: object, given: Sequence[np.ndarray]) -> object:
     """Copies the arrays that the function made, since its next call may write to them."""
     if isinstance(result, np.ndarray):
         is_given = any(result is array for array in given) or any(
@@ -128,6 +128,6 @@ def _own_copy(result: Tree, given: Sequence[np.ndarray]) -> Tree:
         return {key: _own_copy(child, given) for key, child in result.items()}
     if isinstance(result, list | tuple):
         children = [_own_copy(child, given) for child in result]
-        return type(result)(*children) if hasattr(result, "_fields") else type(result)(children)
+        return getattr(type(result), "_make", type(result))(children)
     torch = sys.modules.get("torch")
     return result.clone() if torch and isinstance(result, torch.Tensor) else result

@@ -1,4 +1,8 @@
-"""`sf.RandomApply` and `sf.RandomChoice`."""
+"""`sf.RandomApply` and `sf.RandomChoice`, and their stage.
+
+The stage runs every branch on every sample, and then keeps for each sample the numbers of the
+branch that it drew. That is cheap, since no branch touches a pixel until the batch is painted.
+"""
 
 import abc
 import dataclasses
@@ -8,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.covering import conflict, covering, widened
 from tfds_seqfeat.codecs.images import ImageParts, Images
 from tfds_seqfeat.data.block import Block
@@ -173,7 +177,7 @@ class _InBranch:
     outer: Context
     stages: tuple[Stage, ...]
     is_random: bool = True
-    padded_shapes: Tree = None
+    padded_shapes: object = None
 
     @property
     def schema(self) -> Schema:
@@ -213,7 +217,7 @@ def _bind_choice(
             draws_size = len(branches) > 1 and not keeps_size
             fields[i] = _covering(name, outcomes, draws_size) if before.role.is_raster else moved[0]
     is_random = len(branches) > 1 or any(stage.random for stage in branches[0].stages)
-    return _Chosen(
+    return _ChoiceStage(
         tuple(branches), tuple(changed), schema=schema.with_fields(fields), random=is_random
     )
 
@@ -236,7 +240,7 @@ def _covering(name: str, outcomes: Sequence[FieldSpec], draws_size: bool) -> Fie
 
 
 @dataclasses.dataclass(frozen=True)
-class _Chosen(Stage):
+class _ChoiceStage(Stage):
     """`changed` has the indices of the fields that any branch acts on."""
 
     branches: tuple[_BoundBranch, ...]
@@ -260,7 +264,7 @@ class _Chosen(Stage):
         return block.with_columns(columns)
 
     def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        """After a draw, no later bound goes by annotations. So only the images' sizes matter."""
+        """After a draw, no later worst case depends on annotations. So only sizes matter."""
         blocks = [_run(xp, branch, block, draws, worst_case=True) for branch in self.branches]
         columns, uniform = list(block.columns), draws.uniform(1) * 0
         for i in self.changed:

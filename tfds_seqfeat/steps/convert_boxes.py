@@ -59,11 +59,11 @@ class ConvertBoxes(Step):
                 f"ConvertBoxes found no boxes among {[schema.paths[i] for i in sorted(named)]}. "
                 f"Name them in fields=, or give their present format with roles=."
             )
-        return _Converted(new, schema.fields, images, schema=schema.with_fields(fields))
+        return _ConvertStage(new, schema.fields, images, schema=schema.with_fields(fields))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Converted(Stage):
+class _ConvertStage(Stage):
     """`images` has the index of each box field, with those of the images that it needs to see."""
 
     new: Box

@@ -17,7 +17,7 @@ from tfds_seqfeat.steps.step import Stage
 Ask = Callable[[Backend, Block, Callable[[object], Array]], Array]
 
 
-def bind_element_filter(schema: Schema, sequences: Sequence[str], ask: Ask) -> ElementFilter:
+def bind_element_filter(schema: Schema, sequences: Sequence[str], ask: Ask) -> ElementFilterStage:
     """The sequences after the first are parallel to it."""
     first, *others = (sequence_at(schema.fields, path, "Filter sequence") for path in sequences)
     if any(other.depth != first.depth for other in others):
@@ -32,7 +32,7 @@ def bind_element_filter(schema: Schema, sequences: Sequence[str], ask: Ask) -> E
             levels[first.depth] = levels[first.depth]._replace(length=None)
             members.append(i)
         fields.append(field.with_levels(levels))
-    return ElementFilter(
+    return ElementFilterStage(
         ask,
         first.path,
         first.depth,
@@ -44,7 +44,7 @@ def bind_element_filter(schema: Schema, sequences: Sequence[str], ask: Ask) -> E
 
 
 @dataclasses.dataclass(frozen=True)
-class ElementFilter(Stage):
+class ElementFilterStage(Stage):
     """Keeps the elements for which a function is true.
 
     Attributes:

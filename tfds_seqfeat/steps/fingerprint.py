@@ -1,6 +1,7 @@
 """Tells one user's function from another by its results, so that a saved state can be checked.
 
-Its name says too little, as all lambdas share one, and its bytecode too much and too little.
+Names will not do, since all lambdas share one. Nor will bytecode, which changes with Python's
+version and stays the same when a variable that the function reads changes.
 """
 
 import hashlib
@@ -9,7 +10,7 @@ from collections.abc import Callable
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Backend, Tree
+from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data.encoded import Encoded
 
 # Of a larger array only the shape counts, since pixels differ a little between machines.
@@ -23,7 +24,7 @@ class Fingerprint:
         self._trials, self._results = trials, list[str]()
         self._repeats = True
 
-    def add(self, xp: Backend, result: Tree, again: Callable[[], Tree]) -> None:
+    def add(self, xp: Backend, result: object, again: Callable[[], object]) -> None:
         """`again` runs the function on the same sample once more. A graph gives no results."""
         if xp.NAME == "numpy" and self._repeats and len(self._results) < self._trials:
             self._results.append(_described(result))
@@ -36,7 +37,7 @@ class Fingerprint:
         return hashlib.sha256(repr(self._results).encode()).hexdigest()[:16]
 
 
-def _described(result: Tree) -> str:
+def _described(result: object) -> str:
     def facts(leaf: object) -> object:
         if isinstance(leaf, Encoded):
             return leaf.sizes.tolist()

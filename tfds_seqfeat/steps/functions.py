@@ -52,7 +52,7 @@ class Map(Step):
             That is faster, and safe if it touches nothing global, such as a library's seed.
     """
 
-    fn: Callable[..., Tree]
+    fn: Callable[..., object]
     _: dataclasses.KW_ONLY
     decode: bool = True
     random: bool = False
@@ -71,10 +71,10 @@ class Map(Step):
     def bind(self, context: Context) -> Stage:
         before, fingerprint = context.schema, Fingerprint(_MAP_TRIALS)
 
-        def observe(xp: Backend, block: Block) -> results.Observed:
+        def observe(xp: Backend, block: Block) -> results.SeenResult:
             seen, draws = [], Draws(xp, block.keys, "trial")
 
-            def note(result: Tree) -> None:
+            def note(result: object) -> None:
                 seen.append(results.observe(xp, before, block, result))
                 fingerprint.add(
                     xp, result, lambda: self.call(xp, before, block, draws, lambda x: x)
@@ -84,7 +84,7 @@ class Map(Step):
             return seen[-1]
 
         after = schema_of(before, context.trial(observe), context.padded_shapes)
-        return _Mapped(
+        return _MapStage(
             self,
             before,
             schema=after,
@@ -95,19 +95,19 @@ class Map(Step):
         )
 
     def call[T](
-        self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[Tree], T]
+        self, xp: Backend, schema: Schema, block: Block, draws: Draws, finish: Callable[[object], T]
     ) -> T:
         """Runs the function on a block of one sample, and gives `finish` of its checked result."""
         example = example_of(xp, schema, block, self.decode)
         return self.call_on(xp, example, draws.words(2)[0] if self.random else None, finish)
 
     def call_on[T](
-        self, xp: Backend, example: Tree, words: Array | None, finish: Callable[[Tree], T]
+        self, xp: Backend, example: object, words: Array | None, finish: Callable[[object], T]
     ) -> T:
         """`words` are the sample's draws, if the function is random."""
         arguments = [example] if words is None else [example, xp.randomness(words)]
 
-        def checked(path: str, leaf: Tree) -> Tree:
+        def checked(path: str, leaf: object) -> object:
             if leaf is None:
                 raise ValueError(
                     f"{path or 'transform'}: the function returned None. To drop an example, use "
@@ -115,7 +115,7 @@ class Map(Step):
                 )
             return check_members_agree(xp, path, leaf) if isinstance(leaf, Padded) else leaf
 
-        def check_and_finish(result: Tree) -> T:
+        def check_and_finish(result: object) -> T:
             # As in tf.data, a list of results means the same as a tuple.
             return finish(
                 paths.map_leaves(checked, tuple(result) if type(result) is list else result)
@@ -171,7 +171,7 @@ class Filter(Step):
             stage = bind_element_filter(context.schema, self.sequence, ask)
             answer = stage.flags
         else:
-            stage = _Filtered(
+            stage = _FilterStage(
                 self,
                 schema=context.schema,
                 calls_function=True,
@@ -193,12 +193,12 @@ class Filter(Step):
         """Runs the function on a block of one sample, and gives `check` of its answer."""
         return self.call_on(xp, example_of(xp, schema, sample, decode=False), check)
 
-    def call_on(self, xp: Backend, example: Tree, check: Callable[[object], Array]) -> Array:
+    def call_on(self, xp: Backend, example: object, check: Callable[[object], Array]) -> Array:
         return calls.call(xp, self.fn, [example], self.concurrent, check)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Mapped(Stage):
+class _MapStage(Stage):
     step: Map
     before: Schema
 
@@ -210,7 +210,7 @@ class _Mapped(Stage):
         to_columns = functools.partial(columns_of, numpy_ops, self.schema)
         words = Draws(numpy_ops, block.keys, self.place).words(2) if self.random else None
 
-        def result(row: int, example: Tree) -> Block:
+        def result(row: int, example: object) -> Block:
             own = None if words is None else words[row]
             columns = self.step.call_on(numpy_ops, example, own, to_columns)
             return Block(tuple(columns), block.keys[row : row + 1], block.cuts)
@@ -220,7 +220,7 @@ class _Mapped(Stage):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Filtered(Stage):
+class _FilterStage(Stage):
     step: Filter
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:

@@ -56,7 +56,7 @@ def bind_geometry(step: GeometricStep, context: Context) -> Stage:
     sample_checks.refuse_sizes_as_corners(context, annotations, name)
     has_more = bool(annotations) or any(before[i].role != IMAGE for i in images)
     in_pixels = any(_role_of(before[i]).in_pixels for i in annotations)
-    return _Changes(
+    return _GeometryStage(
         step,
         before,
         images,
@@ -123,7 +123,7 @@ def fill_of(step: GeometricStep, field: FieldSpec) -> tuple[float, ...]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Changes(Stage):
+class _GeometryStage(Stage):
     """Fields are named by their indices.
 
     Attributes:
@@ -147,7 +147,7 @@ class _Changes(Stage):
         highest = draws.uniform(self.step.draw_count) * 0 + _HIGHEST_DRAW
         if not self.random and not any(self.before[i].drawn_size for i in self.images):
             return self._changed(xp, block, highest, check=False)
-        # After a draw, no later bound goes by annotations. So only the images' sizes matter.
+        # After a draw, no later worst case depends on annotations. So only sizes matter.
         columns = list(block.columns)
         for i in self.images:
             image_parts, viewport = targets.open_images(xp, self.before[i], columns[i])

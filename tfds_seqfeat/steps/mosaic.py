@@ -1,4 +1,8 @@
-"""`sf.Mosaic`."""
+"""`sf.Mosaic` and its stage, which sees a whole batch.
+
+Every tile passes a geometric stage that puts it on the canvas, and its annotations follow. Images
+outside sequences then become `Tiled`, and the tiles' sequences of objects are joined.
+"""
 
 import dataclasses
 import functools
@@ -118,7 +122,7 @@ def _bind_mosaic(context: Context, placing: tiles.Mosaic, p: float, needs_uint8:
         )
     own = tuple(i for i in annotations if i not in joined)
     schema = before.with_fields(fields)
-    return _Mosaics(placing, placed, p, before, tiled, joined, own, schema=schema, random=True)
+    return _MosaicStage(placing, placed, p, before, tiled, joined, own, schema=schema, random=True)
 
 
 def _has_no_role(schema: Schema, path: str) -> bool:
@@ -179,7 +183,7 @@ def _lists_objects(field: FieldSpec) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Mosaics(Stage):
+class _MosaicStage(Stage):
     """Fields are named by their indices.
 
     Attributes:

@@ -1,4 +1,7 @@
-"""Finds the fields that have an element for each box of a sequence of boxes."""
+"""Finds the fields that run parallel to some boxes, with one element for each box.
+
+A step that removes or joins boxes must do the same to those, or labels would slip against boxes.
+"""
 
 from collections.abc import Sequence
 

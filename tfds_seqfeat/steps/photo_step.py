@@ -51,11 +51,11 @@ class PhotoStep(ImageStep):
             changed = dataclasses.replace(fields[i], content=content)
             fields[i] = changed.with_element(changed.shape, content.dtype)
         after = schema.with_fields(fields)
-        return _Pending(self, schema.fields, chosen, schema=after, random=self.is_random)
+        return _PhotoStage(self, schema.fields, chosen, schema=after, random=self.is_random)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Pending(Stage):
+class _PhotoStage(Stage):
     step: PhotoStep
     before: tuple[FieldSpec, ...]
     photos: tuple[int, ...]

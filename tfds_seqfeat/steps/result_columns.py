@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Backend, Shape, Tree
+from tfds_seqfeat.arrays.backend import Backend, Shape
 from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths, unpadding
@@ -19,13 +19,13 @@ from tfds_seqfeat.steps.calls import is_numbers
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES, changed_kind, check_paths, see_lists
 
 
-def columns_of(xp: Backend, schema: Schema, result: Tree) -> list[Column]:
+def columns_of(xp: Backend, schema: Schema, result: object) -> list[Column]:
     leaves = paths.flatten(result)
     check_paths(schema.paths, list(leaves))
     return [_column(xp, field, leaves[field.path]) for field in schema.fields]
 
 
-def _column(xp: Backend, field: FieldSpec, leaf: Tree) -> Column:
+def _column(xp: Backend, field: FieldSpec, leaf: object) -> Column:
     if isinstance(leaf, Encoded):
         if not isinstance(field.content, Images):
             raise changed_kind(field.path)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Shape, Tree
+from tfds_seqfeat.arrays.backend import Shape
 from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
@@ -16,10 +16,12 @@ from tfds_seqfeat.data.role import DATA, UNKNOWN
 from tfds_seqfeat.data.sizing import axis_entries
 from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field, is_channels
 from tfds_seqfeat.roles.annotation import Annotation
-from tfds_seqfeat.steps.results import Observed, Seen, changed_kind, check_paths, merged
+from tfds_seqfeat.steps.results import SeenLeaf, SeenResult, changed_kind, check_paths, merged
 
 
-def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree = None) -> Schema:
+def schema_of(
+    before: Schema, observed: Sequence[SeenResult], padded_shapes: object = None
+) -> Schema:
     """An axis that `padded_shapes` would pad can vary, even if it was seen at one length."""
     if not observed:
         raise ValueError(
@@ -37,7 +39,7 @@ def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree 
     shapes = dict(paths.by_path(padded_shapes, leaves))
     for path in leaves:
         each = [result.leaves[path] for result in observed]
-        seen = [leaf for leaf in each if isinstance(leaf, Seen)]
+        seen = [leaf for leaf in each if isinstance(leaf, SeenLeaf)]
         if seen and len(seen) == len(each):
             field = _decoded_field(before, leaves, path, seen, shapes.get(path, ()))
         elif not seen:
@@ -65,31 +67,45 @@ def schema_of(before: Schema, observed: Sequence[Observed], padded_shapes: Tree 
 
 
 def _decoded_field(
-    before: Schema, leaves: Collection[str], path: str, each: Sequence[Seen], padded_shape: Tree
+    before: Schema,
+    leaves: Collection[str],
+    path: str,
+    each: Sequence[SeenLeaf],
+    padded_shape: object,
 ) -> FieldSpec:
-    """Gives the spec of one of a result's `leaves`. The input at its path, if any, is its model."""
-    like = next((field for field in before.fields if field.path == path), None)
+    """Gives the spec of the decoded leaf at `path`, from what was seen of it in each result.
+
+    `original` is the function's input at the same path, if there is one. It settles what the
+    results leave open, such as which axes are sequences.
+    """
+    original = next((field for field in before.fields if field.path == path), None)
     if any(leaf.dtype is not None for leaf in each):
         seen = merged(path, each)
-    elif like:
-        seen = Seen((*[None] * len(like.levels), *like.shape), like.dtype, len(like.levels))
+    elif original:
+        seen = SeenLeaf(
+            (*[None] * len(original.levels), *original.shape), original.dtype, len(original.levels)
+        )
     else:
         raise ValueError(
             f"{paths.naming(path)}the transform gave only empty lists for the samples tried. "
             f"Return an sf.Padded or an array, which says what an element is."
         )
-    # Only a `Padded` tells which of its axes is a window's. Anything else keeps its model's.
-    had_window = like is not None and like.levels != like.sequences
+    # Only a `Padded` tells which of its axes is a window's. Anything else keeps the original's.
+    had_window = original is not None and original.levels != original.sequences
     if seen.sized is None and had_window and seen.dims[:1] != (None,):
         seen = seen._replace(windows=1)
-    dims, dtype, depth = _declared_dims(seen, like, padded_shape), np.dtype(seen.dtype), seen.depth
-    is_image = _is_image(dims, dtype, depth, seen.sized, like)
+    dims, dtype, depth = (
+        _declared_dims(seen, original, padded_shape),
+        np.dtype(seen.dtype),
+        seen.depth,
+    )
+    is_image = _is_image(dims, dtype, depth, seen.sized, original)
     if is_image:
         depth = len(dims) - 3
-    elif depth is None and like:
+    elif depth is None and original:
         # An image may have lost the axis of its channels, and is still in its sequences.
-        ranks = (len(like.dims), len(like.dims) - bool(like.pixel_axes))
-        depth = len(like.levels) if len(dims) in ranks else None
+        ranks = (len(original.dims), len(original.dims) - bool(original.pixel_axes))
+        depth = len(original.levels) if len(dims) in ranks else None
     elif depth is None and dims and _lies_in_a_sequence(before, leaves, path):
         depth = 1
     field = bare_field(path, dims, dtype, depth, seen.sized)
@@ -98,7 +114,7 @@ def _decoded_field(
     if is_image:
         content = Images.raw(path, field.shape, field.dtype)
         field = dataclasses.replace(field, content=content, sized=2, pixel_axes=(0, 1))
-    return _with_role(field, like, is_image)
+    return _with_role(field, original, is_image)
 
 
 def _lies_in_a_sequence(before: Schema, leaves: Collection[str], path: str) -> bool:
@@ -106,36 +122,36 @@ def _lies_in_a_sequence(before: Schema, leaves: Collection[str], path: str) -> b
     return any(level.is_sequence and paths.covers(level.path, path, leaves) for level in outermost)
 
 
-def _with_role(field: FieldSpec, like: FieldSpec | None, is_image: bool) -> FieldSpec:
+def _with_role(field: FieldSpec, original: FieldSpec | None, is_image: bool) -> FieldSpec:
     """A leaf keeps the role of the input at its path, if it still has the shape for it."""
-    if like and _keeps_role(field, like, is_image):
+    if original and _keeps_role(field, original, is_image):
         return dataclasses.replace(
             field,
-            role=like.role,
-            role_is_declared=like.role_is_declared,
-            is_stock_image=like.is_stock_image,
-            lies_in=like.lies_in,
-            pixel_axes=like.pixel_axes if like.role == DATA else field.pixel_axes,
+            role=original.role,
+            role_is_declared=original.role_is_declared,
+            is_stock_image=original.is_stock_image,
+            lies_in=original.lies_in,
+            pixel_axes=original.pixel_axes if original.role == DATA else field.pixel_axes,
         )
-    was_annotation = like is not None and isinstance(like.role, Annotation) and field.dims
+    was_annotation = original is not None and isinstance(original.role, Annotation) and field.dims
     return dataclasses.replace(field, role=UNKNOWN if field.pixel_axes or was_annotation else DATA)
 
 
-def _keeps_role(field: FieldSpec, like: FieldSpec, is_image: bool) -> bool:
-    if like.role == DATA:
-        return len(like.dims) == len(field.dims)
-    if like.role.is_raster:
-        lost_channels = len(field.shape) == 2 and len(field.levels) == len(like.levels)
+def _keeps_role(field: FieldSpec, original: FieldSpec, is_image: bool) -> bool:
+    if original.role == DATA:
+        return len(original.dims) == len(field.dims)
+    if original.role.is_raster:
+        lost_channels = len(field.shape) == 2 and len(field.levels) == len(original.levels)
         return is_image or (lost_channels and field.dtype.kind in "biuf")
-    return like.role.needs(field.shape, field.dtype) is None
+    return original.role.needs(field.shape, field.dtype) is None
 
 
-def _declared_dims(seen: Seen, like: FieldSpec | None, padded_shape: Tree) -> Shape:
+def _declared_dims(seen: SeenLeaf, original: FieldSpec | None, padded_shape: object) -> Shape:
     """Gives None for each axis that is declared to vary, unless the input had that very length.
 
     Lists, the lengths and sizes of a `Padded`, and a larger size in `padded_shape` declare that.
     """
-    old = like.dims if like and len(like.dims) == len(seen.dims) else None
+    old = original.dims if original and len(original.dims) == len(seen.dims) else None
     pairs = zip(seen.dims, axis_entries(padded_shape), strict=False)
     varying = {
         axis
@@ -151,7 +167,7 @@ def _declared_dims(seen: Seen, like: FieldSpec | None, padded_shape: Tree) -> Sh
 
 
 def _is_image(
-    dims: Shape, dtype: np.dtype, depth: int | None, sized: int | None, like: FieldSpec | None
+    dims: Shape, dtype: np.dtype, depth: int | None, sized: int | None, original: FieldSpec | None
 ) -> bool:
     """Says whether a leaf's elements are `[height, width, channels]`."""
     if len(dims) < 3 or dtype.kind not in "biuf" or not dims[-1]:
@@ -160,12 +176,12 @@ def _is_image(
         return False
     if sized == 2:
         return True
-    if like is None or not like.role.is_raster:
+    if original is None or not original.role.is_raster:
         return (
             dims[-3:-1] == (None, None) and dims[-1] in (1, 3, 4) and (depth or 0) == len(dims) - 3
         )
-    channels = like.shape[-1:]
-    lost_channels = channels == (1,) and len(dims) < len(like.dims)
+    channels = original.shape[-1:]
+    lost_channels = channels == (1,) and len(dims) < len(original.dims)
     return dims[-1:] == channels or (is_channels(dims[-1]) and dims[-1] <= 4 and not lost_channels)
 
 

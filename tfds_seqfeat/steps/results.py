@@ -18,7 +18,7 @@ from tfds_seqfeat.data.spec import FieldSpec, Schema
 TRIAL_EXAMPLES = 64
 
 
-class Seen(NamedTuple):
+class SeenLeaf(NamedTuple):
     """One decoded leaf of one result.
 
     Attributes:
@@ -40,19 +40,19 @@ class Seen(NamedTuple):
     is_list: bool = False
 
 
-class Observed(NamedTuple):
+class SeenResult(NamedTuple):
     """One result: its structure, and for each path what was seen or the spec of an `Encoded`."""
 
     structure: Tree
-    leaves: dict[str, Seen | FieldSpec]
+    leaves: dict[str, SeenLeaf | FieldSpec]
 
 
-def observe(xp: Backend, before: Schema, block: Block, result: Tree) -> Observed:
+def observe(xp: Backend, before: Schema, block: Block, result: object) -> SeenResult:
     inputs: dict[str, dict[int, int]] = {}
     if xp.NAME == "numpy":
         extents = iter(measure(xp, before.fields, block)[0].tolist())
         inputs = {f.path: {axis: next(extents) for axis in f.unknown_axes} for f in before.fields}
-    leaves: dict[str, Seen | FieldSpec] = {}
+    leaves: dict[str, SeenLeaf | FieldSpec] = {}
     for path, leaf in paths.flatten(result).items():
         if isinstance(leaf, Encoded):
             # A graph shows every field that may be returned. Trials may miss one.
@@ -68,35 +68,35 @@ def observe(xp: Backend, before: Schema, block: Block, result: Tree) -> Observed
             )
         follows = {a for a, dim in enumerate(seen.dims) if extents_before.get(a, -1) == dim}
         leaves[path] = seen._replace(follows=frozenset(follows))
-    return Observed(paths.skeleton(result), leaves)
+    return SeenResult(paths.skeleton(result), leaves)
 
 
-def _see(xp: Backend, path: str, leaf: Tree) -> Seen:
+def _see(xp: Backend, path: str, leaf: Tree) -> SeenLeaf:
     if isinstance(leaf, list) and xp.NAME == "numpy":
         return see_lists(xp, path, leaf)
     if hasattr(leaf, "nested_row_splits"):
-        return Seen(tuple(leaf.shape), xp.describe(leaf.flat_values)[1], leaf.ragged_rank + 1)
+        return SeenLeaf(tuple(leaf.shape), xp.describe(leaf.flat_values)[1], leaf.ragged_rank + 1)
     values = leaf.values if isinstance(leaf, Padded) else leaf
     dims, dtype = unpadding.describe_result(xp, path, values)
     if isinstance(leaf, Padded):
-        return Seen(
+        return SeenLeaf(
             dims,
             dtype,
             len(leaf.sizes.shape) - 1,
             leaf.sizes.shape[-1],
             unpadding.window_axes(leaf),
         )
-    return Seen(dims, dtype)
+    return SeenLeaf(dims, dtype)
 
 
-def see_lists(xp: Backend, path: str, lists: list[Tree]) -> Seen:
+def see_lists(xp: Backend, path: str, lists: list[Tree]) -> SeenLeaf:
     items: list[Tree] = [lists]
     lengths: list[int | None] = []
     while items and all(isinstance(item, list) for item in items):
         lengths.append(_common(list(map(len, items))))
         items = [inner for item in items for inner in item]
     if not items:
-        return Seen(tuple(lengths), None, len(lengths), is_list=True)
+        return SeenLeaf(tuple(lengths), None, len(lengths), is_list=True)
     if any(isinstance(item, Encoded) for item in items):
         raise ValueError(
             f"{paths.naming(path)}a list cannot hold an sf.Encoded. Return each at a path of its "
@@ -108,14 +108,14 @@ def see_lists(xp: Backend, path: str, lists: list[Tree]) -> Seen:
             f"all equally deep. Return a dict of lists, not a list of dicts."
         )
     elements = merged(path, [_see(xp, path, item) for item in items])
-    return Seen((*lengths, *elements.dims), elements.dtype, len(lengths), is_list=True)
+    return SeenLeaf((*lengths, *elements.dims), elements.dtype, len(lengths), is_list=True)
 
 
 def _common(dims: Sequence[int | None]) -> int | None:
     return dims[0] if len(set(dims)) == 1 else None
 
 
-def merged(path: str, seen: Sequence[Seen]) -> Seen:
+def merged(path: str, seen: Sequence[SeenLeaf]) -> SeenLeaf:
     """An axis is unknown if it was seen to vary. Lists with no element tell only their lengths."""
     whole = [leaf for leaf in seen if leaf.dtype is not None]
     if len({(len(leaf.dims), leaf.depth, leaf.sized) for leaf in whole}) > 1:

@@ -1,6 +1,6 @@
-"""What geometric steps learn at the call from a few real samples, where the schema cannot tell.
+"""Checks that geometric steps make on a few real samples, for mistakes that no schema shows.
 
-Like the signs in a schema, it only ever leads to a refusal.
+What they find is a guess, so it only ever leads to a refusal.
 """
 
 import functools

@@ -61,7 +61,7 @@ class SanitizeBoxes(Step):
                 levels = list(fields[i].levels)
                 levels[depth] = levels[depth]._replace(length=None)
                 fields[i] = fields[i].with_levels(levels)
-        return _Sanitized(
+        return _SanitizeStage(
             float(self.min_size),
             schema.fields,
             index,
@@ -95,7 +95,7 @@ class SanitizeBoxes(Step):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sanitized(Stage):
+class _SanitizeStage(Stage):
     min_size: float
     before: tuple[FieldSpec, ...]
     box: int

@@ -69,7 +69,7 @@ class Selection(Step):
             return level._replace(length=int(self.kept(numpy_ops, np.array([level.length]))[0]))
 
         after = context.schema.with_fields(f.with_levels(map(cut, f.levels)) for f in fields)
-        return _Select(
+        return _SelectionStage(
             self,
             frozenset(chosen),
             schema=after,
@@ -80,7 +80,7 @@ class Selection(Step):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Select(Stage):
+class _SelectionStage(Stage):
     step: Selection
     names: frozenset[tuple[str, int]]
 

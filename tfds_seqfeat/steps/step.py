@@ -1,4 +1,8 @@
-"""What every step provides. Engines call this protocol, and name no step."""
+"""What every step provides. Engines call this protocol, and name no step.
+
+A `Step` is what a user writes. Binding it to the schema of the samples that reach it gives a
+`Stage`, which knows the schema after it and does the work on blocks.
+"""
 
 import abc
 import dataclasses
@@ -9,7 +13,7 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import locate
 from tfds_seqfeat.data.draws import Draws
@@ -31,11 +35,14 @@ class Context(Protocol):
         """Whether an earlier step draws."""
 
     @property
-    def padded_shapes(self) -> Tree:
+    def padded_shapes(self) -> object:
         """That option of `Batching`, if this step is the last function before it."""
 
     def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
-        """Runs `call` on some real samples in NumPy, or on none if a function has to make them."""
+        """Runs `call` on a few real samples in NumPy, in either reader, and lists the results.
+
+        The list is empty if a user's function would have to run to make those samples.
+        """
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         """Runs `call` on some blocks of one sample: on real ones in NumPy, or once in a graph."""
@@ -130,7 +137,11 @@ class Stage(abc.ABC):
         return xp.cast(True, bool)
 
     def worst_case(self, xp: Backend, block: Block, draws: Draws) -> Block:
-        """Gives a block whose extents are at least those that `apply` gives under any draw."""
+        """Gives a block whose extents are at least those that `apply` gives under any draw.
+
+        It is only ever measured, to choose buckets and static shapes ahead. Its values may be
+        wrong.
+        """
         return self.apply(xp, block, draws)
 
 
@@ -183,12 +194,14 @@ class Expansion(Stage):
 
 
 def run(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
+    """Applies stages to a block, each with its own draws."""
     for stage in stages:
         block = stage.apply(xp, block, Draws(xp, block.keys, stage.place))
     return block
 
 
 def run_worst_case(xp: Backend, stages: Sequence[Stage], block: Block) -> Block:
+    """Gives the `worst_case` of a block after all the stages."""
     for stage in stages:
         block = stage.worst_case(xp, block, Draws(xp, block.keys, stage.place))
     return block

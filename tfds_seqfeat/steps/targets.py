@@ -86,8 +86,9 @@ def sample_image_sizes(
 ) -> tuple[Array, dict[int, Viewport]]:
     """Gives the largest height and width among each sample's images that have pixels.
 
-    `viewports` has those of some fields by their indices, and is given back. If `checking` names a
-    step, that refuses a sample whose images differ in size.
+    `viewports` has those of some fields, by the field's index. If `checking` names a step, a sample
+    whose images differ in size is refused in that step's name. The viewports are returned too,
+    since a graph runs a check only if what follows depends on it.
     """
     sizes = {i: unless_empty(xp, viewport.size, viewport.size) for i, viewport in viewports.items()}
     each = (most_in_each_row(xp, sizes[i], block.columns[i].splits) for i in viewports)

@@ -19,9 +19,10 @@ _IS_OWN = np.arange(TILES) == 0
 
 @dataclasses.dataclass(frozen=True)
 class Mosaic(GeometricStep):
-    """Puts one tile on the canvas. Errors name a step by its class, and so name the public one.
+    """The geometric step that puts one tile on the canvas.
 
-    In place of draws it takes `Tiles.places`.
+    It has the name of the public step because errors name a step by its class. In place of draws it
+    takes `Tiles.places`.
     """
 
     canvas: tuple[int, int]

@@ -1,4 +1,4 @@
-"""`sf.Views`."""
+"""`sf.Views` and its stage, which runs each view's steps on the sample's images and stacks them."""
 
 import dataclasses
 import functools
@@ -126,13 +126,13 @@ def _bind_views(
             f"names, or make such a dict in an earlier Map."
         )
     originals = _Originals(before.fields, images)
-    names = tuple(_bind_name(_Within(context, originals), *pair) for pair in views.items())
+    names = tuple(_bind_name(_InView(context, originals), *pair) for pair in views.items())
     added = [stacking.field for name in names for stacking in name.stackings]
     kept = [field for field in before.fields if field.path not in taken]
     structure = {**rest, **{name: paths.structure_for(taken) for name in views}}
     inner = [stage for name in names for group in name.groups for stage in group.stages]
     random = any(stage.random for stage in inner)
-    return _Viewed(
+    return _ViewsStage(
         originals,
         names,
         schema=Schema((*kept, *added), structure),
@@ -141,7 +141,7 @@ def _bind_views(
     )
 
 
-def _without(node: Tree, above: str, leaves: Sequence[str]) -> Tree:
+def _without(node: object, above: str, leaves: Sequence[str]) -> Tree:
     """Gives a structure without these leaves, nor the dicts that held nothing else."""
     if not isinstance(node, dict):
         if inside := [path for path in paths.flatten(node) if above + path in leaves]:
@@ -187,13 +187,13 @@ class _Originals:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Within:
+class _InView:
     """The `Context` of a step in a view, after the `stages` of that view."""
 
     outer: Context
     originals: _Originals
     stages: tuple[Stage, ...] = ()
-    padded_shapes: Tree = None
+    padded_shapes: object = None
 
     @property
     def schema(self) -> Schema:
@@ -209,7 +209,7 @@ class _Within:
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.trial(functools.partial(self._after_stages, call))
 
-    def then(self, added: Step) -> _Within:
+    def then(self, added: Step) -> _InView:
         stage = dataclasses.replace(added.bind(self), place=f"view {len(self.stages)}")
         return dataclasses.replace(self, stages=(*self.stages, stage))
 
@@ -235,7 +235,7 @@ class _Group:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Name:
+class _NamedViews:
     """The views under one name, and how each field of theirs is stacked."""
 
     name: str
@@ -243,7 +243,7 @@ class _Name:
     stackings: tuple[Stacking, ...]
 
     def cuts(self, blocks: Sequence[Block]) -> list[Cut]:
-        """In a block that bounds sizes, a sequence is as long as any group's cuts can leave it."""
+        """In the worst case, a sequence is as long as any group's cuts can leave it."""
 
         def longest(level: tuple[str, int], xp: Backend, lengths: Array) -> Array:
             each = []
@@ -260,22 +260,22 @@ class _Name:
         ]
 
 
-def _bind_name(start: _Within, name: str, views: Sequence[Sequence[Step]]) -> _Name:
+def _bind_name(start: _InView, name: str, views: Sequence[Sequence[Step]]) -> _NamedViews:
     firsts = [views.index(steps) for steps in views]
     members = {
         first: tuple(n for n, other in enumerate(firsts) if other == first) for first in firsts
     }
-    ends = [functools.reduce(_Within.then, views[first], start) for first in members]
+    ends = [functools.reduce(_InView.then, views[first], start) for first in members]
     groups = (_Group(each, end.stages) for each, end in zip(members.values(), ends, strict=True))
     by_field = zip(*(end.schema.fields for end in ends), strict=True)
     stackings = (stacking_of(name, fields, tuple(members.values())) for fields in by_field)
-    return _Name(name, tuple(groups), tuple(stackings))
+    return _NamedViews(name, tuple(groups), tuple(stackings))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Viewed(Stage):
+class _ViewsStage(Stage):
     originals: _Originals
-    names: tuple[_Name, ...]
+    names: tuple[_NamedViews, ...]
 
     def apply(self, xp: Backend, block: Block, draws: Draws) -> Block:
         return self._with_views(xp, block, draws, run)

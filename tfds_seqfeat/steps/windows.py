@@ -8,14 +8,14 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from tfds_seqfeat import limits
-from tfds_seqfeat.arrays.backend import Shape, Tree
+from tfds_seqfeat.arrays.backend import Shape
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.checks import checked_fields, whole_number
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec, Level, Schema
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
-from tfds_seqfeat.steps.windows_stage import Anchors, Offsets
+from tfds_seqfeat.steps.windows_stage import Offsets, WindowsStage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Windows(Step):
     """
 
     sequence: str
-    offsets: Iterable[int] | Mapping[str, Tree] | None = None
+    offsets: Iterable[int] | Mapping[str, object] | None = None
     _: dataclasses.KW_ONLY
     anchors: str | None = None
     stride: int = 1
@@ -97,7 +97,7 @@ class Windows(Step):
             _of_samples(field, offsets[i]) if i in offsets else field
             for i, field in enumerate(before.fields)
         ]
-        added: dict[str, Tree] = {"window_index": None}
+        added: dict[str, object] = {"window_index": None}
         fields.append(_plain("window_index", (), np.int32))
         if given:
             is_dict = isinstance(self.offsets, Mapping)
@@ -116,7 +116,7 @@ class Windows(Step):
                 f"Rename them in an earlier Map, and give a source at most one Windows."
             )
         random = self.limit is not None or (bool(goals) and self.goal_at == "future")
-        return Anchors(
+        return WindowsStage(
             offsets,
             tuple(given.values()),
             tuple(goals),
@@ -153,7 +153,7 @@ def _members(schema: Schema, root: str) -> list[int]:
     return inside
 
 
-def _checked_offsets(offsets: Tree) -> Tree:
+def _checked_offsets(offsets: object) -> Offsets | dict[str, object]:
     if isinstance(offsets, Mapping) and offsets:
         return {key: _checked_offsets(child) for key, child in offsets.items()}
     each = tuple(offsets) if isinstance(offsets, Sequence | np.ndarray) else ()
@@ -167,7 +167,7 @@ def _checked_offsets(offsets: Tree) -> Tree:
     return tuple(map(int, each))
 
 
-def _skeleton(offsets: Tree) -> Tree:
+def _skeleton(offsets: object) -> dict[str, object] | None:
     return (
         {key: _skeleton(child) for key, child in offsets.items()}
         if isinstance(offsets, Mapping)

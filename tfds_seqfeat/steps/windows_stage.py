@@ -17,7 +17,7 @@ Offsets = tuple[int, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Anchors(Expansion):
+class WindowsStage(Expansion):
     """`Windows` documents the options.
 
     Attributes:
@@ -87,7 +87,7 @@ class Anchors(Expansion):
             f"Use edge='repeat', or nearer offsets."
         )
 
-    def exhaustive(self) -> Anchors:
+    def exhaustive(self) -> WindowsStage:
         """Every element is some anchor's own goal, so this covers all that a draw can pick."""
         return dataclasses.replace(self, limit=None, random=False)
 

@@ -1,4 +1,9 @@
-"""The `Canvas` of the graph: it lays images onto one padded tensor, writing each byte once."""
+"""The `Canvas` of the graph: it lays images onto one padded tensor, writing each byte once.
+
+Each op costs time whatever its size, so neighbouring images with equal headers are decoded
+together, as a run. Tensors cannot be written in place, so the canvas is joined from the runs and
+the gaps between them.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -41,7 +46,10 @@ class _Job(NamedTuple):
 
 
 def hold(values: tf.Tensor, sizes: tf.Tensor) -> tuple[tf.Tensor, Number]:
-    """A string is the one kind of tensor whose items can differ in size."""
+    """Makes a vector of raw images from padded ones, and gives their pitch.
+
+    Each becomes a string of bytes, the one kind of tensor whose items can differ in size.
+    """
     count, height, width, channels = tf_ops.shape(values)
     pitch = width * channels * values.dtype.size
     step = tf_ops.int64(height * pitch)
@@ -156,7 +164,11 @@ def _by_nearest(job: _Job, viewports: tf.Tensor, first: tf.Tensor, heights: tf.T
 
 
 def _run_starts(job: _Job, facts: tf.Tensor, alone: tf.Tensor) -> tf.Tensor:
-    """A run is images with equal facts that lie equally far apart, or one that stands alone."""
+    """Gives the index of the first image of each run.
+
+    The images of a run have equal rows in `facts`, and lie equally far apart on the canvas. An
+    image that is marked `alone` starts a new run.
+    """
     header = members(job.headers)
     distances = tf.cast(tf.roll(job.tops, -1, 0) - job.tops, facts.dtype)
     key = tf.concat([facts, distances[:, None]], 1)
@@ -183,7 +195,12 @@ def _raw_rows(job: _Job) -> tf.Tensor:
 
 
 def _by_rows(job: _Job) -> tf.Tensor:
-    """Paints small zstd images with no loop: rows are cut as strings, and padded when read."""
+    """Paints small zstd images of any sizes with no loop over them.
+
+    All are unzipped into one string. `substr` cuts that into rows, `decode_raw` pads those to one
+    length, and one gather puts them in their places. Where sizes differ, each run would be a single
+    image, and a turn of that loop costs more than a small image does.
+    """
     height, width, _, method, _, pitch = members(job.headers)
     row_bytes = job.row_values * job.spec.dtype.itemsize
     is_summed = tf_ops.int32(tf.equal(method, fmt.ROW_DIFFERENCES))

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfds_seqfeat.arrays import tf_ops
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs.alternatives import any_of, kind_of
 from tfds_seqfeat.codecs.covering import conflict, covering, held_as
 from tfds_seqfeat.codecs.images import Images, images_in
@@ -119,7 +118,7 @@ class _Spec(tf.TypeSpec):
         marks = tuple(tf.zeros(shape) for shape in self._mark_shapes)
         return _Components(Column(values, value.column.splits), marks)
 
-    def _from_components(self, components: Tree) -> GraphEncoded:
+    def _from_components(self, components: _Components) -> GraphEncoded:
         column, marks = components
         fields = [
             x for x, mark in zip(self.family.fields, marks, strict=True) if mark.shape[1] != 0

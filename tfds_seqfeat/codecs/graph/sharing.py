@@ -1,7 +1,8 @@
-"""Hands all the fields that hold views to the NumPy painter in one call, so that they share work.
+"""Decodes a stored image once for all the views of it that a sample has, in a graph.
 
-Padding a field decides its shape and then asks for its pixels. So each is padded twice: first to
-learn the shape, and again once the pixels of all are there.
+All fields that hold views go to the NumPy painter in one call. That call needs every field's padded
+shape, which only padding the field works out. So each is padded twice: first to learn its shape,
+and again once the pixels of all are there.
 """
 
 import dataclasses
@@ -20,7 +21,10 @@ from tfds_seqfeat.data.spec import FieldSpec
 
 @dataclasses.dataclass
 class _Request:
-    """Stands in for a field's content. It notes what is asked of it, and gives `pixels`."""
+    """Stands in for a field's content: it notes the shape that padding asks for.
+
+    It answers with `pixels`, or with a placeholder until those are set.
+    """
 
     images: Images
     splits: tuple[tf.Tensor, ...] = ()
