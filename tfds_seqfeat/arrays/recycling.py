@@ -72,13 +72,7 @@ class Recycler:
             self._idle.append(block)
 
 
-class _Scratch(Recycler):
-    """Holds the single images that a batch needs only while it is painted."""
-
-    LEAST_BYTES, MOST_IDLE_BYTES, MOST_IDLE_BLOCKS = 1 << 17, 128 << 20, 128
-
-
-_recycler, _scratch = Recycler(), _Scratch()
+_recycler = Recycler()
 
 
 def use(recycler: Recycler) -> None:
@@ -96,11 +90,3 @@ def full(shape: Sequence[int], dtype: np.dtype, fill: PadValue = None) -> np.nda
     if fill is not None:
         array[...] = fill  # Unlike `ndarray.fill`, this frees the GIL.
     return array
-
-
-def scratch(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
-    """Gives an array that may hold anything, for an image that no batch will keep."""
-    size = math.prod(map(int, shape)) * dtype.itemsize
-    if not _scratch.LEAST_BYTES <= size <= _scratch.MOST_IDLE_BYTES // 2:
-        return np.empty(shape, dtype)
-    return _scratch.array(shape, dtype, clear=False)

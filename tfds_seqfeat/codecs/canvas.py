@@ -51,13 +51,6 @@ def decode(data: bytes, spec: ImageSpec) -> np.ndarray:
     return image if image.flags.writeable and image.flags.c_contiguous else image.copy()
 
 
-def decode_for_painting(data: bytes, spec: ImageSpec) -> np.ndarray:
-    """Decodes one image that a batch holds beside many others, into memory that is used again."""
-    header = read_header(data, spec)
-    out = recycling.scratch(header[:3], spec.dtype)
-    return np.ascontiguousarray(_decode(data, header, spec, None, out))
-
-
 def paint(
     images: np.ndarray,
     headers: np.ndarray,

@@ -164,13 +164,11 @@ def samples(image: PIL.Image.Image, start: bytes) -> Samples:
 
 
 class JpegFrame(NamedTuple):
-    """A JPEG's frame header, and the position of the height in its file."""
+    """What a JPEG's frame header says."""
 
-    marker: int
     bits: int
     height: int
     width: int
-    height_at: int
 
 
 def _jpeg_segments(data: bytes) -> Iterator[tuple[int, int]]:
@@ -189,7 +187,7 @@ def jpeg_frame(data: bytes) -> JpegFrame | None:
     for marker, at in _jpeg_segments(data):
         if marker in (0xC0, 0xC1, 0xC2):
             bits, height, width = struct.unpack_from(">BHH", data, at + 4)
-            return JpegFrame(marker, bits, height, width, at + 5)
+            return JpegFrame(bits, height, width)
     return None
 
 

@@ -1,7 +1,6 @@
 """The `Codec` of JPEG files, plain or behind a header that says how to turn them upright."""
 
 import io
-import struct
 
 import imagecodecs
 import numpy as np
@@ -11,10 +10,6 @@ from tfds_seqfeat.codecs import files, pixels, png
 from tfds_seqfeat.codecs import format as fmt
 from tfds_seqfeat.codecs.format import Header, ImageSpec
 from tfds_seqfeat.codecs.regions import Region
-
-_SEQUENTIAL_FRAMES = (0xC0, 0xC1)
-# The colours of a row depend on the rows around it, by less than this distance.
-_CONTEXT_ROWS = 4
 
 
 def read_header(data: bytes, spec: ImageSpec) -> Header:
@@ -30,8 +25,8 @@ def decode(
     if header.method == fmt.JPEG_FILE and region is None:
         return _whole(data, spec.channels, out)
     file = data if header.method == fmt.JPEG_FILE else data[fmt.HEADER.size :]
-    frame = files.jpeg_frame(file)
     if header.method == fmt.TURNED_JPEG:
+        frame = files.jpeg_frame(file)
         stored = header[1::-1] if fmt.TURNS[header.orientation][0] else header[:2]
         if frame is None or (frame.height, frame.width) != stored:
             raise ValueError("the JPEG is not the one that its header describes")
@@ -39,11 +34,6 @@ def decode(
         return fmt.turn(_whole(file, header.channels), header.orientation)
     if region.reduction > 1:
         return region.cut(_reduced(file, header.channels, int(region.reduction)))
-    rows = region.start[0] + region.extent[0] + _CONTEXT_ROWS
-    if frame and frame.marker in _SEQUENTIAL_FRAMES and rows < frame.height:
-        # A decoder that is told of fewer rows stops after them.
-        parts = memoryview(file)[: frame.height_at], memoryview(file)[frame.height_at + 2 :]
-        file = struct.pack(">H", rows).join(parts)
     return region.cut(_whole(file, header.channels))
 
 

@@ -81,7 +81,7 @@ class _Shared(LazyImage):
     def pixels(self, region: Region | None) -> np.ndarray:
         image = self.decoded
         if image is None:
-            image = canvas.decode_for_painting(self.data, self.spec)
+            image = canvas.decode(self.data, self.spec)
         self.uses -= 1
         self.decoded = image if self.uses > 0 else None
         return image if region is None else region.cut(image)

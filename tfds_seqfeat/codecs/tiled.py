@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfds_seqfeat.arrays import numpy_ops, recycling
+from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, PadValue
 from tfds_seqfeat.codecs import canvas
 from tfds_seqfeat.codecs import format as fmt
@@ -111,7 +111,7 @@ class Tiled(Images):
         has_pixels, numbers = viewports.size.all(1), viewports.numbers(numpy_ops)
         data, headers = own["data"].copy(), own["headers"].copy()
         for row in (row for row, stored in enumerate(data) if isinstance(stored, bytes)):
-            data[row] = canvas.decode_for_painting(data[row], self.own.spec)
+            data[row] = canvas.decode(data[row], self.own.spec)
             height, width, channels = data[row].shape
             headers[row] = fmt.Header(height, width, channels, fmt.RAW)
         for i, (top, tiles) in enumerate(zip(tops.tolist(), values["tiles"], strict=True)):
@@ -153,7 +153,7 @@ def _painted(content: Images, values: dict[str, np.ndarray]) -> list[np.ndarray]
         whole = Viewport.whole(numpy_ops, values["headers"][:, :2]).numbers(numpy_ops)
         is_edited = (values.get("viewports", whole) != whole).any(1)
     for row in np.flatnonzero(~is_edited).tolist():
-        images[row] = canvas.decode_for_painting(values["data"][row], content.spec)
+        images[row] = canvas.decode(values["data"][row], content.spec)
     if rows := np.flatnonzero(is_edited).tolist():
         edited = {key: part[rows] for key, part in values.items()}
         heights, widths = content.sizes(numpy_ops, edited).T
@@ -180,7 +180,7 @@ class _Collage(LazyImage):
         (first_row, first_column), (height, width) = (
             ((0, 0), self.size) if region is None else (region.start, region.extent)
         )
-        result = recycling.scratch((height, width, len(self.ground)), self.ground.dtype)
+        result = np.empty((height, width, len(self.ground)), self.ground.dtype)
         if (self.ground == self.ground[0]).all():
             result[...] = self.ground[0]
         else:  # NumPy copies from a whole row many times as fast as from one pixel.

@@ -35,7 +35,7 @@ def from_array(xp: Backend, array: Array, depth: int) -> Unpadded:
     return Unpadded(values, element_shapes(xp, values, None), splits)
 
 
-def even_splits(xp: Backend, lengths: Sequence[Number]) -> tuple[tuple[Array, ...], Number]:
+def _even_splits(xp: Backend, lengths: Sequence[Number]) -> tuple[tuple[Array, ...], Number]:
     """Gives the splits of one sample whose levels have these lengths, and how many elements."""
     splits = []
     count: Number = 1
@@ -47,13 +47,13 @@ def even_splits(xp: Backend, lengths: Sequence[Number]) -> tuple[tuple[Array, ..
 
 def _flattened(xp: Backend, array: Array, depth: int) -> tuple[Array, tuple[Array, ...]]:
     dims = xp.shape(array)
-    splits, count = even_splits(xp, dims[:depth])
+    splits, count = _even_splits(xp, dims[:depth])
     return xp.reshape(array, [count, *dims[depth:]]), splits
 
 
 def from_padded(xp: Backend, padded: Padded) -> Unpadded:
     depth, dims = len(padded.sizes.shape) - 1, xp.shape(padded.values)
-    splits = list(even_splits(xp, dims[: window_axes(padded)])[0])
+    splits = list(_even_splits(xp, dims[: window_axes(padded)])[0])
     for level in padded.lengths:
         lengths = xp.reshape(xp.int32(level), [-1])
         if splits:

@@ -1,17 +1,13 @@
 """Turns the result of a user's function into columns, after checking it against its schema."""
 
-import functools
-import math
-
 import numpy as np
 
-from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Backend, Shape
 from tfds_seqfeat.codecs import alternatives
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import paths, unpadding
 from tfds_seqfeat.data.column import Column
-from tfds_seqfeat.data.contents import Arrays, Plain
+from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.encoded import Encoded
 from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.spec import FieldSpec, Schema
@@ -31,11 +27,8 @@ def _column(xp: Backend, field: FieldSpec, leaf: object) -> Column:
             raise changed_kind(field.path)
         return alternatives.column_as(xp, field, leaf)
     depth = len(field.levels)
-    if xp.NAME == "numpy":
-        if depth == 1 and is_numbers(leaf) and leaf:
-            leaf = np.array(leaf)
-        if type(leaf) is np.ndarray and isinstance(field.content, Plain):
-            return _plain_column(field, leaf)
+    if xp.NAME == "numpy" and depth == 1 and is_numbers(leaf) and leaf:
+        leaf = np.array(leaf)  # Such as tokens, which would otherwise be looked at one by one.
     if isinstance(leaf, list) and xp.NAME == "numpy":
         seen = see_lists(xp, field.path, leaf)
         _check_fits(field, seen.dims if seen.dtype else field.dims, seen.dtype or field.dtype)
@@ -60,21 +53,6 @@ def _column(xp: Backend, field: FieldSpec, leaf: object) -> Column:
     if isinstance(field.content, Images):
         raise changed_kind(field.path)
     return Column(values, found.splits)
-
-
-def _plain_column(field: FieldSpec, leaf: np.ndarray) -> Column:
-    """The most common leaf needs no shape for each element, and its splits seldom change."""
-    if leaf.dtype != field.dtype or leaf.shape != field.dims:
-        leaf = numpy_ops.as_array(leaf)
-        _check_fits(field, leaf.shape, leaf.dtype)
-        leaf = numpy_ops.cast(leaf, field.dtype)
-    outer = leaf.shape[: len(field.levels)]
-    return Column(leaf.reshape(math.prod(outer), *leaf.shape[len(outer) :]), _splits_of(outer))
-
-
-@functools.lru_cache(256)
-def _splits_of(lengths: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    return unpadding.even_splits(numpy_ops, lengths)[0]
 
 
 def _check_fits(field: FieldSpec, dims: Shape | None, dtype: np.dtype) -> None:

@@ -73,8 +73,6 @@ def paint(
     job = _Job(images, headers, spec, tops, rows, width * (spec.channels or 0), fill)
     if viewports is not None:
         flat = _by_viewports(job, viewports, interpolation)
-    elif spec.methods == (fmt.RAW,) and fill is None:
-        flat = _raw_rows(job)
     else:
         flat = _as_stored(job)
     return tf.reshape(flat, [rows, width, spec.channels])
@@ -147,14 +145,14 @@ def _by_nearest(job: _Job, viewports: tf.Tensor, first: tf.Tensor, heights: tf.T
             0, piece
         )
 
-    start = (
+    initial = (
         0,
         0,
         starting_with(tf.fill([job.row_values], job.padding)),
         starting_with(tf.zeros([0], tf.int32)),
     )
     _, total, rows, sources = tf.while_loop(
-        lambda i, *_: i < runs, step, start, parallel_iterations=1
+        lambda i, *_: i < runs, step, initial, parallel_iterations=1
     )
     image, row = locate(tf_ops, tf_ops.splits_from(heights))
     everywhere = tf.math.unsorted_segment_sum(
@@ -176,22 +174,6 @@ def _run_starts(job: _Job, facts: tf.Tensor, alone: tf.Tensor) -> tf.Tensor:
     pixels = _RUN_BYTES // (job.spec.dtype.itemsize * (job.spec.channels or 1))
     longest = pixels // (header.height * header.width + 1) + 1
     return tf_ops.flatnonzero(changes | alone | tf.equal(tf.range(tf.size(alone)) % longest, 0))
-
-
-def _raw_rows(job: _Job) -> tf.Tensor:
-    """Cuts each row of the canvas from decoded images as a string, and pads it as it is read."""
-    header, itemsize = members(job.headers), job.spec.dtype.itemsize
-    image, row = locate(tf_ops, tf_ops.splits_from(header.height))
-    starts = tf.cumsum(tf_ops.int64(header.height * header.pitch), exclusive=True)
-    starts = tf.gather(starts, image) + tf_ops.int64(row * tf.gather(header.pitch, image))
-    lengths = tf_ops.int64(tf.gather(header.width, image) * ((job.spec.channels or 0) * itemsize))
-    places = tf.gather(job.tops, image) + row
-    spans = tf.math.unsorted_segment_sum(tf.stack([starts, lengths], 1), places, job.rows)
-    content = tf.reshape(tf.strings.reduce_join(job.images), [1, 1])
-    pieces = tf.strings.substr(content, spans[:, :1], spans[:, 1:])
-    row_bytes = job.row_values * itemsize
-    rows = tf.io.decode_raw(pieces, tf.uint8, fixed_length=tf.maximum(row_bytes, 1))
-    return payloads.as_dtype(rows[:, :, :row_bytes], [job.rows * job.row_values], job.spec.dtype)
 
 
 def _by_rows(job: _Job) -> tf.Tensor:
