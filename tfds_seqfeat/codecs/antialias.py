@@ -7,12 +7,6 @@ from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.codecs import regions
 from tfds_seqfeat.codecs.regions import Region
 
-# On bytes, OpenCV runs 1-2-1 and boxes of 3 or 5 about three times as fast as any other filter.
-# Their variances are 1/2, 2/3 and 2. A few passes of them stand in for these variances.
-_LEAST_QUICK, _MOST_QUICK = 0.5, 4.0
-# From these variances on, the passes start with a box of 3, and with one of 5.
-_BOX_OF_THREE, _BOX_OF_FIVE = 0.6, 2.26
-
 
 def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[float]]:
     """Averages blocks where the step is large, and blurs for what is left of it.
@@ -21,14 +15,9 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[fl
         The pixels, and the height and width of a block.
     """
     step, blur, block = region.step, region.blur, [1.0, 1.0]
-    least, most = sorted(blur)
-    if not most:
+    if not any(blur):
         return pixels, block
-    reduces = [side >= 2 * regions.LEAST_STEP_AFTER_REDUCING for side in step]
-    suits_passes = least >= _LEAST_QUICK and most <= _MOST_QUICK and pixels.dtype == np.uint8
-    if suits_passes and not all(reduces):
-        return _in_quick_passes(pixels, *blur), block
-    if any(reduces):
+    if max(step) >= 2 * regions.LEAST_STEP_AFTER_REDUCING:
         factors = np.maximum(np.floor_divide(step, regions.LEAST_STEP_AFTER_REDUCING), 1)
         block = factors.tolist()
         rows, columns = (-pixels.shape[axis] % int(factors[axis]) for axis in (0, 1))
@@ -41,19 +30,6 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[fl
     if len(down) == 1 and pixels.dtype == np.uint8:  # OpenCV takes twice as long with one tap.
         down = np.pad(down, 1)
     return cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE), block
-
-
-def _in_quick_passes(pixels: np.ndarray, down: float, across: float) -> np.ndarray:
-    """Comes within a quarter of each variance, by a box and then by repeating 1-2-1."""
-    if min(down, across) >= _BOX_OF_THREE:
-        height, width = (5 if variance >= _BOX_OF_FIVE else 3 for variance in (down, across))
-        pixels = cv2.blur(pixels, (width, height), borderType=cv2.BORDER_REPLICATE)
-        down, across = down - (height**2 - 1) / 12, across - (width**2 - 1) / 12
-    times_down, times_across = round(2 * down), round(2 * across)
-    for n in range(max(times_down, times_across)):
-        taps = (3 if n < times_across else 1, 3 if n < times_down else 1)
-        pixels = cv2.GaussianBlur(pixels, taps, 0, borderType=cv2.BORDER_REPLICATE)
-    return pixels
 
 
 def _kernel(variance: float) -> np.ndarray:
