@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tfds_seqfeat.data import user_function
+from tfds_seqfeat.data import callers
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("lt", "le", "gt", "ge", "neg", "abs", "invert")
@@ -48,7 +48,7 @@ def no_tuple_in_functions[T: type](cls: T) -> T:
         as_tuple = getattr(tuple, name)
 
         def guarded(self: object, *others: object) -> object:
-            if user_function.is_calling():
+            if callers.is_users_function():
                 raise TypeError(f"sf.{cls.__name__} holds several arrays. {remedy}")
             return as_tuple(self, *others)
 

@@ -110,8 +110,13 @@ class PlannedSource:
         )
 
     @property
+    def pool(self) -> PoolSize | None:
+        """The size of the pool that holds its examples while their samples are given, if any."""
+        return self.expansion.pool if self.expansion else None
+
+    @property
     def pools_in_graph(self) -> bool:
-        return bool(self.expansion and self.expansion.pool and self.expansion.pool.in_graph)
+        return bool(self.pool and self.pool.in_graph)
 
     @property
     def stages_ahead(self) -> tuple[Stage, ...]:

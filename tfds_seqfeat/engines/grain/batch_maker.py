@@ -1,4 +1,4 @@
-"""Reads and prepares the samples that the schedule names, and builds batches of them."""
+"""Reads and prepares the samples that the schedule names, and makes batches of them."""
 
 import collections
 import dataclasses
@@ -24,7 +24,10 @@ from tfds_seqfeat.storage.records import Records
 
 @dataclasses.dataclass(slots=True)
 class Sample:
-    """The first five members name a sample, and the rest can be made again from them.
+    """A sample on its way into a batch.
+
+    The first five members are its name, which is all that a saved state keeps. The others can be
+    made again from them.
 
     Attributes:
         source: The position of its source in the mixture.
@@ -32,9 +35,9 @@ class Sample:
         position: Its position in that source's order for the epoch.
         example: The number of its example.
         nth: Its number among the samples of that example.
-        select: Until it is prepared, and if its whole example is at hand, what gathers samples from
-            the rows of their examples and their `nth`.
-        example_row: The example's row for that.
+        select: If it is one of many samples of an example that has been read, what cuts it out:
+            `select(example_rows, nths)` gives a block of such samples.
+        example_row: Its example's row in the block that `select` cuts from.
         block: Once it is prepared, the block that holds it. It stays None if it is dropped.
         row: Its row in that block.
         label: Its bucket or, under packing, the patches that it needs.
@@ -60,20 +63,26 @@ Row = list[Sample]
 
 
 class BatchMaker:
-    """Threads may share it, but a forked process needs one of its own."""
+    """Turns named samples into batches. Threads may share it, but a fork needs one of its own.
+
+    Attributes:
+        plan: The plan.
+        readers: The reader of each of its sources.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.readers = plan, []
         for source in plan.sources:
-            kept = 2 + (
-                parquet_groups_at_once(plan, source) if plan.shuffle and not source.expansion else 2
-            )
-            self.readers.append(BlockReader(source, Records(source.split, kept)))
+            # Parquet is read in row groups. Those that a shuffle mixes must all stay in memory.
+            mixes_groups = plan.shuffle and not source.expansion
+            kept_groups = 2 + (parquet_groups_at_once(plan, source) if mixes_groups else 2)
+            self.readers.append(BlockReader(source, Records(source.split, kept_groups)))
 
     def prepare(self, seed: int, samples: Sequence[Sample], label: bool = True) -> list[Sample]:
-        """Runs the stages on some samples, and gives those that stay. Records are let go.
+        """Reads samples, runs their stages, and gives those that no step has dropped.
 
-        Those of a batch that has been formed already need no `label`.
+        Each then has its `block` and `row`. Images are still encoded. `label` may be False for the
+        samples of a batch that has been formed already.
         """
         batching = self.plan.batching if label else None
         for reader, members in self._by_source(samples):
@@ -84,7 +93,10 @@ class BatchMaker:
         return [sample for sample in samples if sample.block is not None]
 
     def find_examples(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
-        """Gives windowed samples their whole examples. Any that no longer exist are left out."""
+        """Reads the examples that samples are to be cut from, and sets each one's `select`.
+
+        A sample is left out if its example now gives too few, as it may after a random function.
+        """
         for reader, members in self._by_source(samples):
             if not (expansion := reader.source.expansion):
                 continue
@@ -106,7 +118,7 @@ class BatchMaker:
             if x.select is not None or not self.readers[x.source].source.expansion
         ]
 
-    def build(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
+    def make(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
         """Gives what the user gets for these rows. For no rows, that is a filler batch."""
         plan, batching = self.plan, self.plan.batching
         if isinstance(batching, BatchPlan) and not rows:

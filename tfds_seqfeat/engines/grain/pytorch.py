@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 import grain
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.data import user_function
-from tfds_seqfeat.engines.grain import callers
+from tfds_seqfeat.data import callers, user_function
 from tfds_seqfeat.pipeline.jobs import Job
 
 if TYPE_CHECKING:

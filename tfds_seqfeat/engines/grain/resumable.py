@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 import grain
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.engines.grain import callers, keras_shapes, pytorch
+from tfds_seqfeat.data import callers
+from tfds_seqfeat.engines.grain import keras_shapes, pytorch
 
 if TYPE_CHECKING:
     from tfds_seqfeat.engines.grain.torch_loader import TorchLoader

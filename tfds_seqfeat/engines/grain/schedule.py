@@ -30,11 +30,13 @@ class State:
         epoch: The epoch of this pass.
         start: The epoch with which the iteration began.
         cursors: How far each source has been read.
-        pending: The rows that wait, as lists that may grow later, each with its length now.
+        pending: The rows that wait for their batch. To spare a copy for each batch, these are the
+            schedule's own lists, which go on growing, each with the length that it had here.
         made: The batches of this pass so far.
         batches: The batches of the whole iteration so far.
-        steadied: Under a steady count, the groups that have been formed, and their samples.
-        formed: Under a steady count, the sizes of the batches that the first pending rows form.
+        steadied: Where a few batches are split to keep their number the same in every epoch: how
+            many groups have been formed so far, and how many samples those hold.
+        formed: In that case, the sizes of the complete batches at the start of `pending`.
     """
 
     seed: int
@@ -80,9 +82,9 @@ class State:
 def schedule(
     maker: BatchMaker, execution: Execution, state: State
 ) -> Iterator[tuple[Group, State]]:
-    """Yields the rest of an iteration."""
+    """Yields each batch's samples for the rest of an iteration, with the state after them."""
     while state.epoch < state.end(maker.plan):
-        state = yield from _Pass(maker, execution, state).groups()
+        state = yield from _Grouper(maker, execution, state).groups()
         if maker.plan.epochs is None:
             return
         following = State.first(maker.plan, state.seed, state.epoch + 1)
@@ -95,8 +97,8 @@ def leap(plan: Plan, state: State, batches: int) -> State:
     Scheduling them one by one gives the same, but takes minutes late in a long run.
     """
     source, *others = plan.sources
-    is_plain = plan.grouping is Grouping.IN_ORDER and (source.index or not source.expansion)
-    if others or not is_plain or plan.epochs is not None or state.batches:
+    is_regular = plan.grouping is Grouping.IN_ORDER and not source.pool
+    if others or not is_regular or plan.epochs is not None or state.batches:
         return state
     size = int(plan.batching.capacities[0]) if isinstance(plan.batching, BatchPlan) else 1
     epochs, position = divmod(batches * size, len(plan.route(source).samples))
@@ -104,11 +106,15 @@ def leap(plan: Plan, state: State, batches: int) -> State:
     return dataclasses.replace(state, cursors=(cursor,), made=batches, batches=batches)
 
 
-class _Pass:
-    """One epoch, or the whole of an endless stream.
+class _Grouper:
+    """Groups the samples of one epoch, or of a whole endless stream, into batches.
 
-    A row moves from `backlog` to `waiting`, where its bucket fills, and then with its whole batch
-    to `full`, from where batches leave as `batch_count_multiple` allows.
+    A row is one sample or, under packing, several. It goes through three queues.
+
+    Attributes:
+        backlog: Rows that a saved state held, or that packing has made, and that have no bucket.
+        waiting: For each bucket, the rows of its next batch.
+        full: Batches that are complete. They leave as `batch_count_multiple` allows.
     """
 
     def __init__(self, maker: BatchMaker, execution: Execution, state: State) -> None:
@@ -156,6 +162,7 @@ class _Pass:
         return self.state
 
     def _rows(self) -> Iterator[Row]:
+        """Yields the backlog, and then the rows of the stream."""
         samples = stream(self.maker, self.execution, self.state.seed, self.cursors)
         while True:
             while self.backlog:
@@ -169,6 +176,7 @@ class _Pass:
                 return
 
     def _close(self, bucket: int) -> None:
+        """Makes a batch of the rows that wait in a bucket."""
         batches = [self.waiting.pop(bucket)]
         if isinstance(self.batching, BatchPlan):
             batches = self._steadied(batches)
@@ -184,6 +192,7 @@ class _Pass:
         return [members[a:b] for a, b in itertools.pairwise(splits.tolist())]
 
     def _arranged(self, samples: list[Sample]) -> list[Row]:
+        """Packs samples into rows or, without packing, gives each a row of its own."""
         if not isinstance(self.batching, PackPlan) or not samples:
             return [[sample] for sample in samples]
         order, splits = self.batching.arrange(
@@ -192,6 +201,7 @@ class _Pass:
         return [[samples[i] for i in order[a:b]] for a, b in itertools.pairwise(splits)]
 
     def _restored(self) -> list[Row]:
+        """Gives new copies of the state's pending rows, with the labels that they have now."""
         saved = self.state.to_json()["waiting"]
         rows = [[Sample(*sample) for sample in row] for row in saved]
         if self.maker.plan.grouping is Grouping.IN_ORDER:
@@ -202,6 +212,7 @@ class _Pass:
         return [new for row in rows for new in self._arranged([x for x in row if x.block])]
 
     def _release(self) -> Iterator[tuple[Group, State]]:
+        """Yields the complete batches."""
         is_steadied = self.maker.plan.length.steadying is not None
         while self.full:
             group, old = self.full.popleft(), self.state

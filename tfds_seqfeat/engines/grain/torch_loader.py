@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Iterator, Mapping
 
 from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.data import callers
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.engines.grain import callers, pytorch
+from tfds_seqfeat.engines.grain import pytorch
 from tfds_seqfeat.engines.grain.iterator import check_functions, other_pipeline_error
 from tfds_seqfeat.engines.grain.passes import Origin, Passes, Position
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset

@@ -4,12 +4,14 @@ Threads serve, because decoding, resizing and compressing free the GIL. Unlike p
 at once and need no `if __name__ == "__main__"` in the user's script.
 """
 
-import collections
 import concurrent.futures
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from tfds_seqfeat.data.checks import whole_number
+from tfds_seqfeat.data.read_ahead import read_ahead
 
 # A thread takes items of about this many bytes at a time.
 _CHUNK_BYTES, _CHUNK_ITEMS = 2 << 20, 256
@@ -17,6 +19,14 @@ _CHUNK_BYTES, _CHUNK_ITEMS = 2 << 20, 256
 _SMALL_BYTES = 16 << 10
 _MOST_BYTES_AT_WORK = 4 << 30
 _CHUNKS_A_WORKER = 4
+
+
+class _Task[Result](NamedTuple):
+    """A chunk of items that is under way, with its bytes and those of the chunk after it."""
+
+    results: Callable[[], Iterable[Result]]
+    weight: int
+    next_weight: int
 
 
 def worker_count(workers: int | None) -> int:
@@ -33,21 +43,23 @@ def in_parallel[Item, Result](
 ) -> Iterator[Result]:
     """`weigh` estimates the bytes that an item takes while it is worked on or waits."""
     pool = concurrent.futures.ThreadPoolExecutor(workers, "tfds_seqfeat")
-    pending: collections.deque[tuple[Callable[[], Iterable[Result]], int]] = collections.deque()
-    try:
-        for chunk, weight in _chunks(items, weigh):
-            while pending and (
-                len(pending) >= workers * _CHUNKS_A_WORKER
-                or weight + sum(waiting for _, waiting in pending) > _MOST_BYTES_AT_WORK
-            ):
-                yield from pending.popleft()[0]()
+
+    def started() -> Iterator[_Task[Result]]:
+        chunks = itertools.chain(_chunks(items, weigh), [([], 0)])
+        for (chunk, weight), (_, next_weight) in itertools.pairwise(chunks):
             results = map(function, chunk)
             if workers == 1 or max(map(weigh, chunk)) < _SMALL_BYTES:
-                pending.append((results.__iter__, weight))
+                yield _Task(results.__iter__, weight, next_weight)
             else:
-                pending.append((pool.submit(list, results).result, weight))
-        while pending:
-            yield from pending.popleft()[0]()
+                yield _Task(pool.submit(list, results).result, weight, next_weight)
+
+    def is_enough(tasks: Sequence[_Task[Result]]) -> bool:
+        weight = sum(task.weight for task in tasks) + tasks[-1].next_weight
+        return len(tasks) >= workers * _CHUNKS_A_WORKER or weight > _MOST_BYTES_AT_WORK
+
+    try:
+        for task in read_ahead(started(), is_enough):
+            yield from task.results()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

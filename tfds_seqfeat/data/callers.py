@@ -1,0 +1,54 @@
+"""Says who is calling, from the stack. A guard may refuse by that, but no result depends on it."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import FrameType
+
+from tfds_seqfeat.data import user_function
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_INSTALLED = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
+_LIBRARY_FOLDERS = tuple(folder + os.sep for folder in (_PACKAGE, *_INSTALLED))
+# In a graph, AutoGraph calls built-in functions on the user's behalf.
+_AUTOGRAPHS_BUILT_INS = "tensorflow.python.autograph.operators.py_builtins"
+# Grain wraps each outermost `__next__`, to shorten tracebacks.
+_GRAINS_WRAPPER = "grain._src.core.traceback_util"
+
+
+def includes(module: str, function: str | None = None) -> bool:
+    """Says whether a library's module, or just one function of it, is on the stack.
+
+    `module` is the end of its name, since some libraries are published under two.
+    """
+    return any(
+        _module_of(frame).endswith(module) and function in (None, frame.f_code.co_name)
+        for frame in _callers_of(sys._getframe(1))
+    )
+
+
+def direct() -> str:
+    """Names the module that called the function which asks."""
+    return next(map(_module_of, _callers_of(sys._getframe(1))), "")
+
+
+def is_users_function() -> bool:
+    """Says whether a function in `transform` itself, and no library, called the one that asks."""
+    if not user_function.in_function():
+        return False
+    caller = next(_callers_of(sys._getframe(1)))
+    is_library = (caller.f_globals.get("__file__") or "").startswith(_LIBRARY_FOLDERS)
+    return not is_library or _module_of(caller) == _AUTOGRAPHS_BUILT_INS
+
+
+def _callers_of(frame: FrameType) -> Iterator[FrameType]:
+    """Yields the frames around one, innermost first. A frame that is kept keeps loaders alive."""
+    while caller := frame.f_back:
+        frame = caller
+        if _module_of(frame) != _GRAINS_WRAPPER:
+            yield frame
+
+
+def _module_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "")
