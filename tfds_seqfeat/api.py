@@ -15,11 +15,11 @@ from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline import assembly, jobs
 from tfds_seqfeat.pipeline.batch_steps import check_largest
-from tfds_seqfeat.pipeline.block_reader import NumpyFunctionRunner
 from tfds_seqfeat.pipeline.explanation import Explanation
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options
 from tfds_seqfeat.pipeline.plan import Engine, Plan
 from tfds_seqfeat.pipeline.planning import draft, make_plan
+from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 
 if TYPE_CHECKING:
     import tensorflow as tf

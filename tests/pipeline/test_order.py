@@ -11,7 +11,7 @@ from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.pipeline import order as order_module
-from tfds_seqfeat.pipeline import planning
+from tfds_seqfeat.pipeline import routing
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_load_numpy_shuffles_uniformly_over_many_files(sorted_classes, monkeypat
 
 
 def test_very_many_small_records_are_shuffled_in_rounds(sorted_classes, monkeypatch):
-    monkeypatch.setattr(planning, "_MOST_BYTES_TO_SEARCH", 1000)
+    monkeypatch.setattr(routing, "_MOST_BYTES_TO_SEARCH", 1000)
     arguments = {"split": "train", "batch_size": 50, "shuffle": True}
     assert "some files" in str(sf.explain(sorted_classes, numpy=True, **arguments))
     batches = list(sf.load_numpy(sorted_classes, **arguments))

@@ -1,16 +1,13 @@
 """Reads and prepares the samples of one source in NumPy, for surveys and for the NumPy engine."""
 
-import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 import tqdm
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import deferred, draws
 from tfds_seqfeat.data.block import Block
@@ -18,7 +15,6 @@ from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
-from tfds_seqfeat.pipeline.trials import trial_samples
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage import references
@@ -26,33 +22,9 @@ from tfds_seqfeat.storage.index import Index
 from tfds_seqfeat.storage.parser import Parser
 from tfds_seqfeat.storage.records import Records
 
-# Gives rows of numbers for a block of prepared samples.
-Measure = Callable[[Backend, Block], Array]
-
 # This many samples are gathered, or fetched through an index, at a time.
 SAMPLES_AT_ONCE = 64
 _PARSED_BYTES = 4 << 20
-
-
-class NeedsPythonError(Exception):
-    """A function that was tried for a pure graph calls back into Python."""
-
-
-class FunctionRunner(Protocol):
-    """Runs stages while a pipeline is compiled. A user's function needs its own reader's runner."""
-
-    def trial[T](
-        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
-    ) -> list[T]:
-        """Runs `call` on blocks of one sample that have passed all stages, and have `schema`."""
-
-    def numbers(
-        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
-    ) -> Iterator[np.ndarray]:
-        """Measures the samples with these numbers, until `limit` rows of numbers have come."""
-
-    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
-        """Gives a stage that does the same, and also takes NumPy blocks of this schema."""
 
 
 class BlockReader:
@@ -249,28 +221,3 @@ def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.nda
     function, rest = stages[len(together)], stages[len(together) + 1 :]
     for rows, some in function.apply_to_each(deferred.read(block)):
         yield from ((rows[kept], result) for kept, result in run_stages(rest, some))
-
-
-class NumpyFunctionRunner:
-    def trial[T](
-        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
-    ) -> list[T]:
-        results: list[T] = []
-        for reader in map(BlockReader, sources):
-            for sample in trial_samples(reader):
-                results += reader.tried(lambda block: [call(numpy_ops, block)], sample)
-        return results
-
-    def numbers(
-        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
-    ) -> Iterator[np.ndarray]:
-        count = 0
-        for block in BlockReader(dataclasses.replace(source, needs_images=False)).blocks(wanted):
-            found = measure(numpy_ops, block)
-            yield found
-            count += len(found)
-            if limit is not None and count >= limit:
-                return
-
-    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
-        return stage

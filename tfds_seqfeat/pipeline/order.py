@@ -1,4 +1,4 @@
-"""Orders a source's samples by a function of seed, epoch and position, which resumes anywhere."""
+"""Orders a source's samples by a function of seed, epoch and position, so it resumes anywhere."""
 
 import bisect
 import collections
@@ -11,7 +11,7 @@ import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.data import draws
-from tfds_seqfeat.pipeline.plan import Plan, Shuffling
+from tfds_seqfeat.pipeline.plan import Plan, Visiting
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.records import PARQUET_GROUP
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE, SHUFFLE_BYTES
@@ -40,19 +40,15 @@ class Order:
         self._plan, self._source, self._seed = plan, source, seed
         samples = plan.route(source).samples if samples is None else samples
         self._numbers = samples if source.index else source.examples_of(samples)
-        self._shuffling = plan.route(source).shuffling
-        # A pool shuffles what it is given, so it takes runs whole where a jump costs a whole run.
-        is_costly = bool(source.split.remote_files) or source.split.file_format == "parquet"
-        self._keeps_runs = self._shuffling is Shuffling.POOL and is_costly
-        jumps = source.split.file_format == "array_record" and not self._keeps_runs
-        self._anywhere = jumps or self._shuffling is Shuffling.UNIFORM
+        self._visiting = plan.route(source).visiting
         self.size = len(self._numbers)
         self._rounds = functools.lru_cache(2)(self._choose_rounds)
         self._round = functools.lru_cache(2)(self._shuffle_round)
 
     def numbers(self, epoch: int, positions: range) -> Sequence[int]:
+        """Gives the numbers at some positions of an epoch."""
         plan = self._plan
-        if self._shuffling is Shuffling.NONE:
+        if self._visiting is Visiting.AS_STORED:
             return self._unshuffled[positions.start : positions.stop : positions.step]
         purpose = ("order", self._source.number, plan.shard)
         seed = int(draws.derive(numpy_ops, self._seed, epoch * plan.reshuffle, *purpose)[0])
@@ -64,14 +60,14 @@ class Order:
         return found
 
     def _choose_rounds(self, seed: int) -> tuple[list[list[range]], list[int]]:
-        """Deals runs into rounds, which are shuffled by themselves.
+        """Gives the runs of each round of an epoch, and the position at which each round starts.
 
-        It also gives the position at which each round starts.
-        A run is a tfrecord file, which is indexed as it is read, or a Parquet row group.
+        A round is shuffled by itself. A permutation that is too long to list has no runs: its
+        rounds are only the parts that are computed at one time.
         """
-        if self._anywhere and self.size > _MOST_LISTED:
+        if self._visiting is Visiting.ANYWHERE and self.size > _MOST_LISTED:
             return [], [*range(0, self.size, _COMPUTED_AT_ONCE), self.size]
-        if self._anywhere:
+        if self._visiting is Visiting.ANYWHERE:
             return [[self._numbers]], [0, self.size]
         split = self._source.split
         runs, at_once = split.file_ranges(self._numbers), FILES_AT_ONCE
@@ -79,7 +75,7 @@ class Order:
             runs = [group for run in runs for group in self._row_groups(run)]
             at_once = parquet_groups_at_once(self._plan, self._source)
         runs = [runs[i] for i in np.random.default_rng(seed).permutation(len(runs))]
-        count = len(runs) if self._keeps_runs else -(-len(runs) // at_once)
+        count = len(runs) if self._visiting is Visiting.WHOLE_RUNS else -(-len(runs) // at_once)
         rounds = [runs[i::count] for i in range(count)]
         return rounds, [0, *itertools.accumulate(sum(map(len, runs)) for runs in rounds)]
 
@@ -97,7 +93,7 @@ class Order:
             return self._numbers.start + _permuted(positions, self.size, seed)
         runs = rounds[number]
         examples = np.concatenate([np.arange(run.start, run.stop) for run in runs])
-        if self._keeps_runs:
+        if self._visiting is Visiting.WHOLE_RUNS:
             return examples
         return np.random.default_rng([seed, number + 1]).permutation(examples)
 

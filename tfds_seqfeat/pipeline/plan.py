@@ -1,6 +1,6 @@
 """What a call of a reader will do. `planning` decides it, `sf.explain` prints it, engines run it.
 
-The value of each choice below is the text that `sf.explain` gives for it.
+Where the value of a choice below is text, that is what `sf.explain` prints for it.
 """
 
 import dataclasses
@@ -48,6 +48,18 @@ class Shuffling(enum.Enum):
     POOL = "within a pool of whole examples"
 
 
+class Visiting(enum.Enum):
+    """The order in which Python reads a source's records, or its samples if it has an index.
+
+    A run is a tfrecord file or a Parquet row group. `order.py` computes each of these orders.
+    """
+
+    AS_STORED = enum.auto()
+    ANYWHERE = enum.auto()  # One permutation of everything.
+    ROUNDS = enum.auto()  # A few runs at a time, with their records shuffled together.
+    WHOLE_RUNS = enum.auto()  # The runs are shuffled, and each is read from start to end.
+
+
 class Grouping(enum.Enum):
     """What says which samples share a batch."""
 
@@ -93,6 +105,7 @@ class Route:
         samples: The numbers of its samples in this shard.
         fetching: How their values come from the files.
         shuffling: How they are put in order.
+        visiting: The order of reads that this takes, unless a graph reads the files.
         labels_ahead: Tells a sample's bucket without its record, where that can be known. Worker
             processes then read only the records of their own batches.
     """
@@ -100,6 +113,7 @@ class Route:
     samples: range
     fetching: Fetching
     shuffling: Shuffling
+    visiting: Visiting
     labels_ahead: LabelsAhead | None
 
 
@@ -113,8 +127,8 @@ class Plan:
         routes: How each of them is read.
         schema: The samples after all stages.
         decoding: Where each field of the schema is decoded.
-        last_function: With no batching, a function at the end of the steps, and its place. Its
-            results are delivered as they are.
+        last_function: With no batching, a function at the end of the steps, and the place that its
+            draws follow from. It is no stage, since its results are delivered as they are.
         batching: The buckets, rows and shapes of batches, or None to give samples singly.
         grouping: What says which samples share a batch.
         length: How many batches one epoch has, or why that is unknown.

@@ -6,60 +6,16 @@ import itertools
 
 import numpy as np
 
-from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.expansion.example_results import ExampleResults
-from tfds_seqfeat.pipeline.expansion.numbering import balanced_cuts
+from tfds_seqfeat.pipeline.expansion.numbering import PlannedExpansion, told_by_headers
 from tfds_seqfeat.pipeline.expansion.pool_size import PoolSize
-from tfds_seqfeat.steps.step import Expansion, Stage
+from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage.index import IndexedFiles
 from tfds_seqfeat.storage.splits import StoredSplit
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class PlannedExpansion:
-    """How a source's examples become samples.
-
-    Samples are numbered through the split, example after example. Where a function hides how many
-    an example has, `starts` is an estimate, and the example's last number stands for all the rest.
-
-    Attributes:
-        before: The stages that see whole examples, but for those that have run ahead.
-        stage: The stage that makes samples of them.
-        starts: The number of each example's first sample, and last the number of all samples.
-        by_chance: Whether a draw or a function has a say in which samples an example gives. Hosts
-            may not agree on those, so each example must then lie whole in one shard.
-        pool: How much is held to shuffle the samples, where there is no index.
-        uncounted: Whether nothing was read to count the samples. Each example then has one number.
-    """
-
-    before: tuple[Stage, ...]
-    stage: Expansion
-    starts: np.ndarray
-    by_chance: bool
-    pool: PoolSize | None = None
-    uncounted: bool = False
-    _cuts: dict[int, list[int]] = dataclasses.field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def exact(self) -> bool:
-        """Whether `starts` counts the samples."""
-        is_drawn = self.stage.reads_values and any(stage.random for stage in self.before)
-        return _told_by_headers(self.before) and not (is_drawn or self.uncounted)
-
-    def cuts(self, shards: int) -> list[int]:
-        """Gives the sample numbers at which to cut, if each example must lie in one shard."""
-        if shards not in self._cuts:
-            self._cuts[shards] = balanced_cuts(self.starts, shards).tolist()
-        return self._cuts[shards]
-
-    def numbers(self, xp: Backend, examples: Array, nths: Array) -> Array:
-        """Gives the numbers of samples, from those of their examples and their places in them."""
-        last = xp.take(self.starts, examples + 1) - 1
-        return xp.minimum(xp.take(self.starts, examples) + xp.int64(nths), last)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -190,7 +146,7 @@ class PlannedSource:
     def sizes(self) -> Sizes:
         if self.calls_function:
             return Sizes.FROM_FUNCTION
-        if not _told_by_headers(self.all_stages):
+        if not told_by_headers(self.all_stages):
             return Sizes.DRAWN
         if any(field.drawn_size for field in self.schema.fields):
             return (
@@ -237,7 +193,3 @@ class PlannedSource:
 def leading(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
     """Gives the stages before the first function, which act on many samples at once."""
     return tuple(itertools.takewhile(lambda stage: not stage.calls_function, stages))
-
-
-def _told_by_headers(stages: tuple[Stage, ...]) -> bool:
-    return not any(stage.calls_function or stage.random_sizes for stage in stages)

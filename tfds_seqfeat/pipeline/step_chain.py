@@ -18,14 +18,15 @@ from tfds_seqfeat.pipeline import (
     step_list,
     stored_schema,
 )
-from tfds_seqfeat.pipeline.block_reader import FunctionRunner, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.pipeline.conform import Conform
+from tfds_seqfeat.pipeline.emptiness import nothing_stays
 from tfds_seqfeat.pipeline.expansion import counting, example_steps
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
 from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_list import Placed
+from tfds_seqfeat.pipeline.trials import FunctionRunner, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.steps.step import Expansion, Stage, Step, run
 from tfds_seqfeat.storage.index import index_of
 from tfds_seqfeat.storage.record_layout import TFDS_ID
@@ -184,24 +185,6 @@ def _with_one_schema(sources: list[PlannedSource], options: Options) -> list[Pla
         source.with_stage(Conform(source.schema, schema=schema, positional=True))
         for source in sources
     ]
-
-
-def nothing_stays(
-    sources: Sequence[PlannedSource],
-    runner: FunctionRunner,
-    *options: str,
-    shard: tuple[int, int] = (0, 1),
-) -> ValueError:
-    """Gives the error for sources of which no sample stays, naming what is at fault."""
-    names = ", ".join(source.split.name for source in sources)
-    if sources[0].expansion and (reason := counting.why_no_sample(sources[0], runner)):
-        return ValueError(f"{names}: {reason}")
-    if shard[1] > 1:
-        names += f" in shard {shard[0]} of {shard[1]}"
-    return ValueError(
-        f"{' or '.join([*sources[0].drops, *options])} drops every example that would be read of "
-        f"{names}. Loosen it, or {'use fewer shards' if shard[1] > 1 else 'leave that source out'}."
-    )
 
 
 def _open(source: Source, options: Options) -> StoredSplit:

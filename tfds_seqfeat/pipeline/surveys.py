@@ -9,8 +9,9 @@ import numpy as np
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.batching.survey import Blocks, StreamSurvey, Survey
 from tfds_seqfeat.data import deferred
-from tfds_seqfeat.pipeline.block_reader import BlockReader, FunctionRunner, Measure, progress
+from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
+from tfds_seqfeat.pipeline.trials import FunctionRunner, Measure
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.storage.cache import cached
 

@@ -1,21 +1,28 @@
-"""Picks the samples on which a user's function is tried, to learn the shapes that it returns."""
+"""Runs users' functions while a plan is made, to learn the shapes that they return.
 
-from __future__ import annotations
+A function of `sf.load` takes tensors and one of `sf.load_numpy` takes arrays, so each reader has
+its own `FunctionRunner`. That for arrays is here, with the choice of the samples that it tries.
+"""
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
+from tfds_seqfeat.arrays.backend import Array, Backend
 from tfds_seqfeat.data.block import Block
+from tfds_seqfeat.data.spec import Schema
+from tfds_seqfeat.pipeline.block_reader import BlockReader
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps.results import TRIAL_EXAMPLES
+from tfds_seqfeat.steps.step import Stage
 
-if TYPE_CHECKING:
-    from tfds_seqfeat.pipeline.block_reader import BlockReader
+# Gives rows of numbers for a block of prepared samples.
+Measure = Callable[[Backend, Block], Array]
 
 # Multiples of this never fall into step with a period of the data.
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
@@ -23,7 +30,55 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _FIRST_EXAMPLES = 8
 
 
-def trial_samples(reader: BlockReader) -> Iterator[Block]:
+class NeedsPythonError(Exception):
+    """A function that was tried for a pure graph calls back into Python."""
+
+
+class FunctionRunner(Protocol):
+    """Runs a source's stages, with the functions among them, before there is a plan."""
+
+    def trial[T](
+        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
+    ) -> list[T]:
+        """Runs `call` on blocks of one sample that have passed all stages, and have `schema`."""
+
+    def numbers(
+        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
+    ) -> Iterator[np.ndarray]:
+        """Measures the samples with these numbers, until `limit` rows of numbers have come."""
+
+    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
+        """Gives a stage that does the same, and also takes NumPy blocks of this schema."""
+
+
+class NumpyFunctionRunner:
+    """The `FunctionRunner` for functions of arrays."""
+
+    def trial[T](
+        self, sources: Sequence[PlannedSource], schema: Schema, call: Callable[[Backend, Block], T]
+    ) -> list[T]:
+        results: list[T] = []
+        for reader in map(BlockReader, sources):
+            for sample in _trial_samples(reader):
+                results += reader.tried(lambda block: [call(numpy_ops, block)], sample)
+        return results
+
+    def numbers(
+        self, source: PlannedSource, wanted: range, measure: Measure, limit: int | None
+    ) -> Iterator[np.ndarray]:
+        count = 0
+        for block in BlockReader(dataclasses.replace(source, needs_images=False)).blocks(wanted):
+            found = measure(numpy_ops, block)
+            yield found
+            count += len(found)
+            if limit is not None and count >= limit:
+                return
+
+    def for_numpy(self, stage: Stage, before: Schema) -> Stage:
+        return stage
+
+
+def _trial_samples(reader: BlockReader) -> Iterator[Block]:
     """Yields blocks of one sample after all stages, the same ones in every process.
 
     They come from all over the data, since neighbours are often alike, as an episode's steps are.

@@ -17,11 +17,12 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import FieldSpec, sized_axes
-from tfds_seqfeat.pipeline.block_reader import BlockReader, NumpyFunctionRunner, progress
+from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.source import Dataset, Source
 from tfds_seqfeat.pipeline.step_chain import open_sources
+from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.storage import cache
 from tfds_seqfeat.storage.index import index_of

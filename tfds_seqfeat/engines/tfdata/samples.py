@@ -19,8 +19,8 @@ from tfds_seqfeat.engines.tfdata.crossing import TracedStage, block_of
 from tfds_seqfeat.engines.tfdata.own_stages import own_map
 from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.stages import Dataset, graph, op_types
-from tfds_seqfeat.pipeline.block_reader import Measure, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
+from tfds_seqfeat.pipeline.trials import Measure, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 

@@ -14,17 +14,13 @@ from tfds_seqfeat.data.column import lengths_of
 from tfds_seqfeat.data.contents import Arrays
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.sizing import Sizing
-from tfds_seqfeat.pipeline.block_reader import (
-    BlockReader,
-    FunctionRunner,
-    NumpyFunctionRunner,
-    progress,
-    run_stages,
-)
+from tfds_seqfeat.pipeline.block_reader import BlockReader, progress, run_stages
 from tfds_seqfeat.pipeline.expansion.example_steps import run_ahead
+from tfds_seqfeat.pipeline.expansion.numbering import PlannedExpansion
 from tfds_seqfeat.pipeline.expansion.pool_size import FIRST_BYTES, PoolSize, pool_size
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.planned_source import PlannedExpansion, PlannedSource
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
+from tfds_seqfeat.pipeline.trials import FunctionRunner, NumpyFunctionRunner
 from tfds_seqfeat.steps.step import Expansion
 from tfds_seqfeat.storage.cache import cached
 

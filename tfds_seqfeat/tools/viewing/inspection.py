@@ -19,11 +19,13 @@ from tfds_seqfeat.data.column import Column, lengths_of, parts
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.role import DATA
 from tfds_seqfeat.data.spec import FieldSpec
-from tfds_seqfeat.pipeline.block_reader import BlockReader, NumpyFunctionRunner
+from tfds_seqfeat.pipeline.batch_planning import batch_plan, pack_plan
+from tfds_seqfeat.pipeline.block_reader import BlockReader
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
-from tfds_seqfeat.pipeline.planning import batch_plan, make_plan, pack_plan
+from tfds_seqfeat.pipeline.planning import make_plan
 from tfds_seqfeat.pipeline.stored_schema import schema_of
+from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.signs import suspects
 from tfds_seqfeat.tools.statistics import Summary, is_numeric

@@ -1,0 +1,87 @@
+"""`clip=` and `resize=` are shorthand for steps at the start of `transform=`."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+
+from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.spec import Schema, sequence_at
+from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.step_list import Placed, transform_steps
+from tfds_seqfeat.roles.annotation import Annotation
+from tfds_seqfeat.roles.boxes import Box
+from tfds_seqfeat.roles.rasters import IMAGE
+from tfds_seqfeat.roles.signs import refuse_suspects
+from tfds_seqfeat.steps.clip import Clip
+from tfds_seqfeat.steps.resize import Resize
+from tfds_seqfeat.steps.step import Step
+
+
+def shared_steps(options: Options, schema: Schema) -> list[Placed]:
+    """Gives all the reader's steps. Those of one shorthand have one place, so they share draws."""
+    clips = _clips(_by_path(options.clip, "clip", Clip, schema), schema)
+    resizes = _resizes(dict(_by_path(options.resize, "resize", Resize, schema)), schema)
+    given = [steps for steps in (clips, resizes) if steps]
+    placed = [Placed(step, f"transform {n}") for n, steps in enumerate(given) for step in steps]
+    return [*placed, *transform_steps(options.transform, "transform", first=len(given))]
+
+
+def _by_path[Kind: (Clip, Resize)](
+    option: Mapping[str, Kind] | None, name: str, kind: type[Kind], schema: Schema
+) -> list[tuple[str, Kind]]:
+    steps = list(paths.by_path(option, schema.paths))
+    if not all(path and isinstance(step, kind) and not step.fields for path, step in steps):
+        raise TypeError(
+            f"{name} must map field paths to sf.{kind.__name__}, without fields=, but is "
+            f"{option!r}. A step that names its own fields belongs in transform."
+        )
+    return steps
+
+
+def _clips(clips: list[tuple[str, Clip]], schema: Schema) -> list[Step]:
+    """Two paths may lie in one sequence, which is then cut once."""
+    chosen: dict[tuple[str, int], tuple[str, Clip]] = {}
+    for path, clip in clips:
+        level = sequence_at(schema.fields, path, "clip")
+        _, first = chosen.setdefault(level.name, (path, clip))
+        if first != clip:
+            raise ValueError(
+                f"clip: {first} and {clip} both cut the sequence {level.path!r}, all of whose "
+                f"leaves are cut alike. Give one."
+            )
+    return [dataclasses.replace(clip, fields=path) for path, clip in chosen.values()]
+
+
+def _resizes(resizes: Mapping[str, Resize], schema: Schema) -> list[Step]:
+    """Where paths overlap, an image follows the innermost one, which comes last."""
+    named = {path: paths.select(schema.paths, path, "resize") for path in resizes}
+    owners = {schema.paths[i]: path for path in resizes for i in named[path]}
+    _refuse_what_stays_behind(schema, owners)
+    steps: list[Step] = []
+    for path, resize in resizes.items():
+        images = [schema.paths[i] for i in named[path] if schema.fields[i].role.is_raster]
+        own = [image for image in images if owners[image] == path]
+        if own or not images:  # With no image, the step itself says what is wrong.
+            steps.append(dataclasses.replace(resize, fields=own or path))
+    return steps
+
+
+def _refuse_what_stays_behind(schema: Schema, resized: Collection[str]) -> None:
+    """`resize=` moves no annotation. That is an error if it leaves no photo for one to lie in."""
+    rasters = [field for field in schema.fields if field.role.is_raster]
+    photos = [field for field in rasters if field.role == IMAGE] or rasters
+    outermost = min((len(photo.levels) for photo in photos), default=0)
+    if not photos or any(len(x.levels) == outermost and x.path not in resized for x in photos):
+        return
+    refuse_suspects("resize=", schema.fields, resized)
+    for field in schema.fields:
+        if isinstance(field.role, Annotation) and field.role.in_pixels:
+            kind = "boxes" if isinstance(field.role, Box) else "numbers"
+            problem = f"the {kind} of {field.path} are in pixels, and would no longer fit their"
+        elif field.role.is_raster and field.role != IMAGE and field.path not in resized:
+            problem = f"{field.path} would keep its size, and no longer fit its"
+        else:
+            continue
+        raise ValueError(
+            f"resize: {problem} image. Give transform=[sf.Resize(...)] instead, which moves all "
+            f"that has a role. To leave this field as it is, give roles={{{field.path!r}: 'data'}}."
+        )
