@@ -1,18 +1,16 @@
 """Turns one sample's decoded leaf into a column again, which undoes `padding.pad_one`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tfds_seqfeat.arrays import numpy_ops
 from tfds_seqfeat.arrays.backend import Array, Backend, Number, Shape, Tree
+from tfds_seqfeat.arrays.frameworks import Tensor
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.column import slots
 from tfds_seqfeat.data.padded import Padded
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 
 class Unpadded(NamedTuple):
@@ -74,7 +72,7 @@ def window_axes(padded: Padded) -> int:
     return len(padded.sizes.shape) - 1 - len(padded.lengths)
 
 
-def from_ragged(xp: Backend, ragged: tf.RaggedTensor) -> Unpadded:
+def from_ragged(xp: Backend, ragged: Tensor) -> Unpadded:
     """Reads a `tf.RaggedTensor`, whose elements all have one shape."""
     splits = (xp.stack([0, xp.int32(ragged.nrows())]), *map(xp.int32, ragged.nested_row_splits))
     return Unpadded(ragged.flat_values, element_shapes(xp, ragged.flat_values, None), splits)
