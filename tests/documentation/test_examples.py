@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import file_bytes, grey_frames, image, run_python, video_bytes, write_tree
+from helpers import file_bytes, grey_frames, image, run_python, sweep, video_bytes, write_tree
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.tools.cli.main import main
@@ -157,12 +157,8 @@ def annotated(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(
-            page, id=page.name, marks=[pytest.mark.slow] * ("accelerate" in page.read_text())
-        )
-        for page in filter(blocks, PAGES)
-    ],
+    sweep(list(filter(blocks, PAGES)), quick=[ROOT / "README.md"]),
+    ids=lambda page: page.name,
 )
 def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
     """A page's blocks run in order, after the builder of `pages`, beside a few folders."""

@@ -203,3 +203,13 @@ def test_a_sources_decoders_replace_the_readers(one_arm, two_arms, reader):
     assert set(whole[0]["steps"]) == {"top", "action"}
     with pytest.raises(ValueError, match="there is no field 'steps/wrist'"):
         mixed(reader, sf.Source(one_arm, decoders=only("wrist")), two_arms)
+
+
+@pytest.mark.parametrize("encoding", ["zlib", "bytes"])
+def test_sources_may_store_a_tensor_in_different_encodings(build, encoding):
+    def source(number, encoding):
+        x = tfds.features.Tensor(shape=(2,), dtype=np.int32, encoding=encoding)
+        return build({"id": np.int64, "x": x}, [{"id": number, "x": np.int32([number, 7])}])
+
+    found = mixed(NUMPY, source(0, "zlib"), source(1, encoding))
+    assert [example["x"].tolist() for example in found] == [[0, 7], [1, 7]]

@@ -8,7 +8,7 @@ import atlas
 import numpy as np
 import pytest
 from atlas import SCENES, matrix_of, moved, sources
-from helpers import Reader, assert_same, ids, interrupted, unbatched
+from helpers import Reader, assert_same, ids, interrupted, sweep, unbatched
 
 import tfds_seqfeat as sf
 
@@ -189,14 +189,8 @@ def check_chain(builder, steps, last=None):
             check(history)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", sweep(range(400), quick=range(15)))
 def test_a_drawn_chain(scenes, seed):
-    check_chain(scenes, drawn_chain(seed))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(30, 400))
-def test_many_drawn_chains(scenes, seed):
     check_chain(scenes, drawn_chain(seed))
 
 

@@ -108,3 +108,40 @@ def test_padded_values_that_lost_axes_name_the_remedy(clips, reader):
     flat = with_frames(lambda values: values[..., 0, 0])
     with pytest.raises(ValueError, match=r"frames: .* 2 axes.* describe 3. Return the plain"):
         reader(clips, split="train[1:9]", batch_size=4, transform=flat)
+
+
+def reading(source, transform):
+    return list(sf.load_numpy(source, split="train", batch_size=4, transform=transform))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: {}, "returned no field"),
+        (lambda x: {"a": []}, "a: .*only empty lists"),
+        (lambda x: {"a": [{"b": 1}]}, "a: a list .* must hold arrays"),
+        (lambda x: {"a" if x["id"] % 2 else "b": 1}, r"gave the fields \['.'\] for one example"),
+        (lambda x: {"a": np.ones((2,) * (1 + x["id"] % 2))}, "a: .*another rank or kind"),
+        (sf.Filter(lambda x: x["id"] + 1), "must return one bool"),
+    ],
+)
+def test_results_that_cannot_be_batched(numbers, function, message):
+    with pytest.raises(ValueError, match=message):
+        reading(numbers, function)
+
+
+@pytest.mark.parametrize(
+    ("use", "kind", "message"),
+    [
+        (list, TypeError, "cannot be iterated. Index it"),
+        (lambda frames: [frames], ValueError, r"a list cannot hold an sf\.Encoded"),
+    ],
+)
+def test_encoded_images_are_no_list(clips, use, kind, message):
+    with pytest.raises(kind, match=message):
+        reading(clips, sf.Map(lambda x: {"a": use(x["frames"]["image"])}, decode=False))
+
+
+def test_a_map_needs_a_function():
+    with pytest.raises(TypeError, match=r"sf\.Map takes a function, but got 3"):
+        sf.Map(3)

@@ -10,7 +10,7 @@ import tensorflow_datasets as tfds
 import tree
 from atlas import centres, labels
 from exact_crops import JITTER, SEED, label_maps, unchanged, under_centres, views
-from helpers import Reader, assert_same, ids, image, to_numpy, unbatched
+from helpers import Reader, assert_same, ids, image, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 
@@ -153,7 +153,7 @@ BATCHINGS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "batching"), [("tf", "static"), *(("numpy", name) for name in BATCHINGS)]
+    ("name", "batching"), [slow("tf", "static"), *(("numpy", name) for name in BATCHINGS)]
 )
 def test_batching_goes_by_the_sizes_after_the_steps(scenes, name, batching):
     arguments = {"split": "train", "transform": JITTER, "seed": SEED, **BATCHINGS[batching]}

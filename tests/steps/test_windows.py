@@ -216,6 +216,8 @@ def test_a_split_of_empty_episodes_is_refused(episodes, reader):
         {"stride": 0},
         {"limit": 0},
         {"edge": 1},
+        {"anchors": 1},
+        {"goal_at": "first"},
     ],
 )
 def test_bad_options(options):

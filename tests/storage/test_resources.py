@@ -155,6 +155,7 @@ def in_order(build):
     return build({"id": np.int64}, ({"id": n} for n in range(100_000)))
 
 
+@pytest.mark.slow
 def test_shuffle_mixes_a_long_sorted_file(in_order, reader):
     found = ids(reader(in_order, batch_size=1000, shuffle=True, seed=0))
     assert sorted(found) == list(range(100_000))

@@ -134,3 +134,18 @@ def test_text_with_an_encoder_converts_to_its_integers(tmp_path, encoding):
         f"{converted.data_dir}/text.text"
     )
     assert vocabulary.decode([2, 1]) == "green red"
+
+
+def test_a_second_file_format_is_read_when_it_is_asked_for(build):
+    written = [{"id": n} for n in range(5)]
+    builder = build({"id": np.int64}, written)
+    config = tfds.ReadConfig(file_format=tfds.core.FileFormat.PARQUET)
+    with pytest.raises(ValueError, match="stored as tfrecord, not parquet"):
+        sf.load_numpy(builder, split="train", read_config=config)
+    # Other values tell which file was read.
+    other = build({"id": np.int64}, written[::-1], file_format="parquet")
+    (file,) = other.data_path.glob("*.parquet-*")
+    file.copy(builder.data_path / file.name)
+    builder.info.add_alternative_file_format("parquet")
+    found = sf.load_numpy(builder, split="train", read_config=config)
+    assert [example["id"] for example in found] == [4, 3, 2, 1, 0]
