@@ -12,8 +12,8 @@ import pytest
 import tfds_seqfeat as sf
 from tfds_seqfeat.codecs import video
 from tfds_seqfeat.codecs.encode import Storing
-from tfds_seqfeat.tools.importers import lerobot
 from tfds_seqfeat.tools.importers.imported import Request
+from tfds_seqfeat.tools.importers.lerobot import importer as lerobot
 
 pytest.importorskip("av")
 

@@ -1,1 +1,1 @@
-"""Reads labelled data in the formats that people have it in: one module for each format."""
+"""Reads labelled data in the formats that people have it in: a folder for each format."""

@@ -21,7 +21,6 @@ _FIRST_EXAMPLES = 3
 class ImportedContents:
     """Has the attributes and methods of `FolderContents`."""
 
-    remedy = "Fix them, or leave their examples out with --skip-bad (skip_bad=True)."
     leaves_gaps = False
 
     def __init__(self, request: Request, imported: Imported) -> None:
@@ -30,6 +29,11 @@ class ImportedContents:
         self.notes, self.faults = imported.notes, imported.faults
         self.other_files: list[str] = []
         self.counts = {split: len(entries) for split, entries in imported.splits.items() if entries}
+        self.remedy = (
+            "Fix them, or leave their examples out with --skip-bad (skip_bad=True)."
+            if self.counts
+            else "No example is without one, so fix them."
+        )
         if not self.counts and not self.faults:
             raise ValueError(f"The annotations in {request.root} name no example.")
         images = self.features.keys() & {"image", "images"}

@@ -3,8 +3,12 @@
 import pathlib
 from typing import Protocol
 
-from tfds_seqfeat.tools.importers import coco, lerobot, table, voc, yolo
+from tfds_seqfeat.tools.importers.coco import importer as coco
 from tfds_seqfeat.tools.importers.imported import Imported, Request
+from tfds_seqfeat.tools.importers.lerobot import importer as lerobot
+from tfds_seqfeat.tools.importers.table import importer as table
+from tfds_seqfeat.tools.importers.voc import importer as voc
+from tfds_seqfeat.tools.importers.yolo import importer as yolo
 
 
 class Importer(Protocol):

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from tfds_seqfeat.tools.importers.table_columns import ORIGINS
-from tfds_seqfeat.tools.importers.table_rows import Row
+from tfds_seqfeat.tools.importers.table.columns import ORIGINS
+from tfds_seqfeat.tools.importers.table.rows import Row
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIZE = ("height", "width")

@@ -14,11 +14,11 @@ from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.image import Mask
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.roles.points import Points
-from tfds_seqfeat.tools.importers import coco_layout
-from tfds_seqfeat.tools.importers.coco_categories import Classes, Skeleton
-from tfds_seqfeat.tools.importers.coco_json import Id
-from tfds_seqfeat.tools.importers.coco_masks import Size, mask_of
-from tfds_seqfeat.tools.importers.coco_scenes import Instance, Scene, Split
+from tfds_seqfeat.tools.importers.coco import layout as coco_layout
+from tfds_seqfeat.tools.importers.coco.categories import Classes, Skeleton
+from tfds_seqfeat.tools.importers.coco.json_file import Id
+from tfds_seqfeat.tools.importers.coco.masks import Size, mask_of
+from tfds_seqfeat.tools.importers.coco.scenes import Instance, Scene, Split
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
 from tfds_seqfeat.tools.importers.objects import box_notes, counted, flag_feature, objects_feature
 from tfds_seqfeat.tools.importers.photos import Photo, Photos, is_photo

@@ -5,7 +5,14 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from tfds_seqfeat.tools.importers.coco_json import Fields, Id, JsonFile, Place, identifier, refusal
+from tfds_seqfeat.tools.importers.coco.json_file import (
+    Fields,
+    Id,
+    JsonFile,
+    Place,
+    identifier,
+    refusal,
+)
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]")
 _SIDE = re.compile(r"\b(left|right|l\b|r\b)")

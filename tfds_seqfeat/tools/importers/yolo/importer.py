@@ -17,15 +17,15 @@ from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.tools.folders.scan import as_text
 from tfds_seqfeat.tools.importers import objects
-from tfds_seqfeat.tools.importers.coco_masks import Polygons, mask_of
+from tfds_seqfeat.tools.importers.coco.masks import Polygons, mask_of
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 from tfds_seqfeat.tools.importers.lines import collecting
 from tfds_seqfeat.tools.importers.membership import entries_by_split
 from tfds_seqfeat.tools.importers.photos import Photo, Photos, is_photo
 from tfds_seqfeat.tools.importers.places import Places, glance
-from tfds_seqfeat.tools.importers.yolo_config import Config, is_config
-from tfds_seqfeat.tools.importers.yolo_layout import Layout, is_among_labels, looks_like_labels
-from tfds_seqfeat.tools.importers.yolo_rows import Row, read_rows
+from tfds_seqfeat.tools.importers.yolo.config import Config, is_config
+from tfds_seqfeat.tools.importers.yolo.layout import Layout, is_among_labels, looks_like_labels
+from tfds_seqfeat.tools.importers.yolo.rows import Row, read_rows
 from tfds_seqfeat.tools.writing.later import Later
 
 _GLANCED_TEXTS = 10

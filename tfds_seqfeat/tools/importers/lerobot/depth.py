@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tfds_seqfeat.tools.importers.lerobot_meta import Json
+from tfds_seqfeat.tools.importers.lerobot.meta import Json
 
 CODE_BITS = 12
 MILLIMETRES_A_METRE = 1000

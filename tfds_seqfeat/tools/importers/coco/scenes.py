@@ -7,10 +7,17 @@ import pathlib
 
 import numpy as np
 
-from tfds_seqfeat.tools.importers import coco_masks
-from tfds_seqfeat.tools.importers.coco_categories import Category, read_categories
-from tfds_seqfeat.tools.importers.coco_json import Fields, Id, JsonFile, Place, identifier, refusal
-from tfds_seqfeat.tools.importers.coco_layout import Source
+from tfds_seqfeat.tools.importers.coco import masks as coco_masks
+from tfds_seqfeat.tools.importers.coco.categories import Category, read_categories
+from tfds_seqfeat.tools.importers.coco.json_file import (
+    Fields,
+    Id,
+    JsonFile,
+    Place,
+    identifier,
+    refusal,
+)
+from tfds_seqfeat.tools.importers.coco.layout import Source
 from tfds_seqfeat.tools.importers.places import Places
 
 # Two files may give the corners of one box this many pixels apart.

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfds_seqfeat.codecs.files import naming_errors
-from tfds_seqfeat.tools.importers.lerobot_meta import Episode, Metadata
+from tfds_seqfeat.tools.importers.lerobot.meta import Episode, Metadata
 
 _BUFFER_BYTES = 1 << 20
 

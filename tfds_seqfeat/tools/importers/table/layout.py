@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfds_seqfeat.tools.folders.split_names import is_split, split_names
 from tfds_seqfeat.tools.importers.places import Places
-from tfds_seqfeat.tools.importers.table_rows import SUFFIXES, Row, names_files
+from tfds_seqfeat.tools.importers.table.rows import SUFFIXES, Row, names_files
 
 FILE_COLUMNS = ("file_name", "filename", "file_names")
 # A folder with more tables than this has one for each file, and none that lists them.

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features.tensor import Tensor
-from tfds_seqfeat.tools.importers.lerobot_rows import leaves, levels
+from tfds_seqfeat.tools.importers.lerobot.rows import leaves, levels
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import types
 import cv2
 import numpy as np
 
-from tfds_seqfeat.tools.importers.coco_json import Fields, refusal
+from tfds_seqfeat.tools.importers.coco.json_file import Fields, refusal
 
 type Size = tuple[int, int]
 

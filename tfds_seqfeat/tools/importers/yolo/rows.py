@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfds_seqfeat.tools.importers.lines import at_line, finite_number, numbered_lines
-from tfds_seqfeat.tools.importers.yolo_config import MOST_CLASSES, Config
+from tfds_seqfeat.tools.importers.yolo.config import MOST_CLASSES, Config
 
 # How far a coordinate may lie outside 0 to 1, and still be taken as a share of the photo.
 _MARGIN = 0.1

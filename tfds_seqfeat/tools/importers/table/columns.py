@@ -18,7 +18,7 @@ from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.roles.signs import hints
 from tfds_seqfeat.tools.importers.objects import box_feature, class_label
-from tfds_seqfeat.tools.importers.table_rows import Cell
+from tfds_seqfeat.tools.importers.table.rows import Cell
 
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,18})")
 _FRACTION = re.compile(

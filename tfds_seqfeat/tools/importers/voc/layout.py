@@ -12,7 +12,7 @@ from tfds_seqfeat.tools.importers.membership import PhotosBySplit, all_splits, s
 from tfds_seqfeat.tools.importers.objects import counted
 from tfds_seqfeat.tools.importers.photos import is_photo
 from tfds_seqfeat.tools.importers.places import Places, folded
-from tfds_seqfeat.tools.importers.voc_xml import Annotation, read_annotation
+from tfds_seqfeat.tools.importers.voc.xml_file import Annotation, read_annotation
 
 # Folders that only say what kind of file they hold.
 _KIND = re.compile(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tfds_seqfeat.tools.folders.split_names import is_split, split_names
-from tfds_seqfeat.tools.importers.coco_json import starts_like_coco
+from tfds_seqfeat.tools.importers.coco.json_file import starts_like_coco
 from tfds_seqfeat.tools.importers.places import Places
 
 # What the official names start with. Where files differ on an object, the earlier kind wins.

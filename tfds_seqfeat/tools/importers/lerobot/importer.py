@@ -11,11 +11,11 @@ import tensorflow_datasets as tfds
 from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
-from tfds_seqfeat.tools.importers.lerobot_cameras import Camera, ImageCamera, VideoCamera
-from tfds_seqfeat.tools.importers.lerobot_columns import Numbers, Texts, column_kind
-from tfds_seqfeat.tools.importers.lerobot_meta import INFO, Episode, Metadata
-from tfds_seqfeat.tools.importers.lerobot_rows import ColumnReader, DataFiles, Rows
-from tfds_seqfeat.tools.importers.lerobot_savings import jpeg_notes
+from tfds_seqfeat.tools.importers.lerobot.cameras import Camera, ImageCamera, VideoCamera
+from tfds_seqfeat.tools.importers.lerobot.columns import Numbers, Texts, column_kind
+from tfds_seqfeat.tools.importers.lerobot.meta import INFO, Episode, Metadata
+from tfds_seqfeat.tools.importers.lerobot.rows import ColumnReader, DataFiles, Rows
+from tfds_seqfeat.tools.importers.lerobot.savings import jpeg_notes
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.writing.later import Later
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 
 from tfds_seqfeat.tools.folders.split_names import is_split, split_names
-from tfds_seqfeat.tools.importers import yolo_config
 from tfds_seqfeat.tools.importers.lines import at_line, collecting, numbered_lines
 from tfds_seqfeat.tools.importers.membership import all_splits
 from tfds_seqfeat.tools.importers.objects import counted
 from tfds_seqfeat.tools.importers.photos import is_photo
 from tfds_seqfeat.tools.importers.places import Places, folded
+from tfds_seqfeat.tools.importers.yolo import config as yolo_config
 
 _PHOTO_FOLDERS, _LABEL_FOLDER = ("images", "jpegimages"), "labels"
 _PEEKED_BYTES = 4096

@@ -15,10 +15,10 @@ from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.timed_frames import TimedFrames
 from tfds_seqfeat.features.image import Image
 from tfds_seqfeat.tools.folders.headers import FileHeader, read_header
-from tfds_seqfeat.tools.importers import lerobot_depth as depth
 from tfds_seqfeat.tools.importers.imported import Request
-from tfds_seqfeat.tools.importers.lerobot_meta import Episode, Metadata
-from tfds_seqfeat.tools.importers.lerobot_rows import ColumnReader, Rows
+from tfds_seqfeat.tools.importers.lerobot import depth
+from tfds_seqfeat.tools.importers.lerobot.meta import Episode, Metadata
+from tfds_seqfeat.tools.importers.lerobot.rows import ColumnReader, Rows
 from tfds_seqfeat.tools.writing.later import Later
 
 if TYPE_CHECKING:

@@ -14,14 +14,16 @@ import tqdm
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, read_header
-from tfds_seqfeat.tools.importers import table_columns, table_layout, table_rows
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
 from tfds_seqfeat.tools.importers.objects import box_feature, box_notes, counted
 from tfds_seqfeat.tools.importers.photos import Photos
 from tfds_seqfeat.tools.importers.places import Places
-from tfds_seqfeat.tools.importers.table_fields import Arrangement, boxes_in
-from tfds_seqfeat.tools.importers.table_layout import FILE_COLUMNS, Subject
-from tfds_seqfeat.tools.importers.table_rows import Row
+from tfds_seqfeat.tools.importers.table import columns as table_columns
+from tfds_seqfeat.tools.importers.table import layout as table_layout
+from tfds_seqfeat.tools.importers.table import rows as table_rows
+from tfds_seqfeat.tools.importers.table.fields import Arrangement, boxes_in
+from tfds_seqfeat.tools.importers.table.layout import FILE_COLUMNS, Subject
+from tfds_seqfeat.tools.importers.table.rows import Row
 
 # How many files are opened to tell a table of photos from one of videos.
 _SAMPLE = 100

@@ -13,15 +13,16 @@ import tqdm
 
 from tfds_seqfeat.features.image import Mask
 from tfds_seqfeat.tools.folders.scan import as_text
-from tfds_seqfeat.tools.importers import objects, voc_masks
+from tfds_seqfeat.tools.importers import objects
 from tfds_seqfeat.tools.importers.imported import Imported, Request
 from tfds_seqfeat.tools.importers.lines import at_line, collecting
 from tfds_seqfeat.tools.importers.membership import entries_by_split
 from tfds_seqfeat.tools.importers.photos import Photo, Photos
 from tfds_seqfeat.tools.importers.places import Places, glance
-from tfds_seqfeat.tools.importers.voc_layout import Layout, Parts, is_annotation
-from tfds_seqfeat.tools.importers.voc_masks import VOID, LabelMap
-from tfds_seqfeat.tools.importers.voc_xml import VocObject
+from tfds_seqfeat.tools.importers.voc import masks as voc_masks
+from tfds_seqfeat.tools.importers.voc.layout import Layout, Parts, is_annotation
+from tfds_seqfeat.tools.importers.voc.masks import VOID, LabelMap
+from tfds_seqfeat.tools.importers.voc.xml_file import VocObject
 from tfds_seqfeat.tools.writing.later import Later
 
 _GLANCED_FILES = 10

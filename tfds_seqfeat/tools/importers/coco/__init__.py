@@ -1,0 +1,1 @@
+"""COCO's JSON. Start at `importer.py`."""

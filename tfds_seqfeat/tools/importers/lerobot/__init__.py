@@ -1,0 +1,1 @@
+"""LeRobot datasets. Start at `importer.py`."""

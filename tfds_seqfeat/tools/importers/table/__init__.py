@@ -1,0 +1,1 @@
+"""Tables that name files. Start at `importer.py`."""

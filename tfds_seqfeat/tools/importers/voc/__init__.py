@@ -1,0 +1,1 @@
+"""Pascal VOC's XML. Start at `importer.py`."""
