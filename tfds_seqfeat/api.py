@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching import counts
@@ -16,7 +16,7 @@ from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline import assembly, jobs
 from tfds_seqfeat.pipeline.batch_steps import check_largest
 from tfds_seqfeat.pipeline.explanation import Explanation
-from tfds_seqfeat.pipeline.options import NumpyOptions, Options
+from tfds_seqfeat.pipeline.options import NumpyOptions, Options, Sources
 from tfds_seqfeat.pipeline.plan import Engine, Plan
 from tfds_seqfeat.pipeline.planning import draft, make_plan
 from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from tfds_seqfeat.engines.grain.dataset import NumpyDataset
-
-P = ParamSpec("P")
 
 
 def _takes[**P, Given: Options, Result](
@@ -86,7 +84,7 @@ def load_numpy(options: NumpyOptions) -> NumpyDataset:
     return NumpyDataset(draft(options, NumpyFunctionRunner()), options.workers)
 
 
-def explain(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Explanation:
+def explain(source: Sources, *, numpy: bool = False, **arguments: Any) -> Explanation:
     """Says what a reader will do with these arguments. Print the result.
 
     It tells how records are fetched and shuffled, who shares them out, how many batches there are
@@ -104,7 +102,7 @@ def explain(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Explanat
     return Explanation(_plan(source, numpy, arguments))
 
 
-def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tree:
+def largest_batch(source: Sources, *, numpy: bool = False, **arguments: Any) -> Tree:
     """Gives a batch as large as any that these arguments can yield, in any order of the examples.
 
     Run a training step on it first, so that running out of memory shows at once. Its values are
@@ -134,7 +132,7 @@ def largest_batch(source: Tree, *, numpy: bool = False, **arguments: Tree) -> Tr
     return stages.to_tensors(batch)
 
 
-def _plan(source: Tree, numpy: bool, arguments: dict[str, Tree]) -> Plan:
+def _plan(source: Sources, numpy: bool, arguments: dict[str, Any]) -> Plan:
     if numpy or "workers" in arguments:
         return make_plan(NumpyOptions(source, **arguments))
     from tfds_seqfeat.engines.tfdata import planning

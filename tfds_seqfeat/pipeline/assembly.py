@@ -24,7 +24,7 @@ def example(xp: Backend, plan: Plan, block: Block) -> Tree:
     if plan.last_function is None:
         return deliver(plan, example_of(xp, plan.schema, block, decode=True))
 
-    def decoded(path: str, leaf: Tree) -> Tree:
+    def decoded(path: str, leaf: object) -> object:
         return pad_one(xp, leaf.field, leaf.column) if isinstance(leaf, Encoded) else leaf
 
     function, place = plan.last_function

@@ -22,14 +22,14 @@ def batch_plan(
     sources: Sequence[PlannedSource],
     schema: Schema,
     runner: FunctionRunner,
-    steps: str,
+    steps_identity: str,
 ) -> BatchPlan:
-    """Chooses buckets and shapes. `steps` describes the steps, so that surveys can be cached."""
+    """Chooses buckets and shapes. Surveys are cached under `steps_identity`."""
     width = sum(len(field.unknown_axes) for field in schema.fields)
     extents = functools.partial(_extents, schema.fields)
     if on_batches := sources[0].batch_stages:  # Only `padded_shapes` can then limit an axis.
         extents = functools.partial(_no_extents, width)
-    cache_key = repr((steps, [field.dims for field in schema.fields]))
+    cache_key = repr((steps_identity, [field.dims for field in schema.fields]))
     surveys = [survey_of(source, runner, extents, width, cache_key) for source in sources]
     batching = BatchPlan(schema.fields, batch_size, options, surveys)
     if options.static_shapes:
@@ -42,12 +42,12 @@ def pack_plan(
     sources: Sequence[PlannedSource],
     schema: Schema,
     runner: FunctionRunner,
-    steps: str,
+    steps_identity: str,
 ) -> PackPlan:
     """Does the same for packed rows."""
     packing = PackPlan(schema.fields, options)
     patches = functools.partial(_patches, packing)
-    cache_key = repr((steps, options.field, options.patch_size))
+    cache_key = repr((steps_identity, options.field, options.patch_size))
     packing.fit([survey_of(source, runner, patches, 1, cache_key) for source in sources])
     return packing
 

@@ -28,7 +28,15 @@ _PARSED_BYTES = 4 << 20
 
 
 class BlockReader:
-    """Threads may share it, but a forked process needs one of its own."""
+    """Gives a source's samples as blocks. Threads may share it, but a fork needs its own.
+
+    `stored` reads examples, and `prepared` runs the stages on samples. Where an example gives many
+    samples, `whole_examples` and the expansion's `select` come between the two.
+
+    Through an index, values are deferred: they are read only once stages that go by positions have
+    picked among them. If a function may leave images out, even those that were picked stay
+    references until it has run.
+    """
 
     def __init__(self, source: PlannedSource, records: Records | None = None) -> None:
         self.source, self.records = source, records or Records(source.split)
@@ -38,7 +46,7 @@ class BlockReader:
         is_deferred = source.index or source.results
         self._at_once = SAMPLES_AT_ONCE if is_deferred else source.split.records_in(_PARSED_BYTES)
         delays_images = source.results or source.stages_on_references or not source.needs_images
-        self._refers = bool(source.index and delays_images)
+        self._uses_references = bool(source.index and delays_images)
 
     def stored(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
@@ -66,13 +74,19 @@ class BlockReader:
             done += len(stored.keys)
 
     def tried[T](self, run: Callable[[Block], Iterable[T]], block: Block) -> Iterable[T]:
-        """Gives `run` of a block that was drawn for seed 0 and epoch 0, as those of trials are."""
+        """Gives `run(block)` in a trial. An error on a whole example gets a note that names it.
+
+        The block's keys must be those of seed 0 and epoch 0.
+        """
         return self._naming_failure(run, block) if self.source.awaits_expansion else run(block)
 
     def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
-        """Runs the stages that see samples, and reads what is left of their values."""
+        """Runs the stages that see samples, and reads what is left of their values.
+
+        It yields blocks, each with the rows of `samples` that it came from.
+        """
         source = self.source
-        first = source.stages_on_references if self._refers else source.stages
+        first = source.stages_on_references if self._uses_references else source.stages
         for rows, block in run_stages(first, samples):
             block, rest = deferred.read(block), source.stages[len(first) :]
             if source.needs_images or any(stage.decodes for stage in rest):
@@ -81,7 +95,11 @@ class BlockReader:
 
     def with_images(self, schema: Schema, block: Block) -> Block:
         """Reads the images to which a block only refers."""
-        return references.with_images(self.read_places, schema, block) if self._refers else block
+        return (
+            references.with_images(self.read_places, schema, block)
+            if self._uses_references
+            else block
+        )
 
     def read_places(self, places: np.ndarray) -> list[bytes]:
         assert self._index
@@ -122,7 +140,7 @@ class BlockReader:
                     yield stage.select(numpy_ops, block, rows[chosen], nths[chosen])
 
     def blocks(self, wanted: range) -> Iterator[Block]:
-        """Yields the same samples after all stages."""
+        """Yields the samples that `unprepared` does, after all stages."""
         for samples in self.unprepared(wanted):
             yield from (block for _, block in self.tried(self.prepared, samples))
 
@@ -159,7 +177,7 @@ class BlockReader:
     def _columns(self, examples: Sequence[int]) -> list[Column]:
         if self.source.results:
             return self.source.results.columns(examples)
-        if self._index and self._refers:
+        if self._index and self._uses_references:
             places = self._index.columns(self._leaves, examples, places=True)
             columns = list(map(_as_references, self._leaves, places))
         elif self._index:

@@ -45,8 +45,8 @@ def _of_reader(plan: Plan) -> list[tuple[str, str]]:
 def _of_source(plan: Plan, source: PlannedSource) -> list[tuple[str, str]]:
     route, split = plan.route(source), source.split
     shuffling = route.shuffling.value
-    if route.shuffling is Shuffling.POOL and source.expansion and source.expansion.pool:
-        shuffling += _of_pool(plan, source, source.expansion.pool)
+    if route.shuffling is Shuffling.POOL and source.pool:
+        shuffling += _of_pool(plan, source, source.pool)
     samples = (
         f"unknown: {source.why_uncounted}" if source.why_uncounted else f"{len(route.samples):,}"
     )

@@ -12,9 +12,13 @@ from tfds_seqfeat.pipeline.routing import shuffling_of
 
 
 def identity_of(
-    sources: Sequence[PlannedSource], steps: str, options: Options, engine: Engine, shards: int
+    sources: Sequence[PlannedSource],
+    steps_identity: str,
+    options: Options,
+    engine: Engine,
+    shards: int,
 ) -> str:
-    """Gives `Plan.identity`, which is alike in every process. `steps` describes the steps."""
+    """Gives `Plan.identity`, which is alike in every process."""
     data = [
         (source.split.identity, source.weight, [leaf.path for leaf in source.leaves])
         for source in sources
@@ -28,7 +32,7 @@ def identity_of(
         for source in sources
     ]
     batching = (options.batch_size, options.batching, options.epochs is None)
-    return repr((data, steps, batching, orders, shards))
+    return repr((data, steps_identity, batching, orders, shards))
 
 
 def fingerprints_of(source: PlannedSource) -> list[str | None]:

@@ -53,13 +53,13 @@ class LabelsAhead:
         source: The source.
         batching: What the labels are for.
         shard: The shard's index, and the number of shards.
-        steps: Describes the source's steps.
+        steps_identity: Describes the source's steps.
     """
 
     source: PlannedSource
     batching: BatchPlan | PackPlan
     shard: tuple[int, int]
-    steps: str
+    steps_identity: str
 
     @property
     def are_drawn(self) -> bool:
@@ -106,7 +106,7 @@ class LabelsAhead:
     def key(self) -> str:
         """Changes whenever the labels may have."""
         source, files = self.source, self.source.fingerprint()
-        facts = (self.steps, source.number, source.stored.paths, self.batching.labelling)
+        facts = (self.steps_identity, source.number, source.stored.paths, self.batching.labelling)
         return repr(("labels", facts, self.shard, files))
 
     def __getstate__(self) -> dict[str, object]:

@@ -21,9 +21,9 @@ from tfds_seqfeat.storage.cache import cached
 class Counting(enum.IntEnum):
     """How much the caller needs to know, since counting can take a pass over the data."""
 
-    WHERE_CHEAP = enum.auto()  # And wherever the count would otherwise vary.
-    OWN_SHARD = enum.auto()
-    ALL_SHARDS = enum.auto()
+    WHERE_CHEAP = enum.auto()  # And wherever the count would otherwise vary between epochs.
+    OWN_SHARD = enum.auto()  # For a loader's `len`.
+    ALL_SHARDS = enum.auto()  # To check as well that all ranks have as many batches.
 
 
 def pass_length(
@@ -34,7 +34,10 @@ def pass_length(
     counting: Counting,
     labels_ahead: Callable[[int], Sequence[LabelsAhead]],
 ) -> PassLength:
-    """`labels_ahead(index)` tells the labels of each source in a shard."""
+    """Counts one shard's batches, and those of the others too if they must agree.
+
+    `labels_ahead(index)` tells the labels of each source in the shard with that index.
+    """
     if options.epochs is None:
         return PassLength(None, all_full=True, why_unknown="epochs=None has no end")
     padded = batching if isinstance(batching, BatchPlan) else None
@@ -104,6 +107,8 @@ def _why_unknown(
 
 
 def _steadying(batching: BatchPlan | PackPlan, sources: Sequence[LabelsAhead]) -> Steadying:
+    """Where draws would vary the count, finds one that every epoch reaches by splitting a few."""
+
     def compute() -> np.ndarray:
         trials = [source.trials() for source in sources]
         if isinstance(batching, PackPlan):

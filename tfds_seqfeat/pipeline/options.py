@@ -5,7 +5,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import tensorflow_datasets as tfds
 from etils import epath
@@ -13,11 +13,15 @@ from etils import epath
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.options import Batching, Packing, checked_batching
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.pipeline.source import Dataset, Source, Transform
+from tfds_seqfeat.pipeline.source import Source, Transform
 from tfds_seqfeat.pipeline.step_list import transform_steps
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
 from tfds_seqfeat.steps.step import Step
+from tfds_seqfeat.storage.splits import Dataset
+
+# One source, or a mixture of them with their weights.
+type Sources = Dataset | Source | Mapping[Dataset | Source, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Options:
         run. By default it is True where `read_config` has `assert_cardinality=False`.
     """
 
-    source: Dataset | Source | Mapping[Tree, float]
+    source: Sources
     _: dataclasses.KW_ONLY
     split: str | None = None
     data_dir: epath.PathLike | None = None
@@ -68,7 +72,7 @@ class Options:
     clip: Mapping[str, Clip] | None = None
     resize: Mapping[str, Resize] | None = None
     transform: Transform = None
-    roles: Mapping[str, Tree] | None = None
+    roles: Mapping[str, object] | None = None
     missing: Literal["empty"] | None = None
     decoders: Tree = None
     as_supervised: bool = False
@@ -102,14 +106,17 @@ class Options:
 
     @property
     def wants_pure_graph(self) -> bool:
-        """Those who turn `assert_cardinality` off are the users of the tf.data service."""
+        """Whether the graph must hold no Python.
+
+        The tf.data service needs that, and TFDS tells its users to turn `assert_cardinality` off.
+        """
         if self.pure_graph is not None:
             return self.pure_graph
         return self.read_config is not None and not self.read_config.assert_cardinality
 
     @property
     def expands_in_python(self) -> bool:
-        """Whether windows are fetched through an index. That puts Python into a graph."""
+        """Whether Python reads the samples of `sf.Windows`, by an index or a pool on disk."""
         return not self.wants_pure_graph and (bool(self.shuffle) or not self._interleaves)
 
     @property
@@ -197,7 +204,8 @@ class NumpyOptions(Options):
         return record_bytes >= 64 << 10
 
 
-def _checked_shard(shard: Tree, context: Tree) -> tuple[int, int] | Literal["auto"] | None:
+def _checked_shard(shard: object, context: Any) -> tuple[int, int] | Literal["auto"] | None:
+    """`context` is a `tf.distribute.InputContext`, or None."""
     if context is not None:
         if shard is not None:
             raise ValueError(f"shard={shard} and read_config.input_context both shard. Give one.")

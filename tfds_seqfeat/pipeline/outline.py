@@ -18,7 +18,7 @@ from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.storage.cache import cached_arrays
 
-# Each process holds the outline, so a larger one is given up.
+# Each process holds the outline, so one that would be larger than this is not made.
 _MOST_BYTES = 256 << 20
 # The blocks that are made of an outline stand for about this many bytes of records.
 _BLOCK_BYTES = 256 << 20

@@ -29,17 +29,17 @@ class PlannedSource:
         leaves: What is parsed from each record.
         with_ids: Whether the last leaf is the examples' `tfds_id`, which records do not hold.
         stored: The schema of what is parsed.
-        windows: How examples become samples, unless each is one.
+        expansion: How its examples become samples, unless each is one sample.
         stages: The stages that see samples.
         batch_stages: The stages that see a whole batch, which all sources share.
         index: The index by which single elements are fetched, if the reader uses one.
         results: What the first stages made of each example, if they have run ahead. Examples then
             come from here, and those stages are in no other attribute.
         needs_images: If False, images that come through the index are left as references.
-        starts_at_once: Whether it gives windows from a store without end. Next to nothing is then
-            read before the first batch.
-        awaits_expansion: Whether `stages` see whole examples, of which a step that is not bound yet
-            will make windows.
+        starts_at_once: Whether it is an endless stream of windows from an object store. Those are
+            not counted, so that next to nothing is downloaded before the first batch.
+        awaits_expansion: Whether a step that has yet to be added will make many samples of each
+            example. Until then, `stages` see whole examples.
     """
 
     number: int
@@ -59,6 +59,7 @@ class PlannedSource:
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
+        """The stages that each sample passes as it is read, up to the forming of batches."""
         return (
             (*self.expansion.before, self.expansion.stage, *self.stages)
             if self.expansion
@@ -76,6 +77,7 @@ class PlannedSource:
 
     @property
     def stages_ahead(self) -> tuple[Stage, ...]:
+        """The stages that ran once for each example when the reader was called."""
         return self.results.stages if self.results else ()
 
     @property
@@ -124,6 +126,7 @@ class PlannedSource:
 
     @property
     def random(self) -> bool:
+        """Whether any of its stages draws."""
         return any(stage.random for stage in (*self.all_stages, *self.batch_stages))
 
     @property
@@ -144,6 +147,7 @@ class PlannedSource:
 
     @functools.cached_property
     def sizes(self) -> Sizes:
+        """What decides the sizes of its samples, and so how much of them can be known ahead."""
         if self.calls_function:
             return Sizes.FROM_FUNCTION
         if not told_by_headers(self.all_stages):

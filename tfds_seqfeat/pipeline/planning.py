@@ -6,7 +6,6 @@ steps and chooses the buckets, and `Draft.plan` settles the rest for one shard.
 
 import dataclasses
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, Packing
 from tfds_seqfeat.batching.packing import PackPlan
@@ -46,7 +45,7 @@ def draft(options: Options, runner: FunctionRunner) -> Draft:
     """Plans all that is the same for every shard. `runner` tries users' functions meanwhile."""
     chain = open_sources(options, runner)
     last_function = _bind_shared_steps(chain, options)
-    sources, schema, steps = chain.sources, chain.schema, chain.steps
+    sources, schema, steps = chain.sources, chain.schema, chain.steps_identity
     if any(source.expansion and not source.pools_in_graph for source in sources):
         schema = schema.with_fields(map(_resampled_in_numpy, schema.fields))
     batching: BatchPlan | PackPlan | None = None
@@ -88,14 +87,14 @@ class Draft:
 
     Attributes:
         runner: Tries users' functions.
-        steps: Describes the steps, alike in every process.
+        steps_identity: Describes the steps, alike in every process.
     """
 
     options: Options
     runner: FunctionRunner
     sources: tuple[PlannedSource, ...]
     schema: Schema
-    steps: str
+    steps_identity: str
     last_function: tuple[Map, str] | None
     batching: BatchPlan | PackPlan | None
 
@@ -144,14 +143,17 @@ class Draft:
             first_epoch=options.first_epoch,
             supervised_keys=sources[0].split.supervised_keys if options.as_supervised else None,
             read_config=config,
-            identity=identity_of(sources, self.steps, options, engine, shard[1]),
+            identity=identity_of(sources, self.steps_identity, options, engine, shard[1]),
             fingerprints=tuple(digest for source in sources for digest in fingerprints_of(source)),
         )
 
     def _labels_ahead(self, shard: Shard) -> list[LabelsAhead]:
         if self.batching is None:
             return []
-        return [LabelsAhead(source, self.batching, shard, self.steps) for source in self.sources]
+        return [
+            LabelsAhead(source, self.batching, shard, self.steps_identity)
+            for source in self.sources
+        ]
 
     def _is_cheap_to_pass(self, source: PlannedSource, counting: Counting) -> bool:
         """Small data has been read already. A trainer's loader will wait for local data."""
@@ -207,5 +209,5 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
     return Decoding.NONE if isinstance(content, Plain) else Decoding.FOR_FUNCTION
 
 
-def _unchanged(example: Tree) -> Tree:
+def _unchanged(example: object) -> object:
     return example

@@ -3,14 +3,13 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.roles.spelling import checked_role
 
 
-def checked_roles(option: Tree) -> dict[str, Role]:
+def checked_roles(option: object) -> dict[str, Role]:
     """Gives the option by path."""
     if option is not None and not isinstance(option, Mapping):
         raise TypeError(f"roles must map field paths to roles, but is {option!r}.")

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-import tensorflow_datasets as tfds
 from etils import epath
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.steps.step import Step
+from tfds_seqfeat.storage.splits import Dataset
 
-type Dataset = epath.PathLike | tfds.core.DatasetBuilder
-type Transform = Step | Callable[[Tree], Tree] | Sequence[Step | Callable[[Tree], Tree]] | None
+type _Entry = Step | Callable[..., object]
+type Transform = _Entry | Sequence[_Entry] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,5 +39,5 @@ class Source:
     split: str | None = None
     data_dir: epath.PathLike | None = None
     transform: Transform = None
-    roles: Mapping[str, Tree] | None = None
+    roles: Mapping[str, object] | None = None
     decoders: Tree = None

@@ -39,7 +39,11 @@ class StepChain:
     """Binds steps one after another to sources that share a schema. It is each step's `Context`.
 
     Attributes:
-        steps: Describes all that has been bound, alike in every process.
+        sources: The sources, with the stages so far.
+        options: The reader's options.
+        runner: Tries users' functions.
+        roles: What `roles=` says, by path.
+        steps_identity: Describes all steps so far, alike in every process.
         padded_shapes: That option, for the one step whose results it can declare.
         tries_pixels: Whether the step that is being bound needs its trial samples' images.
     """
@@ -48,7 +52,7 @@ class StepChain:
     options: Options
     runner: FunctionRunner
     roles: Mapping[str, Role]
-    steps: str
+    steps_identity: str
     padded_shapes: Tree = None
     tries_pixels: bool = True
 
@@ -83,6 +87,7 @@ class StepChain:
         return results
 
     def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
+        """Binds a step, and appends its stage to every source."""
         context = dataclasses.replace(
             self, padded_shapes=padded_shapes, tries_pixels=placed.step.tries_pixels
         )
@@ -95,7 +100,7 @@ class StepChain:
             ) from None
         schema, name = with_roles(stage.schema, self.roles, self.schema), placed.step.identity()
         stage = dataclasses.replace(stage, name=name, place=placed.place, schema=schema)
-        self.steps += repr((name, placed.place))
+        self.steps_identity += repr((name, placed.place))
         self.sources = [self._with_stage(source, stage, placed.step) for source in self.sources]
         if self.options.wants_pure_graph:
             self._refuse_numpy_painter()
@@ -104,7 +109,9 @@ class StepChain:
         if step.joins_samples or source.batch_stages:
             return dataclasses.replace(source, batch_stages=(*source.batch_stages, stage))
         if isinstance(stage, Expansion):
-            return counting.with_expansion(source, stage, self.options, self.runner, self.steps)
+            return counting.with_expansion(
+                source, stage, self.options, self.runner, self.steps_identity
+            )
         return source.with_stage(stage)
 
     def _as_batch[T](self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
@@ -156,7 +163,9 @@ def open_sources(options: Options, runner: FunctionRunner) -> StepChain:
         chain.check_roles(own_roles)
         chains.append(chain)
     sources = _with_one_schema([chain.sources[0] for chain in chains], options)
-    return StepChain(sources, options, runner, roles, repr([chain.steps for chain in chains]))
+    return StepChain(
+        sources, options, runner, roles, repr([chain.steps_identity for chain in chains])
+    )
 
 
 def _ready_to_expand(

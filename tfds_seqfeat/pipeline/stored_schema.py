@@ -17,17 +17,20 @@ from tfds_seqfeat.storage.splits import StoredSplit
 Keys = tuple[str, ...]
 
 
-def leaves_of(split: StoredSplit, decoders: Tree, everywhere: Sequence[str]) -> list[Leaf]:
-    """`everywhere` has the paths of all sources, any of which `decoders` may name."""
+def leaves_of(split: StoredSplit, decoders: Tree, all_paths: Sequence[str]) -> list[Leaf]:
+    """Gives the leaves to read, each with its decoder.
+
+    `decoders` may name any of `all_paths`, which are those of all sources of a mixture.
+    """
     leaves = list(walk(split.features))
     known = [leaf.path for leaf in leaves]
     keep = set(range(len(leaves)))
 
     def select(path: str, option: str) -> list[int]:
-        paths.select(everywhere, path, option)
+        paths.select(all_paths, path, option)
         # What is a leaf in one source may be a dict in another.
         is_dict = any(path in map(paths.join, _groups(leaf.keys)) for leaf in leaves)
-        named = known if is_dict else everywhere
+        named = known if is_dict else all_paths
         return [i for i, own in enumerate(known) if paths.covers(path, own, named)]
 
     if isinstance(decoders, tfds.decode.PartialDecoding):
@@ -81,7 +84,7 @@ def _groups(keys: Keys) -> list[Keys]:
     return [keys[:count] for count in range(1, len(keys))]
 
 
-def _partial_paths(spec: Tree, keys: Keys) -> Iterator[str]:
+def _partial_paths(spec: object, keys: Keys) -> Iterator[str]:
     if isinstance(spec, tfds.features.FeatureConnector):
         yield from (paths.join((*keys, *leaf.keys)) for leaf in walk(spec))
     elif isinstance(spec, Mapping):

@@ -28,36 +28,36 @@ def survey_of(
         runner: Runs the stages, if they call a user's function.
         measure: Gives a row of numbers for each sample.
         width: The numbers in a row.
-        what: Determines `measure`, so that results can be kept.
+        what: Describes `measure`, as the key under which results are cached.
     """
-    nothing = np.zeros((0, width), np.int32)
+    no_rows = np.zeros((0, width), np.int32)
     if not source.calls_function:
-        return StoredSurvey(source, measure, nothing, what)
-    return StreamSurvey(functools.partial(_stream, source, runner, measure, nothing))
+        return StoredSurvey(source, measure, no_rows, what)
+    return StreamSurvey(functools.partial(_stream, source, runner, measure, no_rows))
 
 
 def _stream(
     source: PlannedSource,
     runner: FunctionRunner,
     measure: Measure,
-    nothing: np.ndarray,
+    no_rows: np.ndarray,
     shard: tuple[int, int],
     limit: int | None,
 ) -> Iterator[np.ndarray]:
-    yield nothing
+    yield no_rows
     yield from runner.numbers(source, source.shard(*shard), measure, limit)
 
 
 class StoredSurvey:
-    """Reads headers only, and reads nothing twice.
+    """Measures a source that calls no function. It decodes no image, and caches what it finds.
 
-    Where draws decide sizes, the sample has typical ones, and summaries bound those of any draw.
+    Where draws decide sizes, `sample` has typical ones, and `summary` sees the largest possible.
     """
 
     def __init__(
-        self, source: PlannedSource, measure: Measure, nothing: np.ndarray, what: str
+        self, source: PlannedSource, measure: Measure, no_rows: np.ndarray, what: str
     ) -> None:
-        self._source, self._measure, self._nothing, self._what = source, measure, nothing, what
+        self._source, self._measure, self._no_rows, self._what = source, measure, no_rows, what
         self.sizes = source.sizes
         sample_bytes = source.split.record_bytes * source.split.size // max(source.size, 1) + 1
         self._sample_size = min(max(_SAMPLE_BYTES // sample_bytes, 256), _SAMPLE_EXAMPLES)
@@ -97,7 +97,7 @@ class StoredSurvey:
         )
 
     def _blocks(self, ranges: Sequence[range], worst_case: bool) -> Iterator[np.ndarray]:
-        yield self._nothing
+        yield self._no_rows
         source = self._source
         reader = BlockReader(dataclasses.replace(source, index=None))
         run = step.run_worst_case if worst_case else step.run

@@ -1,13 +1,13 @@
 """Parses records into NumPy columns."""
 
 import contextlib
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.features.tfds_private import Example, ExampleList
@@ -18,7 +18,13 @@ _LARGE_BYTES = 256 << 10
 _LONG_STRING_BYTES = 4096
 
 
+# A record's lists by key. Long strings have been cut out already, and the rest are protobuf's.
+type _Lists = Mapping[str, list[bytes] | ExampleList]
+
+
 class Parser:
+    """Parses some leaves of records, and skips the others."""
+
     def __init__(self, leaves: Sequence[Leaf]) -> None:
         self._leaves, self._wanted = leaves, record_layout.wanted(leaves)
         self._keys = {wanted.key for wanted in self._wanted}
@@ -34,7 +40,7 @@ class Parser:
         record_layout.check_omissions(self._leaves, columns, omitted)
         return columns
 
-    def _lists(self, record: bytes) -> Tree:
+    def _lists(self, record: bytes) -> _Lists:
         if len(record) >= _LARGE_BYTES:
             with contextlib.suppress(wire.UnusualRecordError, IndexError, UnicodeDecodeError):
                 return _cut_lists(record, self._keys)
@@ -59,10 +65,16 @@ def _cut_lists(record: bytes, keys: Container[str]) -> dict[str, list[bytes] | E
     return found
 
 
-def _gather(examples: Sequence[Tree], wanted: record_layout.Wanted, omitted: set[str]) -> Tree:
-    """Joins one list of all examples. If it is a sequence's that one lacks, it joins `omitted`."""
+def _gather(
+    examples: Sequence[_Lists], wanted: record_layout.Wanted, omitted: set[str]
+) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+    """Joins the wanted list of all examples, in the form that `record_layout.to_column` takes.
+
+    An example that lacks a sequence's list counts as having an empty one, and the key is then added
+    to `omitted`, to be checked.
+    """
     dtype, kind = wanted.wire_dtype, wanted.list_kind
-    items: list[Tree] = []
+    items: list[Any] = []  # Integers, strings, or the bytes of runs of floats.
     counts = []
     for example in examples:
         stored = example.get(wanted.key)

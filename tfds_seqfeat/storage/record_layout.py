@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow_datasets as tfds
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
@@ -110,7 +111,7 @@ def check_omissions(
             declared = (level.length or 0) * (len(splits) - 1)
             most[level.name] = max(most.get(level.name, 0), int(splits[-1]), declared)
     for leaf, column in zip(leaves, columns, strict=True):
-        lacking = [one.key for one in wanted([leaf]) if one.key in omitted]
+        lacking = [own.key for own in wanted([leaf]) if own.key in omitted]
         items = [*(len(splits) - 1 for splits in column.splits[1:]), column.elements(numpy_ops)]
         if lacking and items != [most[level.name] for level in leaf.levels]:
             raise missing_list(lacking[0])
@@ -133,7 +134,8 @@ def check_readable(leaf: Leaf) -> None:
         )
 
 
-def _parts(leaf: Leaf) -> Iterator[tuple[str, Tree]]:
+def _parts(leaf: Leaf) -> Iterator[tuple[str, tfds.features.TensorInfo]]:
+    """Yields the key and the declaration of each array in which a leaf is stored."""
     for keys, info in tree.flatten_with_path(leaf.stored):
         yield join((*leaf.keys, *keys)), info
 

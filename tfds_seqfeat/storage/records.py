@@ -30,7 +30,7 @@ _OPEN_FILES = 128
 
 
 class Records:
-    """Threads may share it, but a forked process needs one of its own."""
+    """Gives serialised examples. Threads may share it, but a forked process needs its own."""
 
     def __init__(self, split: StoredSplit, kept_groups: int = 4) -> None:
         """`kept_groups` says how many of the Parquet groups that were read last stay in memory."""

@@ -20,6 +20,9 @@ from tfds_seqfeat.storage import stores
 from tfds_seqfeat.storage.remote_builder import INFO_FILE, in_store, open_remote, remote_folder
 from tfds_seqfeat.storage.stores import RemoteState
 
+# A dataset's name, its prepared directory, or its builder.
+type Dataset = epath.PathLike | tfds.core.DatasetBuilder
+
 # A shuffle that cannot jump between all files mixes the examples of this many at a time.
 FILES_AT_ONCE = 16
 # The shuffle buffers of one reader hold about this many bytes together.
@@ -102,7 +105,7 @@ class StoredSplit:
 
 
 def open_split(
-    source: Tree,
+    source: Dataset,
     split: object,
     data_dir: epath.PathLike | None,
     read_config: tfds.ReadConfig | None,
@@ -185,7 +188,7 @@ def _shifts(files: Sequence[FileInstruction], every: Sequence[FileInstruction]) 
     return tuple(shifts)
 
 
-def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
+def open_builder(source: Dataset, data_dir: epath.PathLike | None) -> tfds.core.DatasetBuilder:
     """From a builder, a prepared directory, the directory of its versions, or a name.
 
     For a dataset in a store, the builder knows only a copy of the description. `open_split` names
@@ -228,7 +231,7 @@ def open_builder(source: Tree, data_dir: epath.PathLike | None) -> tfds.core.Dat
 
 
 def check_tensorflow_reads(
-    source: Tree, data_dir: epath.PathLike | None, schemes: Collection[str]
+    source: Dataset, data_dir: epath.PathLike | None, schemes: Collection[str]
 ) -> None:
     """Refuses, without a request, a dataset in a store that is not among TensorFlow's `schemes`."""
     place = None

@@ -109,7 +109,7 @@ def explained(name: str, scheme: str, error: Exception) -> OSError:
 
 def _is_any(error: BaseException, kinds: tuple[str, ...]) -> bool:
     """Goes by the classes of an error and of its cause, and by the code that S3 gave the cause."""
-    names = [cls.__name__ for one in (error, error.__cause__) for cls in type(one).__mro__]
+    names = [cls.__name__ for raised in (error, error.__cause__) for cls in type(raised).__mro__]
     if isinstance(response := getattr(error.__cause__, "response", None), dict):
         names.append(response.get("Error", {}).get("Code"))
     return any(name in kinds for name in names)

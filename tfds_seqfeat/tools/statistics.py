@@ -20,12 +20,13 @@ from tfds_seqfeat.data.spec import FieldSpec, sized_axes
 from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
-from tfds_seqfeat.pipeline.source import Dataset, Source
+from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_chain import open_sources
 from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.storage import cache
 from tfds_seqfeat.storage.index import index_of
+from tfds_seqfeat.storage.splits import Dataset
 
 NAMES = ("mean", "std", "min", "max", "q01", "q99")
 # Quantiles come from a sample of at most this many elements, and this many bytes for each field.
@@ -90,7 +91,7 @@ def statistics(
         read()
         return summaries[index].table()
 
-    key = ("statistics", chain.steps, one.fingerprint())
+    key = ("statistics", chain.steps_identity, one.fingerprint())
     if one.calls_function:
         return {known[i].path: _named(table(i)) for i in summaries}
     with cache.alone(repr(key)):  # One rank reads all the fields, and the others then find them.

@@ -3,18 +3,19 @@
 import os
 import pickle
 import random
+from typing import Any
 
 import cloudpickle
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.engines.grain import pytorch
+from tfds_seqfeat.engines.grain import torch_guards
 from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.element_spec import element_spec
 from tfds_seqfeat.engines.grain.epochs import EpochCounter, Ticket
 from tfds_seqfeat.engines.grain.iterator import BatchIterator
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset
-from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.engines.grain.schedule import SavedState, State
 from tfds_seqfeat.pipeline import jobs
 from tfds_seqfeat.pipeline.lengths import Counting
 from tfds_seqfeat.pipeline.plan import Engine, Plan
@@ -34,7 +35,7 @@ class PlannedDataset(ResumableDataset):
         self._grain_share: tuple[int, int] | None = None
         # A spawned worker has no process group, so it learns its parent's job from this.
         self._job_when_pickled = jobs.Job()
-        pytorch.declare_iterable()
+        torch_guards.declare_iterable()
 
     @property
     def plan(self) -> Plan:
@@ -74,15 +75,15 @@ class PlannedDataset(ResumableDataset):
         return plan.batches
 
     def __getstate__(self) -> dict[str, object]:
-        pytorch.check_not_prepared(self._job)
+        torch_guards.check_not_prepared(self._job)
         plans = _pickled((self.draft, self._plan))
         rest = {name: x for name, x in vars(self).items() if name not in ("draft", "_plan")}
         return {**rest, "plans": plans, "_maker": None, "_job_when_pickled": self._job}
 
-    def __setstate__(self, state: dict[str, Tree]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         self.draft, self._plan = pickle.loads(state.pop("plans"))
         self.__dict__.update(state)
-        pytorch.declare_iterable()
+        torch_guards.declare_iterable()
 
     def __str__(self) -> str:
         return f"load_numpy({', '.join(source.split.name for source in self.draft.sources)})"
@@ -119,17 +120,17 @@ class NumpyDataset(PlannedDataset):
         Trainers number their passes from 0. So if 0 comes before the first batch, this and all
         later calls count from `first_epoch`.
         """
-        pytorch.check_not_prepared(self._job)
+        torch_guards.check_not_prepared(self._job)
         epoch, first = whole_number("epoch", epoch, 0), self.draft.options.first_epoch
         if epoch == 0 and self._epochs.peek()[1:] == (first, 0):
             self._added_to_epochs = first
         self._epochs.set(epoch + self._added_to_epochs)
 
     def __iter__(self) -> _CountingIterator:
-        pytorch.check_not_prepared(self._job)
-        maker, worker = self.maker, pytorch.current_worker()
+        torch_guards.check_not_prepared(self._job)
+        maker, worker = self.maker, torch_guards.current_worker()
         share, uses_up = (0, 1), True
-        if worker and pytorch.feeds(self, worker.dataset):
+        if worker and torch_guards.feeds(self, worker.dataset):
             share = (worker.id, worker.num_workers)
             self._passes_as_worker += 1
             ticket = self._epochs.join_loader(
@@ -142,7 +143,7 @@ class NumpyDataset(PlannedDataset):
                 self._epochs.use_up(ticket, ticket.epoch + maker.plan.epochs_an_iteration)
         else:
             if worker:
-                pytorch.check_not_wrapped(worker, self._is_workers_own)
+                torch_guards.check_not_wrapped(worker, self._is_workers_own)
                 self._epochs.check_shared()
             ticket = self._epochs.peek()
         state = State.first(maker.plan, ticket.seed, ticket.epoch)
@@ -171,13 +172,13 @@ class _CountingIterator(BatchIterator):
     ) -> None:
         super().__init__(dataset, dataset.maker, state, dataset.threads, share)
         self._epochs, self._ticket = epochs, ticket
-        self._is_out_of_reach = pytorch.needs_state()
+        self._is_out_of_reach = torch_guards.needs_state()
 
-    def get_state(self) -> dict[str, Tree]:
+    def get_state(self) -> SavedState:
         self._is_out_of_reach = False
         return super().get_state()
 
-    def set_state(self, state: dict[str, Tree]) -> None:
+    def set_state(self, state: SavedState) -> None:
         super().set_state(state)
         self._ticket, self._is_out_of_reach = None, False
         restored = self._state
@@ -186,7 +187,7 @@ class _CountingIterator(BatchIterator):
 
     def _start(self) -> None:
         if self._is_out_of_reach:
-            raise pytorch.no_state_error()
+            raise torch_guards.no_state_error()
         super()._start()
 
     def _before_delivery(self) -> None:

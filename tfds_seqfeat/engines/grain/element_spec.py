@@ -42,7 +42,7 @@ def _of_batches(plan: Plan, batching: BatchPlan) -> Tree:
     same_rows = all_full or batching.options.static_shapes or batching.options.remainder != "keep"
     rows = _common(batching.rows.tolist()) if same_rows else None
     by_field = zip(*(batching.sizings(numpy_ops, bucket) for bucket in buckets), strict=True)
-    leaves = []
+    leaves: list[ShapeDtypeStruct | Padded | Ragged] = []
     for field, sizings in zip(batching.fields, by_field, strict=True):
         dims = [
             _common(sizing.fixed.get(axis, dim) for sizing in sizings)
@@ -73,7 +73,7 @@ def _of_packed_rows(plan: Plan, batching: PackPlan) -> Tree:
     return assembly.deliver(plan, plan.schema.nest(leaves))
 
 
-def _of_field(field: FieldSpec, shape: Shape) -> Tree:
+def _of_field(field: FieldSpec, shape: Shape) -> ShapeDtypeStruct | Padded:
     """`shape` is that of the field's values, which starts with the rows if it is of a batch."""
     values = ShapeDtypeStruct(shape, field.dtype)
     if not field.padded:
@@ -102,7 +102,7 @@ def _of_first_examples(plan: Plan) -> Tree:
     return tree.map_structure(merged, *specs)
 
 
-def _of_leaf(path: str, leaf: Tree) -> Tree:
+def _of_leaf(path: str, leaf: object) -> ShapeDtypeStruct | Padded:
     if isinstance(leaf, Padded):
         return tree.map_structure(lambda member: _of_leaf(path, member), leaf)
     if isinstance(leaf, list):

@@ -27,11 +27,18 @@ class Ticket(NamedTuple):
 
     seed: int
     epoch: int
-    generation: int
+    resets: int
 
 
 class _OpenPass(NamedTuple):
-    """`first_copy` is the number of the copy that its worker 0 has."""
+    """A pass of a loader that some of its workers have joined, and others have yet to.
+
+    Attributes:
+        name: What its workers all know, and those of most other passes do not.
+        first_copy: Tells passes of one name apart: the number of the copy that its worker 0 has.
+        ticket: What each worker is given.
+        members: The indices of those that have joined.
+    """
 
     name: str
     first_copy: int
@@ -56,14 +63,14 @@ class EpochCounter:
     def set(self, epoch: int, seed: int | None = None) -> None:
         with self._locked():
             old = self._next
-            self._next = Ticket(old.seed if seed is None else seed, epoch, old.generation + 1)
+            self._next = Ticket(old.seed if seed is None else seed, epoch, old.resets + 1)
             self._when_copied = self._next  # A worker that sets the epoch itself goes by that.
 
     def use_up(self, ticket: Ticket, end: int) -> None:
         """Has the next iteration start at `end`, unless the count was set since the ticket."""
         with self._locked():
             now = self._next
-            if now.generation == ticket.generation:
+            if now.resets == ticket.resets:
                 self._next = now._replace(epoch=max(now.epoch, end))
 
     def join_loader(self, seed: int, iteration: int, index: int, count: int) -> Ticket:

@@ -10,14 +10,14 @@ from tfds_seqfeat.data import user_function
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset, ResumableIterator
-from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.engines.grain.schedule import SavedState, State
 from tfds_seqfeat.pipeline.plan import WorkerSharing
 
 _MOST_THREADS = 8
 
 
 class BatchIterator(ResumableIterator):
-    """An error or Ctrl-C inside `next` skips nothing: the same batch comes next.
+    """Gives the engine's batches. After an error or Ctrl-C in `next`, the same batch comes again.
 
     Args:
         dataset: The dataset that it is of.
@@ -69,7 +69,7 @@ class BatchIterator(ResumableIterator):
         self._state = state
         return batch
 
-    def get_state(self) -> dict[str, Tree]:
+    def get_state(self) -> SavedState:
         return {
             **self._state.to_json(),
             "pipeline": self._identity,
@@ -77,7 +77,7 @@ class BatchIterator(ResumableIterator):
             "share": self._sample_share,
         }
 
-    def set_state(self, state: dict[str, Tree]) -> None:
+    def set_state(self, state: SavedState) -> None:
         if state.get("pipeline") != self._identity:
             raise other_pipeline_error()
         check_functions(state.get("functions", ()), self._maker.plan.fingerprints)
@@ -123,7 +123,10 @@ class BatchIterator(ResumableIterator):
 
 
 def identity(maker: BatchMaker, shard: tuple[int, int]) -> str:
-    """Two datasets can say the same of themselves, so a shard's first records count too."""
+    """Gives a digest of the pipeline, by which a state is matched to it.
+
+    Two datasets may have one name and size, so the shard's first records count too.
+    """
     plan = maker.plan
     digest = hashlib.sha256(repr((plan.identity, shard)).encode())
     for reader in maker.readers:

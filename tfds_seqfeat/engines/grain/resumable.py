@@ -1,7 +1,7 @@
 """Keeps what our datasets offer to PyTorch through Grain's transformations, and through chains.
 
 That is `to_torch`, `len`, `set_epoch`, and a state under the name that `StatefulDataLoader` asks
-the outermost iterator for. So the result of a transformation gets one more stage, which has them.
+the outermost iterator for. So each result is wrapped in a dataset that has them.
 """
 
 from __future__ import annotations
@@ -16,14 +16,15 @@ import grain
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import callers
-from tfds_seqfeat.engines.grain import keras_shapes, pytorch
+from tfds_seqfeat.engines.grain import keras_shapes, torch_guards
+from tfds_seqfeat.engines.grain.schedule import SavedState
 
 if TYPE_CHECKING:
     from tfds_seqfeat.engines.grain.torch_loader import TorchLoader
 
 
 class Effect(enum.IntEnum):
-    """The most that some stages do to the sequence of batches."""
+    """The most that some transformations do to the sequence of batches."""
 
     ONE_BY_ONE = enum.auto()  # Each result follows from one batch and its number.
     CHAINED = enum.auto()  # Their number is kept, but their order depends on the workers.
@@ -33,7 +34,7 @@ class Effect(enum.IntEnum):
 def _resumable(transformation: Callable[..., object], effect: Effect) -> Callable[..., object]:
     @functools.wraps(transformation)
     def apply(self: ResumableDataset, /, *args: object, **kwargs: object) -> object:
-        # Grain derives seeds from a stage's depth, so the extra stage stays outermost.
+        # Grain derives seeds from a dataset's depth, so our wrapper stays outermost.
         inner = self.parents[0] if isinstance(self, _Transformed) else self
         if self.seen_by_keras and callers.direct() == keras_shapes.ADAPTER:
             inner = grain.IterDataset.map(inner, self.seen_by_keras.check)
@@ -101,7 +102,7 @@ class ResumableDataset(grain.IterDataset):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` reads this, which is in time even if PyTorch was imported after us."""
-        pytorch.declare_iterable()
+        torch_guards.declare_iterable()
         return type(self)
 
     def __add__(self, other: grain.IterDataset) -> ResumableDataset:
@@ -114,7 +115,7 @@ class ResumableDataset(grain.IterDataset):
 
 
 def sources_of(dataset: grain.IterDataset) -> Iterator[ResumableDataset]:
-    """Yields the datasets of `load_numpy` that Grain's stages lead back to."""
+    """Yields the datasets of `load_numpy` that Grain's transformations lead back to."""
     if isinstance(dataset, ResumableDataset) and not dataset.parents:
         yield dataset
     for parent in dataset.parents:
@@ -143,23 +144,23 @@ class ResumableIterator(grain.DatasetIterator):
     @abc.abstractmethod
     def _next(self) -> Tree: ...
 
-    def state_dict(self) -> dict[str, Tree]:
+    def state_dict(self) -> SavedState:
         return self.get_state()
 
-    def load_state_dict(self, state: dict[str, Tree]) -> None:
+    def load_state_dict(self, state: SavedState) -> None:
         self.set_state(state)
 
     def _first(self, consumer: str) -> Tree:
         self._has_begun = True
         if keras_shapes.is_fixing_shapes(consumer):
             self._seen_by_keras = self._dataset.seen_by_keras = keras_shapes.SeenShapes()
-        if consumer.startswith(pytorch.DATA) and self._dataset.gives_batches:
-            return pytorch.marked_as_batch(self._next())
+        if consumer.startswith(torch_guards.DATA) and self._dataset.gives_batches:
+            return torch_guards.marked_as_batch(self._next())
         return ResumableIterator.__next__(self)
 
 
 class _Transformed(ResumableDataset):
-    """Gives the elements of its parent."""
+    """Wraps the result of one of Grain's transformations, and gives its elements unchanged."""
 
     def __init__(self, parent: grain.IterDataset, effect: Effect) -> None:
         super().__init__(parent)
@@ -170,9 +171,9 @@ class _Transformed(ResumableDataset):
 
     def __len__(self) -> int:
         if self.effect is Effect.ANYTHING:
-            raise TypeError("After Grain's stages other than map, the length is not known.")
+            raise TypeError("The length is known after map, but not Grain's other transformations.")
         source = self.parents[0]
-        while not isinstance(source, ResumableDataset):  # Grain's own stages have no length.
+        while not isinstance(source, ResumableDataset):  # Grain's own datasets have no length.
             source = source.parents[0]
         return len(source)
 
@@ -188,10 +189,10 @@ class _TransformedIterator(ResumableIterator):
     def _next(self) -> Tree:
         return next(self._parent)
 
-    def get_state(self) -> dict[str, Tree]:
+    def get_state(self) -> SavedState:
         return self._parent.get_state()
 
-    def set_state(self, state: dict[str, Tree]) -> None:
+    def set_state(self, state: SavedState) -> None:
         self._parent.set_state(state)
 
     def __str__(self) -> str:
@@ -226,10 +227,10 @@ class _ChainIterator(ResumableIterator):
                 self._current += 1
         raise StopIteration
 
-    def get_state(self) -> dict[str, Tree]:
+    def get_state(self) -> SavedState:
         return {"current": self._current, "parts": [part.get_state() for part in self._parents]}
 
-    def set_state(self, state: dict[str, Tree]) -> None:
+    def set_state(self, state: SavedState) -> None:
         if len(state.get("parts", ())) != len(self._parents):
             raise ValueError("This state is not of a chain. Give the dataset that it was taken of.")
         for part, saved in zip(self._parents, state["parts"], strict=True):

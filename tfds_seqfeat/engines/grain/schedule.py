@@ -4,9 +4,9 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.sizing import round_up
@@ -14,6 +14,8 @@ from tfds_seqfeat.engines.grain.batch_maker import BatchMaker, Row, Sample
 from tfds_seqfeat.engines.grain.stream import Cursor, Execution, stream
 from tfds_seqfeat.pipeline.plan import Grouping, Plan
 
+# What an iterator or a loader gives to be saved: numbers and text, in lists and dicts.
+type SavedState = dict[str, Any]
 # A bucket, and the rows of one of its batches.
 Group = tuple[int, list[Row]]
 
@@ -57,7 +59,7 @@ class State:
         """Gives the first epoch that the iteration does not reach."""
         return self.start + plan.epochs_an_iteration
 
-    def to_json(self) -> dict[str, Tree]:
+    def to_json(self) -> SavedState:
         waiting = [[x.saved() for x in row] for rows, count in self.pending for row in rows[:count]]
         return {
             **{name: getattr(self, name) for name in ("seed", "epoch", "start", "made", "batches")},
@@ -68,7 +70,7 @@ class State:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Tree]) -> State:
+    def from_json(cls, saved: SavedState) -> State:
         rows = [[Sample(*sample) for sample in row] for row in saved["waiting"]]
         return cls(
             **{name: saved[name] for name in ("seed", "epoch", "start", "made", "batches")},

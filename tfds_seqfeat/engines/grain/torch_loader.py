@@ -1,4 +1,4 @@
-"""What `to_torch` gives: it knows where its passes stand, and speaks the language of trainers."""
+"""What `to_torch` gives: a loader with the `len`, `set_epoch` and state that trainers ask for."""
 
 import collections
 import dataclasses
@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import callers
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.engines.grain import pytorch
+from tfds_seqfeat.engines.grain import torch_guards
 from tfds_seqfeat.engines.grain.iterator import check_functions, other_pipeline_error
-from tfds_seqfeat.engines.grain.passes import Origin, Passes, Position
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset
+from tfds_seqfeat.engines.grain.schedule import SavedState
+from tfds_seqfeat.engines.grain.torch_passes import Origin, Passes, Position
 from tfds_seqfeat.engines.grain.torch_workers import OPTIONS, Delivery, TorchWorkers
 from tfds_seqfeat.pipeline import jobs
 
@@ -95,7 +96,7 @@ class TorchLoader:
         self._skipped = batches
         return self
 
-    def state_dict(self) -> dict[str, Tree]:
+    def state_dict(self) -> SavedState:
         """Gives plain numbers and text, from which `load_state_dict` goes on at the next batch."""
         passes, position = self._passes, self._saved_position
         passes.settle_origins()
@@ -116,7 +117,7 @@ class TorchLoader:
             state["workers"] = {"count": self.num_workers, **own}
         return state
 
-    def load_state_dict(self, state: Mapping[str, Tree]) -> None:
+    def load_state_dict(self, state: SavedState) -> None:
         """Has the next pass go on from a state, which may be that of another rank."""
         passes = self._passes
         if len(state.get("seeds", ())) != len(passes.sources):
@@ -147,7 +148,7 @@ class TorchLoader:
     def __iter__(self) -> Iterator[Tree]:
         self._passes.check_ranks()
         self._check_caller()
-        return _Pass(self)
+        return _PassIterator(self)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_workers": None, "_running": None}
@@ -175,7 +176,7 @@ class TorchLoader:
     def _fingerprints(self) -> list[str | None]:
         return [digest for plan in self._passes.plans for digest in plan.fingerprints]
 
-    def _resumed(self, position: Position, state: Mapping[str, Tree]) -> Position:
+    def _resumed(self, position: Position, state: SavedState) -> Position:
         if not position.batches:
             return position
         check_functions(state.get("functions", ()), self._fingerprints)
@@ -191,7 +192,7 @@ class TorchLoader:
         self._check_can_replay()
         return position
 
-    def _after_last_batch(self, position: Position, state: Mapping[str, Tree]) -> Position:
+    def _after_last_batch(self, position: Position, state: SavedState) -> Position:
         """Gives the position for a state that was taken before its pass was seen to end."""
         if state["pipeline"] == self._passes.identity() and self._passes.is_one_sequence:
             return position  # With more epochs than before, the pass goes on.
@@ -210,9 +211,9 @@ class TorchLoader:
             )
 
     def _check_caller(self) -> None:
-        pytorch.check_not_prepared(jobs.current())
-        if worker := pytorch.current_worker():
-            pytorch.check_not_wrapped(worker, is_workers_own=False)
+        torch_guards.check_not_prepared(jobs.current())
+        if worker := torch_guards.current_worker():
+            torch_guards.check_not_wrapped(worker, is_workers_own=False)
         trains = callers.includes(".loops.fit_loop") and not callers.includes(".evaluation_loop")
         if trains and self._lookahead is None and self._passes.length is None:
             raise ValueError(
@@ -250,7 +251,7 @@ class TorchLoader:
             self._recent.append(position)
 
 
-class _Pass(Iterator[Tree]):
+class _PassIterator(Iterator[Tree]):
     """After an error or Ctrl-C, or another pass in between, it starts its workers again."""
 
     def __init__(self, loader: TorchLoader) -> None:

@@ -11,8 +11,9 @@ import tree
 from tfds_seqfeat.arrays import recycling
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import draws
-from tfds_seqfeat.engines.grain.passes import Passes, Position
-from tfds_seqfeat.engines.grain.shared_blocks import Receiver, Sender, as_tensor
+from tfds_seqfeat.engines.grain.schedule import SavedState
+from tfds_seqfeat.engines.grain.torch_memory import Receiver, Sender, as_tensor
+from tfds_seqfeat.engines.grain.torch_passes import Passes, Position
 
 OPTIONS = (
     "persistent_workers",
@@ -29,7 +30,7 @@ class Delivery:
 
     batch: Tree
     turn: int
-    state: Tree | None
+    state: SavedState | None
 
     def pin_memory(self) -> Delivery:
         """`DataLoader` calls this."""

@@ -29,7 +29,11 @@ _NO_EXAMPLES = np.zeros((0, 2), np.int32)
 
 
 def with_expansion(
-    source: PlannedSource, stage: Expansion, options: Options, runner: FunctionRunner, steps: str
+    source: PlannedSource,
+    stage: Expansion,
+    options: Options,
+    runner: FunctionRunner,
+    steps_identity: str,
 ) -> PlannedSource:
     """Adds the stage that makes samples of a source's examples.
 
@@ -38,7 +42,7 @@ def with_expansion(
         stage: The new stage.
         options: The reader's options.
         runner: Runs the earlier stages, if they call a function.
-        steps: Describes the earlier stages and this one, so that lengths can be kept.
+        steps_identity: Describes the earlier stages and this one, so that counts can be cached.
     """
     if source.expansion:
         raise ValueError(f"{source.split.name} has sf.Windows twice. Give each source at most one.")
@@ -53,9 +57,11 @@ def with_expansion(
     by_chance = stage.draws_samples or source.calls_function or source.random
     expansion = PlannedExpansion(source.stages, stage, np.arange(source.split.size + 1), by_chance)
     if source.index:
-        expansion = dataclasses.replace(expansion, starts=_starts(_counts(source, stage, steps)))
+        expansion = dataclasses.replace(
+            expansion, starts=_starts(_counts(source, stage, steps_identity))
+        )
     else:
-        expansion = _for_pool(source, expansion, options, runner, steps)
+        expansion = _for_pool(source, expansion, options, runner, steps_identity)
     return dataclasses.replace(source, expansion=expansion, stages=(), awaits_expansion=False)
 
 
@@ -64,14 +70,14 @@ def _for_pool(
     expansion: PlannedExpansion,
     options: Options,
     runner: FunctionRunner,
-    steps: str,
+    steps_identity: str,
 ) -> PlannedExpansion:
     """Numbers the samples of a source that has no index, and sizes its pool."""
     if source.starts_at_once:
         expansion = dataclasses.replace(expansion, by_chance=True, uncounted=True)
     elif expansion.exact:
         expansion = dataclasses.replace(
-            expansion, starts=_starts(_counts(source, expansion.stage, steps))
+            expansion, starts=_starts(_counts(source, expansion.stage, steps_identity))
         )
     elif options.shard:
         estimates = _estimated_counts(source, expansion.stage, source.split.size)
@@ -119,7 +125,7 @@ def _measured(stage: Expansion, xp: Backend, examples: Block) -> Array:
     return xp.stack([stage.lengths(xp, examples), stage.counts(xp, examples)], 1)
 
 
-def _counts(source: PlannedSource, stage: Expansion, steps: str) -> np.ndarray:
+def _counts(source: PlannedSource, stage: Expansion, steps_identity: str) -> np.ndarray:
     """Says how many samples each example gives, and refuses a source that gives none."""
     if source.results and not len(source.results.examples):
         raise ValueError(
@@ -138,7 +144,7 @@ def _counts(source: PlannedSource, stage: Expansion, steps: str) -> np.ndarray:
         return np.concatenate(found)
 
     # The steps are those of all sources, which may share their files.
-    key = ("counts", steps, source.number, source.stored.paths, source.split.fingerprint())
+    key = ("counts", steps_identity, source.number, source.stored.paths, source.split.fingerprint())
     lengths, found = (compute() if source.results else cached(repr(key), compute)).T
     if len(lengths) and not found.any():
         raise ValueError(f"{source.split.name}: {stage.why_empty(int(lengths.max()))}")

@@ -18,7 +18,9 @@ Compute = Callable[[], Iterable[tuple[np.ndarray, Block]]]
 
 
 class ExampleResults:
-    """Its images are references. A copy in another process reads the same file, if that is there.
+    """A temporary file of those results, in which each image is only a reference to its record.
+
+    A copy in another process reads the same file if that is there, and otherwise writes it again.
 
     Attributes:
         stages: The stages that have run.

@@ -35,9 +35,11 @@ def may_use_index(steps: Sequence[Step]) -> bool:
 
 
 def run_ahead(source: PlannedSource) -> PlannedSource:
-    """Leaves a source only stages that go by positions, or else takes it off the index.
+    """Runs now, on every example, the stages that an index could not serve.
 
-    The others run now, unless they decode, draw, or give two results for one example.
+    An index fetches single elements, so the stages before the windows must go by positions alone.
+    If the others decode, draw, or give two results for one example, their results cannot be kept.
+    The source then loses its index, and gets a pool.
     """
     count = max((n for n, stage in enumerate(source.stages, 1) if not stage.positional), default=0)
     if not (source.index and count):

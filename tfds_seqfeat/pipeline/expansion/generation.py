@@ -44,7 +44,9 @@ class Supply(NamedTuple):
 
 
 class Generation:
-    """One thread at a time fills it. Where it ends depends on the examples alone.
+    """Some examples, which it reads and holds, and then gives the samples of in shuffled order.
+
+    One thread at a time fills it. Where it ends depends on the examples alone, not on timing.
 
     Args:
         plan: The plan.

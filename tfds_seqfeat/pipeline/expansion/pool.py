@@ -49,7 +49,14 @@ class PoolPosition(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """The next few samples, each with its rank, its example's row, and its number in that."""
+    """The next few samples that a pool gives.
+
+    Attributes:
+        generation: What holds their examples.
+        ranks: The numbers by which they were sorted.
+        rows: The row of each one's example in the generation.
+        nths: The number of each among the samples of its example.
+    """
 
     generation: Generation
     ranks: np.ndarray
@@ -87,8 +94,8 @@ class Pool:
     follows_a_pass: bool = False
 
     def __post_init__(self) -> None:
-        assert self.reader.source.expansion and self.reader.source.expansion.pool
-        size = self.reader.source.expansion.pool
+        assert self.reader.source.pool
+        size = self.reader.source.pool
         self._size = dataclasses.replace(size, bytes=max(size.bytes // self.share[1], 1))
         self._filling: Future[None] | None = None
 
@@ -130,6 +137,7 @@ class Pool:
         )
 
     def _first(self, supply: Supply) -> Generation:
+        """Gives an epoch's first generation: a small one, if somebody waits for a job to start."""
         plan, source, size = self.plan, self.reader.source, self._size
         is_later = plan.epochs is not None and (supply.epoch or self.follows_a_pass)
         is_small = supply.size * source.split.record_bytes <= _FEW_GENERATIONS * size.bytes
@@ -143,6 +151,7 @@ class Pool:
         return self._generation(supply, 0, most, 2 * first_bytes + 1)
 
     def _after(self, last: Generation) -> Generation | None:
+        """Gives the next generation, not yet filled, or None at the end."""
         most = 2 * (last.stop - last.start)
         if last.stop < last.supply.size:
             return self._generation(last.supply, last.stop, most)
@@ -152,13 +161,14 @@ class Pool:
         return self._generation(supply, 0, most) if self.plan.reshuffle else self._first(supply)
 
     def _generation(self, supply: Supply, start: int, most: int, most_bytes: int = 0) -> Generation:
-        """Leaves no rest that is smaller than the generation itself."""
+        """Gives a generation of `most` examples, or of all that are left if few would remain."""
         size, left, most = self._size, supply.size - start, max(most, 1)
         size = dataclasses.replace(size, bytes=min(size.bytes, most_bytes or size.bytes))
         most = left if left < 2 * most else most
         return Generation(self.plan, self.reader, supply, start, most, size)
 
     def _fill_ahead(self, following: Generation, share: float) -> None:
+        """Goes on filling the next generation up to this share, unless that is under way."""
         if self._filling and not (self._filling.done() and self._filling.exception() is None):
             return
         if not following.lacks(share):
@@ -174,6 +184,7 @@ class Pool:
             self._filling.set_exception(error)
 
     def _complete(self, generation: Generation) -> None:
+        """Waits until a generation is full, and raises any error that filling it has met."""
         filling, self._filling = self._filling, None
         if filling:
             with contextlib.suppress(ConnectionError):  # The store may be back by now.

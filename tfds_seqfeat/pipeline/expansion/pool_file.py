@@ -24,7 +24,7 @@ _REMEDY = f"Point TMPDIR at a disk with more room, or lower {BYTES_VARIABLE}."
 
 
 class InMemory:
-    """`size` is the number of bytes that have been added."""
+    """Holds blocks of examples. `size` is the number of bytes that have been added."""
 
     def __init__(self) -> None:
         self._blocks: list[Block] = []

@@ -1,4 +1,8 @@
-"""The passes of a `to_torch` loader. Its process says where each starts, and workers obey."""
+"""Runs any pass of a `to_torch` loader from any position in it.
+
+The loader's own process chooses the pass and the position, and tells its workers. So unlike in a
+`DataLoader` of the user's, which needs `epochs.py`, the workers need not agree among themselves.
+"""
 
 import collections
 import copy
@@ -9,13 +13,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import grain
+import numpy as np
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.engines.grain.dataset import NumpyDataset, PlannedDataset
 from tfds_seqfeat.engines.grain.iterator import BatchIterator, identity
-from tfds_seqfeat.engines.grain.numbering import Numbering
 from tfds_seqfeat.engines.grain.resumable import Effect, ResumableDataset
-from tfds_seqfeat.engines.grain.schedule import State
+from tfds_seqfeat.engines.grain.schedule import SavedState, State
 from tfds_seqfeat.pipeline import jobs
 from tfds_seqfeat.pipeline.lengths import Counting
 from tfds_seqfeat.pipeline.plan import Plan, WorkerSharing
@@ -44,10 +48,10 @@ class Position:
 
     number: int
     batches: int = 0
-    states: tuple[Tree, ...] = ()
+    states: tuple[SavedState | None, ...] = ()
     turn: int = 0
 
-    def after(self, turn: int, workers: int, state: Tree | None) -> Position:
+    def after(self, turn: int, workers: int, state: SavedState | None) -> Position:
         """Gives the position after one more batch, whose worker now has this state."""
         states = self.states
         if state is not None:
@@ -57,7 +61,11 @@ class Position:
 
 
 class _AssignedDataset(PlannedDataset):
-    """Stands in for a dataset of `load_numpy`, and gives whatever it has last been assigned."""
+    """Stands in for a dataset of `load_numpy`, but counts no epochs of its own.
+
+    Attributes:
+        assignment: The `state`, `share` and `skip` of the next `BatchIterator`.
+    """
 
     assignment: tuple[State, tuple[int, int], int]
 
@@ -81,7 +89,7 @@ class Passes:
         self.sources: list[_AssignedDataset] = []
         self.origins: list[Origin] = []
         self._uneven, self._effect = uneven, dataset.effect
-        self._numbering = Numbering()
+        self._numbering = _Numbering()
         self.dataset = self._assignable(dataset)
 
     @property
@@ -116,7 +124,8 @@ class Passes:
             return
         if self.length is None:
             reasons = [plan.length.why_unknown for plan in plans if plan.batches is None]
-            problem = f"unknown numbers of batches ({(reasons or ['after a stage of Grain'])[0]})"
+            reason = reasons[0] if reasons else "after a transformation of Grain"
+            problem = f"unknown numbers of batches ({reason})"
         elif not all(plan.length.equal_shards for plan in plans):
             problem = "unequal numbers of batches"
         else:
@@ -138,7 +147,7 @@ class Passes:
 
     def iterate(
         self, position: Position, share: tuple[int, int]
-    ) -> Iterator[tuple[Tree, Tree | None]]:
+    ) -> Iterator[tuple[Tree, SavedState | None]]:
         """Yields one worker's batches from this position on, each with its state if that is needed.
 
         Unless `is_one_sequence`, it is the position's states that say where to start.
@@ -152,8 +161,8 @@ class Passes:
         numbering.entropy = (self.origins[0].epoch, position.number, self.plans[0].shard[0])
         iterator, needs_states = iter(self.dataset), not self.is_one_sequence
         try:
-            if position.states and position.states[share[0]] is not None:
-                iterator.set_state(position.states[share[0]])
+            if position.states and (saved := position.states[turn]) is not None:
+                iterator.set_state(saved)
             for batch in iterator:
                 yield batch, iterator.get_state() if needs_states else None
         finally:
@@ -169,9 +178,48 @@ class Passes:
                 f"to_torch can share out only what comes from load_numpy, but this dataset also "
                 f"reads {dataset}. Give it to a DataLoader, or mix sources with {{source: weight}}."
             )
-        stage = copy.copy(dataset)
-        stage._parents = tuple(map(self._assignable, dataset.parents))
-        return self._numbering.applied_to(stage)
+        transformed = copy.copy(dataset)
+        transformed._parents = tuple(map(self._assignable, dataset.parents))
+        return self._numbering.applied_to(transformed)
+
+
+@dataclasses.dataclass
+class _Numbering:
+    """How a worker numbers its batches for Grain's `map_with_index` and `random_map`.
+
+    Grain counts from 0 in every worker and pass, so all would repeat one series of draws.
+
+    Attributes:
+        first: The number of its first batch.
+        stride: The number of workers.
+        entropy: What tells this pass and rank from others.
+    """
+
+    first: int = 0
+    stride: int = 1
+    entropy: tuple[int, ...] = ()
+
+    def applied_to(self, transformed: grain.IterDataset) -> grain.IterDataset:
+        """Has a transformation go by these numbers, if it is of a kind that counts."""
+        kind = type(transformed).__name__
+        if kind not in ("MapWithIndexIterDataset", "RandomMapIterDataset"):
+            return transformed
+        return grain.IterDataset.map_with_index(
+            transformed.parents[0], _NumberedCall(self, transformed)
+        )
+
+
+@dataclasses.dataclass
+class _NumberedCall:
+    numbering: _Numbering
+    transformed: grain.IterDataset
+
+    def __call__(self, own_index: int, batch: Tree) -> Tree:
+        number = self.numbering.first + own_index * self.numbering.stride
+        function, seed = self.transformed._map_fn, getattr(self.transformed, "_seed", None)
+        if seed is None:
+            return function(number, batch)
+        return function(batch, np.random.default_rng([seed, *self.numbering.entropy, number]))
 
 
 def _seed(plan: Plan) -> int:

@@ -23,7 +23,7 @@ _HEAD_BYTES = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class _Place:
+class _Location:
     """Where an array lies. `offset` is counted from the end of its block's head."""
 
     block: int
@@ -49,7 +49,7 @@ class Parcel:
     Attributes:
         receiver: The number of the `Receiver` that it is for.
         sender: Tells this worker's blocks from those of the others.
-        batch: The batch, with a `_Place` for each large array.
+        batch: The batch, with a `_Location` for each large array.
         new_blocks: The blocks that the parent has not seen, by number.
         kept_blocks: The numbers of all that the worker may use again.
     """
@@ -91,9 +91,10 @@ class Sender(recycling.Recycler):
         used: dict[int, _Block] = {}
         copies = []  # Each must keep its block until that is marked as sent.
 
-        def placed(leaf: Tree) -> Tree:
-            is_numbers = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
-            if not is_numbers or leaf.nbytes < self.LEAST_BYTES:
+        def placed(leaf: object) -> object:
+            if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "biufc":
+                return leaf
+            if leaf.nbytes < self.LEAST_BYTES:
                 return leaf
             if self._start_around(leaf) is None:
                 copies.append(self.array(leaf.shape, leaf.dtype, clear=False))
@@ -101,7 +102,7 @@ class Sender(recycling.Recycler):
             start = self._start_around(leaf)
             assert start is not None
             notes = used[start] = self._blocks[start]
-            return _Place(
+            return _Location(
                 notes.number, leaf.ctypes.data - start, leaf.shape, leaf.strides, leaf.dtype
             )
 
@@ -135,8 +136,8 @@ class Receiver:
         self._memories[parcel.sender] = {n: known[n] for n in known.keys() & parcel.kept_blocks}
         owners: dict[int, np.ndarray] = {}
 
-        def found(leaf: Tree) -> Tree:
-            if not isinstance(leaf, _Place):
+        def found(leaf: object) -> object:
+            if not isinstance(leaf, _Location):
                 return leaf
             if leaf.block not in owners:
                 # Through a memoryview, this array becomes the base of the batch's views.
@@ -148,7 +149,7 @@ class Receiver:
         return tree.map_structure(lambda leaf: as_tensor(found(leaf)), parcel.batch)
 
 
-def as_tensor(leaf: Tree) -> Tree:
+def as_tensor(leaf: object) -> object:
     """Makes a tensor of NumPy numbers, without a copy. Anything else stays as it is."""
     return frameworks.to_torch(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
@@ -159,6 +160,7 @@ def _opened(receiver: int, *members: Tree) -> Tree:
 
 
 def _let_go(memory: np.ndarray) -> np.ndarray:
+    """Gives a view of the parent's count of the batches in a block that it has let go."""
     return memory[:8].view(np.int64)
 
 

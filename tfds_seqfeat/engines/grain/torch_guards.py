@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 import grain
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import callers, user_function
 from tfds_seqfeat.pipeline.jobs import Job
 
@@ -103,7 +102,7 @@ def no_state_error() -> ValueError:
     )
 
 
-def marked_as_batch(batch: Tree) -> Tree:
+def marked_as_batch(batch: object) -> object:
     """Has PyTorch's default collation refuse a batch. With `batch_size=None` it is plain again."""
     handlers = sys.modules[f"{DATA}._utils.collate"].default_collate_fn_map
     handlers.update(dict.fromkeys((_DictBatch, _TupleBatch), _refuse_collating))
@@ -112,17 +111,17 @@ def marked_as_batch(batch: Tree) -> Tree:
     return _TupleBatch(batch) if type(batch) is tuple else batch
 
 
-class _DictBatch(dict[str, Tree]):
+class _DictBatch(dict[str, object]):
     def __reduce__(self) -> tuple[type, tuple[object]]:
         return dict, (dict(self),)
 
 
-class _TupleBatch(tuple[Tree, ...]):
+class _TupleBatch(tuple[object, ...]):
     def __reduce__(self) -> tuple[type, tuple[object]]:
         return tuple, (tuple(self),)
 
 
-def _refuse_collating(batches: Sequence[Tree], *, collate_fn_map: object = None) -> NoReturn:
+def _refuse_collating(batches: Sequence[object], *, collate_fn_map: object = None) -> NoReturn:
     raise ValueError(
         "load_numpy gives whole batches, and this DataLoader would batch them again, which adds an "
         "axis. Write dataset.to_torch(), or DataLoader(dataset, batch_size=None)."
