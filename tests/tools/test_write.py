@@ -159,6 +159,37 @@ def test_bad_examples_can_be_skipped(write):
     assert len(builder.info.metadata["bad_examples"]) == len(BAD)
 
 
+@pytest.mark.parametrize(
+    ("declared", "value", "message"),
+    [
+        (np.uint8, np.int64(300), "cannot hold 300"),
+        (np.int32, 2.7, "cannot hold 2.7"),
+        (np.int64, np.nan, "cannot hold nan"),
+        (tfds.features.Sequence(np.int8), np.array([1, 200]), "cannot hold 200"),
+        (sf.Tensor(shape=(None,), dtype=np.int32), np.array([0, 0.5]), "cannot hold 0.5"),
+        (tfds.features.ClassLabel(names=["a", "b"]), 0.7, "cannot hold 0.7"),
+        (tfds.features.ClassLabel(names=["a", "b"]), "c", r"\['a', 'b'\]"),
+        (sf.Image, None, r"'x' is .* such as sf.Image\(\)"),
+    ],
+)
+def test_a_value_that_would_change_is_refused(write, declared, value, message):
+    with pytest.raises(ValueError, match=message):
+        write({"x": declared}, [{"x": value}])
+
+
+def test_numbers_are_exact_and_arrays_are_cast(write):
+    joints = sf.Tensor(shape=(2,), dtype=np.float32)
+    features = {
+        "time": np.float64,
+        "times": tfds.features.Sequence(np.float64),
+        "steps": sf.Sequence({"joints": joints, "id": np.int32}),
+    }
+    steps = {"joints": np.full((2, 2), 0.1), "id": np.arange(2)}
+    example = {"time": 1700000063.25, "times": [1e300], "steps": steps}
+    cast = {"joints": [np.float32([0.1, 0.1])] * 2, "id": [0, 1]}
+    assert_same(read(write(features, [example])), [example | {"steps": cast}])
+
+
 def test_a_generator_that_fails_is_never_skipped(write, tmp_path):
     def examples():
         yield CLIPS[0]

@@ -268,3 +268,12 @@ def test_annotations_follow_a_resize(tmp_path):
     example = by_name(built(tmp_path, single(ROW), max_side=20))["a"]
     assert example["image"].shape == (10, 20, 3)
     assert column(example, "box") == [(np.array(BOX) / 2).tolist()]
+
+
+def test_a_transparent_photo_is_pointed_out(tmp_path):
+    clear = np.full((8, 8, 4), 100, np.uint8)
+    write_tree(tmp_path / "in", {"images/a.png": clear, "labels/a.txt": b"0 0.5 0.5 0.2 0.2"})
+    builder = sf.SequenceFolder(tmp_path / "in", data_dir=tmp_path / "out")
+    assert any("--channels 3" in note for note in builder.notes)
+    with pytest.raises(ValueError, match=r"a\.png is partly transparent.*--channels 3"):
+        sf.SequenceFolder(tmp_path / "in", data_dir=tmp_path / "out", encoding="jpeg")

@@ -59,7 +59,7 @@ def check_shape(shape: tuple[int, ...], spec: ImageSpec) -> None:
         if declared not in (None, given):
             raise ValueError(
                 f"shapes {shape} and {spec.shape} are incompatible. Change the image, or the "
-                f"declared shape: None allows any height or width."
+                f"declared shape: None allows any height or width, and channels come last."
             )
     if not 0 < shape[2] < 1 << 16:
         raise ValueError(f"shape {shape} has {shape[2]} channels. Give from 1 to 65,535.")

@@ -24,9 +24,9 @@ def stand_in(tensor: tfds.features.Tensor) -> tfds.features.Tensor:
 
 
 def exactly(value: Any, dtype: np.dtype) -> Any:
-    """Casts Python and NumPy numbers, refusing what the cast would cut, wrap or overflow."""
-    if isinstance(value, np.ndarray) or dtype.kind not in "biuf":
-        return value  # The stock connector wants an array in the very dtype.
+    """Casts numbers, lists and arrays, refusing what the cast would cut, wrap or overflow."""
+    if dtype.kind not in "biuf":
+        return value
     given = np.asarray(value)
     if given.dtype == dtype or given.dtype.kind not in "biuf":
         return value
@@ -36,7 +36,8 @@ def exactly(value: Any, dtype: np.dtype) -> Any:
         cast = given.astype(dtype)
     kept = np.isinf(cast) == np.isinf(given) if dtype.kind == "f" else cast == given
     if not np.all(kept):
-        raise ValueError(f"{dtype} cannot hold {value!r}. Round it, or declare another dtype.")
+        lost = given[~np.asarray(kept, bool)].tolist()[0]
+        raise ValueError(f"{dtype} cannot hold {lost!r}. Round it, or declare another dtype.")
     return cast
 
 
@@ -49,11 +50,11 @@ class ExactTensor(tfds.features.Tensor):
     def encode_all(self, values: Any) -> np.ndarray | None:
         """A whole sequence at once, or None if its elements must go one by one."""
         dtype = np.dtype(self.np_dtype)
-        ready = isinstance(values, np.ndarray) and values.dtype == dtype
-        if self.shape and not ready:
+        is_array = isinstance(values, np.ndarray) and values.dtype.kind != "O"
+        if self.shape and not is_array:
             return None
         try:
-            array = np.array(values if ready else exactly(list(values), dtype))
+            array = np.array(exactly(values if is_array else list(values), dtype))
         except ValueError, OverflowError, TypeError:
             return None
         fits = array.dtype == dtype and array.ndim > 0 and array.shape[1:] == tuple(self.shape)
@@ -96,9 +97,10 @@ class PackedTensor(tfds.features.Tensor):
     def encode_example(self, value: Any) -> bytes:
         value = self.prepare(value) if self.prepare else value
         dtype = np.dtype(self.np_dtype)
+        value = exactly(value, dtype)
         if isinstance(value, np.ndarray) and dtype.kind != "O" and value.dtype != dtype:
             raise ValueError(f"Dtype {value.dtype} do not match {dtype}. Cast the array.")
-        array: np.ndarray = np.asarray(exactly(value, dtype), dtype)
+        array: np.ndarray = np.asarray(value, dtype)
         if array.shape == (0,):
             array = array.reshape([dim or 0 for dim in self.shape])
         if array.ndim != len(self.shape) or any(

@@ -14,6 +14,7 @@ from tensorflow_datasets.core import (
     writer,
 )
 from tensorflow_datasets.core.features.feature import dtype_from_str, dtype_to_str
+from tensorflow_datasets.core.features.features_dict import to_feature
 from tensorflow_datasets.core.utils.dtype_utils import cast_to_numpy
 from tensorflow_datasets.core.utils.error_utils import record_error_context
 from tensorflow_datasets.core.utils.file_utils import incomplete_dir, list_data_dirs
@@ -34,6 +35,7 @@ __all__ = [
     "list_all_versions",
     "pack_as_nest_dict",
     "reraise",
+    "to_feature",
 ]
 
 type Feature = tfds.features.FeatureConnector

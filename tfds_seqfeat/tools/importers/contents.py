@@ -38,7 +38,13 @@ class ImportedContents:
             raise ValueError(f"The annotations in {request.root} name no example.")
         images = self.features.keys() & {"image", "images"}
         self.supervised_keys = (*images, "label") if images and "label" in self.features else None
-        leaves = walk(self.features)
+        leaves = list(walk(self.features))
+        self.notes += [
+            f"{leaf.path!r} has an alpha channel, as some file is partly transparent. To drop it, "
+            f"give --channels {leaf.image.channels - 1}"
+            for leaf in leaves
+            if leaf.image and leaf.image.channels in (2, 4) and not request.channels
+        ]
         if request.fps and not any(leaf.image and leaf.keys == ("images",) for leaf in leaves):
             raise ValueError(f"--fps acts on videos, but {request.root} names none. Leave it out.")
         # Importers have settled which way up each labelled photo lies.

@@ -52,7 +52,8 @@ class Photos:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._bands, self._has_alpha, self._dtypes = 1, False, {"uint8"}
+        self._bands, self._dtypes = 1, {"uint8"}
+        self._transparent: pathlib.Path | None = None
 
     def open(
         self, path: pathlib.Path, stated: tuple[int, int] | None = None, *, is_upright: bool = False
@@ -89,7 +90,12 @@ class Photos:
 
     def connector(self) -> Image:
         """Has the fewest channels, and the smallest dtype, that lose nothing."""
-        alpha = self._has_alpha and self._bands <= _COLOUR_CHANNELS
+        alpha = self._transparent is not None and self._bands <= _COLOUR_CHANNELS
+        if alpha and self._request.storing.encoding_format == "jpeg":
+            raise ValueError(
+                f"{self._transparent} is partly transparent, which JPEG cannot hold. Drop the "
+                f"alpha channel with --channels {self._bands}, or leave out --encoding."
+            )
         dtype = np.result_type(*self._dtypes)
         return Image(
             shape=(None, None, self._request.channels or self._bands + alpha),
@@ -100,8 +106,9 @@ class Photos:
     def _make_room(self, path: pathlib.Path, header: FileHeader) -> None:
         self._bands = max(self._bands, header.channels - header.has_alpha)
         self._dtypes.add(header.dtype)
-        if header.has_alpha and not self._has_alpha and self._request.channels is None:
-            self._has_alpha = not is_opaque(str(path), header)
+        may_add_alpha = header.has_alpha and not (self._transparent or self._request.channels)
+        if may_add_alpha and not is_opaque(str(path), header):
+            self._transparent = path
 
     def _applies_exif(
         self,

@@ -17,7 +17,8 @@ from tfds_seqfeat.features import sequence, tfds_private
 from tfds_seqfeat.features.elements import elements
 from tfds_seqfeat.features.image import Image
 from tfds_seqfeat.features.leaves import Leaf, walk
-from tfds_seqfeat.features.stand_ins import ExactTensor
+from tfds_seqfeat.features.stand_ins import ExactTensor, exactly
+from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.roles.annotation import Annotation
@@ -36,6 +37,27 @@ type Encoding = Generator[Job, None, Tree]
 
 # The connectors that do nothing to a sequence but encode its elements.
 _SEQUENCES = (sequence.Sequence, Video, stock.Sequence, stock.Dataset)
+_STOCK_TENSORS = (stock.Tensor, stock.Scalar)
+
+
+def exact_features(declared: object, keys: Keys = ()) -> Feature:
+    """Makes connectors of dicts and dtypes. `sf.Tensor` takes the float64 that stock ones round."""
+    if isinstance(declared, Mapping):
+        children = {key: exact_features(child, (*keys, key)) for key, child in declared.items()}
+        return stock.FeaturesDict(children)
+    try:
+        feature = tfds_private.to_feature(declared)
+    except ValueError:
+        raise ValueError(
+            f"The feature {paths.join(keys)!r} is {declared!r}. Give a connector such as "
+            f"sf.Image() or sf.Sequence(...), a NumPy dtype such as np.int64, or a dict of those."
+        ) from None
+    if type(feature) in (stock.FeaturesDict, stock.Sequence, stock.Dataset):
+        return tfds_private.map_children(feature, exact_features)
+    is_list = type(feature) in _STOCK_TENSORS and tfds_private.tensor_encoding(feature) == "none"
+    if is_list and feature.np_dtype == np.float64:
+        return Tensor(shape=feature.shape, dtype=np.float64, doc=feature.doc)
+    return feature
 
 
 class ExampleEncoder:
@@ -161,11 +183,15 @@ class _Example:
 
 
 def _encode(connector: Feature, value: object) -> Tree:
-    """Stock connectors refuse a value with errors of many kinds."""
+    """Stock connectors cut and wrap numbers, and refuse other values with errors of many kinds."""
+    is_label = isinstance(connector, stock.ClassLabel)
     try:
+        if is_label or type(connector) in _STOCK_TENSORS:
+            value = exactly(value, np.dtype(connector.np_dtype))
         return connector.encode_example(value)
     except (TypeError, KeyError, OverflowError, AssertionError) as error:
-        raise ValueError(f"{connector} cannot take this value: {error}") from error
+        classes = f". Its first names are {connector.names[:20]}" if is_label else ""
+        raise ValueError(f"{connector} cannot take this value: {error}{classes}") from error
 
 
 def _is_file_of_frames(value: object) -> bool:

@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features.tfds_private import Feature
 from tfds_seqfeat.tools.writing import disk, options, versions
-from tfds_seqfeat.tools.writing.examples import ExampleEncoder
+from tfds_seqfeat.tools.writing.examples import ExampleEncoder, exact_features
 from tfds_seqfeat.tools.writing.images import ImageOptions
 from tfds_seqfeat.tools.writing.parallel import worker_count
 from tfds_seqfeat.tools.writing.writer import Split, Work, Writer, warn_of_skipped
@@ -52,7 +52,8 @@ def write(
 
     Args:
         name: The dataset's name.
-        features: The connectors, as a dict or a `FeaturesDict`.
+        features: The connectors, as a dict or a `FeaturesDict`. A number that its dtype cannot hold
+            is refused, and `float64` is stored exactly.
         splits: A list or a generator of examples for each split. An example is a dict, as a builder
             yields it but with no key. A generator may reuse its arrays and files.
         data_dir: Where the dataset goes.
@@ -79,8 +80,7 @@ def write(
     """
     dataset = options.output_folder(data_dir) / options.checked_name(name)
     stored_as = options.file_format(file_format)
-    if isinstance(features, Mapping):
-        features = tfds.features.FeaturesDict(dict(features))
+    features = exact_features(features)
     storing = options.storing_for(encoding, quality, min_side, max_side, apply_exif=True)
     encoder = ExampleEncoder(features, ImageOptions(storing, apply_exif))
     _check_splits(splits)
