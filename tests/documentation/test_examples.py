@@ -161,7 +161,7 @@ def annotated(tmp_path_factory):
     ids=lambda page: page.name,
 )
 def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
-    """A page's blocks run in order, after the builder of `pages`, beside a few folders."""
+    """A page's blocks run in order, after the one that writes `pages`, beside a few folders."""
     optional = (
         r"^(?:import|from) "
         r"(torchdata|torch|jax|apache_beam|accelerate|lightning|transformers|albumentations)"
@@ -185,8 +185,8 @@ def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
         shutil.rmtree(tmp_path / "data" / "coco")
     monkeypatch.setattr("tensorflow_datasets.core.registered._DATASET_REGISTRY", {})
     names = {"__name__": __name__}
-    builder = blocks(ROOT / "docs/connectors.md")[0]
-    for kind, code in [builder, *(block for block in blocks(page) if block != builder)]:
+    pages = next(block for block in blocks(ROOT / "docs/building.md") if block[0] == "python")
+    for kind, code in [pages, *(block for block in blocks(page) if block != pages)]:
         if kind == "python":
             exec(compile(code, page.name, "exec"), names)
         for line in re.findall(r"^\$ tfds-seqfeat (.*)", code.replace("\\\n", ""), re.MULTILINE):
@@ -215,10 +215,22 @@ def test_the_reference_is_current_and_whole():
     assert script["PAGE"].read_text() == script["page"](), "run python docs/make_api.py"
 
 
+def anchors(page):
+    """Gives the anchors that GitHub makes of a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
+    def is_sound(page, file, anchor):
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
     links = [
-        (page, link)
+        (page, file, anchor)
         for page in ALL_PAGES
-        for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text())
+        for file, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]+))?\)", page.read_text())
     ]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    assert any(anchor for _, _, anchor in links)
+    assert [link for link in links if not is_sound(*link)] == []
