@@ -25,10 +25,11 @@ class Recycler:
     Attributes:
         LEAST_BYTES: The allocator reuses smaller arrays by itself.
         MOST_IDLE_BYTES: What idle blocks hold at most, together.
-        MOST_IDLE_BLOCKS: How many they are at most.
+        MOST_IDLE_BLOCKS: How many they are at most. The samples that a function gets take blocks
+            too, which must not push those of the batches out.
     """
 
-    LEAST_BYTES, MOST_IDLE_BYTES, MOST_IDLE_BLOCKS = 1 << 20, 512 << 20, 4
+    LEAST_BYTES, MOST_IDLE_BYTES, MOST_IDLE_BLOCKS = 1 << 20, 512 << 20, 16
 
     def __init__(self) -> None:
         # A deque's own methods are atomic, so it needs no lock, which no finalizer could take.

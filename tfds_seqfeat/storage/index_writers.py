@@ -31,7 +31,7 @@ _ENVIRONMENT = {
 }
 
 
-class Writer:
+class IndexWriter:
     """One process, which starts with its first task. Any thread may close it."""
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ from tfds_seqfeat.features.tfds_private import FileInstruction
 from tfds_seqfeat.storage import cache, index_file, scratch
 from tfds_seqfeat.storage.framing import Frames
 from tfds_seqfeat.storage.index_file import Layout
-from tfds_seqfeat.storage.index_writers import Writer
+from tfds_seqfeat.storage.index_writers import IndexWriter
 from tfds_seqfeat.storage.records import reading
 from tfds_seqfeat.storage.splits import file_state
 
@@ -146,9 +146,9 @@ class _Job:
 
     def _in_processes(self, work: Callable[[Write], None], cores: list[int], count: int) -> None:
         """All jobs on a machine together run one process a core, though each runs at least one."""
-        writers, stop = [Writer() for _ in range(count)], threading.Event()
+        writers, stop = [IndexWriter() for _ in range(count)], threading.Event()
 
-        def on_a_core(writer: Writer) -> None:
+        def on_a_core(writer: IndexWriter) -> None:
             while self._waiting and not stop.is_set():
                 for core in cores:
                     lock = self._lock(core_key(core))
