@@ -28,7 +28,7 @@ def antialiased(pixels: np.ndarray, region: Region) -> tuple[np.ndarray, list[fl
         blur = np.maximum(regions.blur_for(numpy_ops, step / factors) - (1 - factors**-2) / 12, 0)
     down, across = map(_kernel, blur)
     if len(down) == 1 and pixels.dtype == np.uint8:  # OpenCV takes twice as long with one tap.
-        down = np.pad(down, 1)
+        down = np.array([0, 1, 0], np.float32)
     return cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE), block
 
 
