@@ -63,7 +63,7 @@ def test_a_second_load_reads_nothing_and_writes_nothing_beside_the_data(
     builder = build(tmp_path, FEATURES, of_lengths([1, 5, 2, 6]))
     before = sorted(tmp_path.rglob("*"))
     first = reader(builder, **STATIC)
-    monkeypatch.setattr(surveys, "Reader", None)
+    monkeypatch.setattr(surveys, "BlockReader", None)
     assert ids(reader(builder.data_dir, **STATIC)) == ids(first) == [0, 2, 1, 3]
     assert sorted(tmp_path.rglob("*")) == before
 

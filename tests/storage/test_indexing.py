@@ -263,7 +263,7 @@ def test_the_command_does_a_jobs_work_ahead(videos, cache, monkeypatch, capsys):
     assert "sample train: 6 examples in 3 files" in printed and str(cache) in printed
     monkeypatch.setattr(index_file, "write", None)
     check(load(videos))
-    monkeypatch.setattr(sys.modules[sf.statistics.__module__], "Reader", None)
+    monkeypatch.setattr(sys.modules[sf.statistics.__module__], "BlockReader", None)
     assert sf.statistics(videos, split="train", fields="id")["id"]["mean"] == 2.5
 
 

@@ -105,7 +105,7 @@ def test_a_source_has_its_split_and_steps(robot, steps, expected):
 def test_results_are_kept_for_each_split(robot, monkeypatch):
     check(sf.statistics(robot, split="train[:9]", fields="id")["id"], range(9))
     check(sf.statistics(robot, split="train[9:18]", fields="id")["id"], range(9, 18))
-    monkeypatch.setattr(MODULE, "Reader", None)
+    monkeypatch.setattr(MODULE, "BlockReader", None)
     check(sf.statistics(robot, split="train[:9]", fields="id")["id"], range(9))
 
 
