@@ -127,9 +127,9 @@ def largest_batch(source: Sources, *, numpy: bool = False, **arguments: Any) -> 
     batch = assembly.of_leaves(plan, *counts.largest(plan.batching, plan.shard, not plan.epochs))
     if plan.engine is Engine.NUMPY:
         return batch
-    from tfds_seqfeat.engines.tfdata import stages
+    from tfds_seqfeat.engines.tfdata import grouping
 
-    return stages.to_tensors(batch)
+    return grouping.to_tensors(batch)
 
 
 def _plan(source: Sources, numpy: bool, arguments: dict[str, Any]) -> Plan:
@@ -156,15 +156,16 @@ def padded_batch(
         batch_size: As in `sf.load`.
         batching: An `sf.Batching`. Its options may also be structured like an example.
     """
-    from tfds_seqfeat.engines.tfdata import leaves, stages
+    from tfds_seqfeat.arrays.tf_ops import graph
     from tfds_seqfeat.engines.tfdata import padded_batch as engine
+    from tfds_seqfeat.engines.tfdata import user_datasets
 
     batch_size, options = checked_batching(batch_size, batching)
     if not isinstance(options, Batching):
         raise ValueError(
             "padded_batch needs batch_size or sf.Batching. For sf.Packing, use sf.load."
         )
-    return stages.graph(engine.padded_batch)(leaves.users_dataset(dataset), batch_size, options)
+    return graph(engine.padded_batch)(user_datasets.checked(dataset), batch_size, options)
 
 
 def rebatch(
@@ -181,8 +182,9 @@ def rebatch(
         batch_size: The rows of each result but the last.
         padding_values: As in `sf.Batching`. Give them again if the batches were made with any.
     """
-    from tfds_seqfeat.engines.tfdata import leaves, stages
+    from tfds_seqfeat.arrays.tf_ops import graph
     from tfds_seqfeat.engines.tfdata import rebatch as engine
+    from tfds_seqfeat.engines.tfdata import user_datasets
 
     batch_size = whole_number("batch_size", batch_size)
-    return stages.graph(engine.rebatch)(leaves.users_dataset(dataset), batch_size, padding_values)
+    return graph(engine.rebatch)(user_datasets.checked(dataset), batch_size, padding_values)

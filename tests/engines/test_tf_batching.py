@@ -59,10 +59,10 @@ def test_values_equal_tf_datas(example, shapes, values, drop):
 
     assert_same(list(map(dense, listed(ours))), listed(theirs))
     assert ours.cardinality() == theirs.cardinality()
-    for one, other in zip(
+    for own, other in zip(
         *map(tf.nest.flatten, (dense(ours.element_spec), theirs.element_spec)), strict=True
     ):
-        assert one.shape.is_subtype_of(other.shape)
+        assert own.shape.is_subtype_of(other.shape)
 
 
 def test_unknown_axes_become_lengths_and_sizes():
@@ -133,6 +133,23 @@ def test_padded_batch_refusals():
         sf.padded_batch(rows.map(tf.sparse.from_dense), 2)
     with pytest.raises(ValueError, match=r"use sf\.rebatch"):
         sf.padded_batch(sf.padded_batch(rows, 2), 2)
+
+
+def test_a_batch_past_the_limit_is_refused_before_it_is_allocated():
+    lines = counting(2).map(lambda n: tf.ones(tf.roll([1, 2**21], n, 0), tf.uint8))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="would take over"):
+        list(sf.padded_batch(lines, 2))
+
+
+@pytest.mark.parametrize("size", [1, 3, 4])
+def test_rebatch_finds_rows_wherever_a_new_batch_starts(size):
+    bounds = np.cumsum([0, 1, 11, 2, 0, 7, 3, 6, 5])
+    batches = counting(len(bounds) - 1).map(
+        lambda n: tf.range(tf.gather(bounds, n), tf.gather(bounds, n + 1))
+    )
+    rows = list(range(bounds[-1]))
+    found = [batch.tolist() for batch in listed(sf.rebatch(batches, size))]
+    assert found == [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def test_rebatch_keeps_every_row_of_plain_batches():

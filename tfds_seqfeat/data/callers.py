@@ -11,8 +11,6 @@ from tfds_seqfeat.data import user_function
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _INSTALLED = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
 _LIBRARY_FOLDERS = tuple(folder + os.sep for folder in (_PACKAGE, *_INSTALLED))
-# In a graph, AutoGraph calls built-in functions on the user's behalf.
-_AUTOGRAPHS_BUILT_INS = "tensorflow.python.autograph.operators.py_builtins"
 # Grain wraps each outermost `__next__`, to shorten tracebacks.
 _GRAINS_WRAPPER = "grain._src.core.traceback_util"
 
@@ -38,8 +36,12 @@ def is_users_function() -> bool:
     if not user_function.in_function():
         return False
     caller = next(_callers_of(sys._getframe(1)))
-    is_library = (caller.f_globals.get("__file__") or "").startswith(_LIBRARY_FOLDERS)
-    return not is_library or _module_of(caller) == _AUTOGRAPHS_BUILT_INS
+    if _module_of(caller).startswith("tensorflow."):
+        from tfds_seqfeat.arrays import tf_private  # The NumPy reader must not import TensorFlow.
+
+        # In a graph, AutoGraph calls built-in functions on the user's behalf.
+        return _module_of(caller) == tf_private.AUTOGRAPH_BUILT_INS
+    return not (caller.f_globals.get("__file__") or "").startswith(_LIBRARY_FOLDERS)
 
 
 def _callers_of(frame: FrameType) -> Iterator[FrameType]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays import tf_ops, tf_private
 from tfds_seqfeat.codecs.alternatives import any_of, kind_of
 from tfds_seqfeat.codecs.covering import conflict, covering, held_as
 from tfds_seqfeat.codecs.images import Images, images_in
@@ -50,7 +50,7 @@ def family_of(fields: Sequence[FieldSpec], field: FieldSpec) -> Family:
     return next(family for family in families if field.path in family.paths)
 
 
-class GraphEncoded(Encoded, tf.__internal__.CompositeTensor):
+class GraphEncoded(Encoded, tf_private.Composite):
     """`origins` has the paths of the fields that the images may be of."""
 
     def __init__(
@@ -60,8 +60,7 @@ class GraphEncoded(Encoded, tf.__internal__.CompositeTensor):
         self.family, self.origins = family, tuple(origins) or (field.path,)
         self.made_of: _Components | None = None
 
-    @property
-    def _type_spec(self) -> _Spec:
+    def type_spec(self) -> _Spec:
         return _Spec(self.family, self.field.levels, self.origins)
 
 
@@ -70,7 +69,7 @@ class _Components(NamedTuple):
     marks: tuple[tf.Tensor, ...]
 
 
-class _Spec(tf.TypeSpec):
+class _Spec(tf_private.CompositeSpec[GraphEncoded, _Components]):
     value_type = GraphEncoded
 
     def __init__(self, family: Family, levels: Sequence[Level], origins: tuple[str, ...]) -> None:
@@ -87,18 +86,14 @@ class _Spec(tf.TypeSpec):
     def is_subtype_of(self, other: object) -> bool:
         return self == other
 
-    def _without_tensor_names(self) -> _Spec:
-        return self
-
     @property
     def _form(self) -> tuple[object, ...]:
         return self.family.paths, tuple((x.length, x.is_sequence) for x in self.levels)
 
-    def _serialize(self) -> tuple[object, ...]:
+    def key(self) -> tuple[object, ...]:
         return (*self._form, self.origins)
 
-    @property
-    def _component_specs(self) -> _Components:
+    def component_specs(self) -> _Components:
         values = tf.nest.map_structure(
             lambda part: tf.TensorSpec([None, *part.shape], part.dtype),
             self.family.content.layout(),
@@ -110,7 +105,7 @@ class _Spec(tf.TypeSpec):
     def _mark_shapes(self) -> list[list[int]]:
         return [[0, int(path in self.origins)] for path in self.family.paths]
 
-    def _to_components(self, value: GraphEncoded) -> _Components:
+    def to_components(self, value: GraphEncoded) -> _Components:
         # TensorFlow takes a branch's result apart again after that branch's graph is closed.
         if value.made_of and value.made_of.column is value.column:
             return value.made_of
@@ -118,7 +113,7 @@ class _Spec(tf.TypeSpec):
         marks = tuple(tf.zeros(shape) for shape in self._mark_shapes)
         return _Components(Column(values, value.column.splits), marks)
 
-    def _from_components(self, components: _Components) -> GraphEncoded:
+    def from_components(self, components: _Components) -> GraphEncoded:
         column, marks = components
         fields = [
             x for x, mark in zip(self.family.fields, marks, strict=True) if mark.shape[1] != 0

@@ -1,1 +1,1 @@
-"""The tf.data reader. Everything here is pure graph."""
+"""The engine of `sf.load`, and `sf.padded_batch` and `sf.rebatch`. Start at `engine.py`."""

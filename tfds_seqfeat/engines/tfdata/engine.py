@@ -10,49 +10,58 @@ import tensorflow_datasets as tfds
 
 from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Tree
+from tfds_seqfeat.arrays.tf_ops import graph
 from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column, lengths_of
-from tfds_seqfeat.engines.tfdata import iterations, rows, shared_padding, stages, steadying
+from tfds_seqfeat.engines.tfdata import grouping, iterations, record_reading, rows, shared_padding
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    quick_flat_map,
+    quick_map,
+    quick_scan,
+    with_cardinality,
+)
 from tfds_seqfeat.engines.tfdata.iterations import Pass
-from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map, own_map, own_scan
-from tfds_seqfeat.engines.tfdata.parse import parse
 from tfds_seqfeat.engines.tfdata.planning import in_cluster
-from tfds_seqfeat.engines.tfdata.sources import SourceReader
-from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.engines.tfdata.sources import SourceDatasets
 from tfds_seqfeat.pipeline import assembly
 from tfds_seqfeat.pipeline.plan import Decoding, Engine, Grouping, Plan, Sharing, WorkerSharing
 from tfds_seqfeat.steps import step
 
-# A batch of this many records is parsed as it is. Smaller ones are cut from parsed blocks.
-_OWN_BLOCK = 32
+# A batch of at least this many records is parsed in one call. Smaller ones are cut from larger
+# parsed blocks, since each call costs time.
+_LEAST_PARSED_AS_BATCH = 32
 # What tf.data may add to its buffers as it tunes them.
 _TUNING_BYTES = 2 << 30
 
 
 @graph
 def load(plan: Plan) -> Dataset:
+    """Builds the dataset that `sf.load` returns."""
     config, batching, length = plan.read_config, plan.batching, plan.length
-    # A process that runs a pure graph may get any part of the data.
-    asserts = plan.engine is not Engine.PURE_GRAPH and (not config or config.assert_cardinality)
+    # A process that runs a pure graph may get any part of the data, so no count holds for it.
+    asserts_count = plan.engine is not Engine.PURE_GRAPH and (
+        not config or config.assert_cardinality
+    )
     threads = config.num_parallel_calls_for_decode if config else tf.data.AUTOTUNE
-    groups, decode = _groups(plan, threads)
+    encoded_batches, decode = _batches_and_decoder(plan, threads)
 
     def decoded(encoded: Dataset) -> Dataset:
         if plan.last_function or Decoding.BY_CONNECTOR in plan.decoding:
             return encoded.map(graph(decode), threads)
-        return own_map(encoded, decode, threads)
+        return quick_map(encoded, decode, threads)
 
     def one_pass(current: Pass) -> Dataset:
         if not (isinstance(batching, BatchPlan) and length.multiple):
-            return groups(current)
+            return encoded_batches(current)
         # A strategy may share an unsharded dataset out, so its total does not hold for a worker.
         own = length if plan.sharing is Sharing.SHARD else dataclasses.replace(length, batches=None)
-        batches = decoded(groups(current))
-        return stages.complete(
+        batches = decoded(encoded_batches(current))
+        return grouping.complete(
             batches, own, batching.drops, lambda: assembly.of_leaves(plan, *counts.filler(batching))
         )
 
@@ -62,19 +71,17 @@ def load(plan: Plan) -> Dataset:
         if not plan.is_random:
             return one_pass(start).repeat(plan.epochs)
         epochs = Dataset.range(start.epoch, start.epoch + plan.epochs)
-        return own_flat_map(epochs, lambda epoch: one_pass(start._replace(epoch=epoch)))
+        return quick_flat_map(epochs, lambda epoch: one_pass(start._replace(epoch=epoch)))
 
     if plan.sharing is Sharing.SERVICE:
         seed = random.getrandbits(62) if plan.seed is None else plan.seed
         dataset = one_pass(Pass(seed, plan.first_epoch))
     else:
-        dataset = own_flat_map(iterations.first_pass(plan), all_passes)
+        dataset = quick_flat_map(iterations.first_pass(plan), all_passes)
     if plan.epochs is None:
-        dataset = stages.with_cardinality(
-            dataset, tf.data.INFINITE_CARDINALITY if asserts else None
-        )
-    elif asserts and plan.batches is not None and not _may_be_split(config):
-        dataset = stages.with_cardinality(dataset, plan.batches)
+        dataset = with_cardinality(dataset, tf.data.INFINITE_CARDINALITY if asserts_count else None)
+    elif asserts_count and plan.batches is not None and not _may_be_split(config):
+        dataset = with_cardinality(dataset, plan.batches)
     if not length.multiple:
         dataset = decoded(dataset)
     if not (config and config.skip_prefetch):
@@ -86,23 +93,30 @@ def load(plan: Plan) -> Dataset:
     return dataset.with_options(config.options) if config else dataset
 
 
-def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callable[..., Tree]]:
-    """Gives what makes the encoded batches of a pass, and what decodes one of those."""
+def _batches_and_decoder(
+    plan: Plan, threads: int
+) -> tuple[Callable[[Pass], Dataset], Callable[..., Tree]]:
+    """Gives two functions: one makes a pass's batches, still encoded, and one decodes a batch.
+
+    They are apart so that decoding, which is slow to set up, need not start anew in each epoch.
+    """
     batching, first = plan.batching, plan.sources[0]
     schema = first.schema
     size = int(batching.capacities[0]) if isinstance(batching, BatchPlan) else 1
     endless, in_order = plan.epochs is None, plan.grouping is Grouping.IN_ORDER
     # Workers get whole batches where that keeps every batch full, and so its shape static.
     even = plan.length.all_full and in_order and not (endless or plan.sharing is Sharing.SERVICE)
-    even = even and not any(len(plan.route(one).samples) % size for one in plan.sources)
-    even = even and not any(one.expansion and one.expansion.by_chance for one in plan.sources)
+    even = even and not any(len(plan.route(source).samples) % size for source in plan.sources)
+    even = even and not any(
+        source.expansion and source.expansion.by_chance for source in plan.sources
+    )
     all_full = (
         endless or even or not batching or (isinstance(batching, BatchPlan) and batching.drops)
     )
-    readers = [
-        SourceReader(plan, one, size if even else 1, threads)
-        for one in plan.sources
-        if plan.route(one).samples or (one is first and not endless)
+    per_source = [
+        SourceDatasets(plan, source, size if even else 1, threads)
+        for source in plan.sources
+        if plan.route(source).samples or (source is first and not endless)
     ]
 
     def finish(block: Block, bucket: tf.Tensor | int) -> Tree:
@@ -111,8 +125,8 @@ def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callab
         return assembly.batch(tf_ops, plan, block, bucket, shared_padding.pad_fields)
 
     def mixed(current: Pass) -> Dataset:
-        streams = [reader.samples(current) for reader in readers]
-        return _mix(streams, [reader.source.weight for reader in readers], current)
+        streams = [datasets.samples(current) for datasets in per_source]
+        return _mix(streams, [datasets.source.weight for datasets in per_source], current)
 
     if isinstance(batching, PackPlan):
         return (
@@ -121,18 +135,20 @@ def _groups(plan: Plan, threads: int) -> tuple[Callable[[Pass], Dataset], Callab
         )
     needs_rows = len(plan.sources) > 1 or not in_order or first.calls_function or first.expansion
     shortens = any(stage.shortens for stage in first.stages)
-    if not (needs_rows or shortens) and size >= min(first.split.block, _OWN_BLOCK):
+    if not (needs_rows or shortens) and size >= min(first.split.block, _LEAST_PARSED_AS_BATCH):
         return (
-            lambda current: readers[0].records(current).batch(size, all_full),
-            lambda records: finish(step.run(tf_ops, first.stages, parse(first, records)), 0),
+            lambda current: per_source[0].records(current).batch(size, all_full),
+            lambda records: finish(
+                step.run(tf_ops, first.stages, record_reading.parse(first, records)), 0
+            ),
         )
 
     def grouped(current: Pass) -> Dataset:
         if not (isinstance(batching, BatchPlan) and batching.keyed):
             return mixed(current).batch(size, all_full)
-        batches = stages.group(mixed(current), batching, Dataset.batch, all_full)
+        batches = grouping.group(mixed(current), batching, Dataset.batch, all_full)
         steady = plan.length.steadying
-        return steadying.split_batches(batches, steady, current) if steady else batches
+        return grouping.split_batches(batches, steady, current) if steady else batches
 
     return grouped, lambda buckets, row: finish(rows.from_rows(schema, row), buckets[0])
 
@@ -148,14 +164,15 @@ def _mix(streams: list[Dataset], weights: list[float], current: Pass) -> Dataset
         uniform = draws.Draws(tf_ops, first_key + numbers, "mixture").uniform(1)
         return tf.reduce_sum(tf_ops.int64(uniform >= bounds), 1)
 
-    chosen = own_map(Dataset.range(2**60).batch(1024), choices).unbatch()
+    chosen = quick_map(Dataset.range(2**60).batch(1024), choices).unbatch()
     return Dataset.choose_from_datasets(streams, chosen, stop_on_empty_dataset=False)
 
 
 def _packed_rows(plan: Plan, packing: PackPlan, labelled: Dataset, current: Pass) -> Dataset:
+    """Packs each block of samples into rows, and batches those. A label counts patches."""
     steady = plan.length.steadying
 
-    def pack(done: tf.Tensor | None, samples: steadying.Batch) -> tuple[tf.Tensor, rows.Rows]:
+    def pack(done: tf.Tensor | None, samples: rows.Labelled) -> tuple[tf.Tensor, rows.Rows]:
         patches, members = samples
         order, splits = packing.arrange(tf_ops, tf_ops.int32(patches))
         if steady:
@@ -166,9 +183,9 @@ def _packed_rows(plan: Plan, packing: PackPlan, labelled: Dataset, current: Pass
 
     blocks = labelled.batch(packing.block)
     if steady:
-        packed = own_scan(blocks, steadying.nothing_done(steady, current), pack)
+        packed = quick_scan(blocks, grouping.steady_start(steady, current), pack)
     else:
-        packed = own_map(blocks, lambda *samples: pack(None, samples)[1])
+        packed = quick_map(blocks, lambda *samples: pack(None, samples)[1])
     return packed.prefetch(1).unbatch().batch(plan.batch_size, plan.epochs is None)
 
 
@@ -184,8 +201,8 @@ def _may_be_split(config: tfds.ReadConfig | None) -> bool:
 def _tf_options(plan: Plan) -> tf.data.Options:
     """Sets how a multi-worker strategy shards the dataset, and bounds what tuning may buffer.
 
-    If a user's later stages defeat sharding at the source, the default policy falls back on
-    keeping every n-th batch. That is right only where all workers make the same batches.
+    If a user's later transformations defeat sharding at the source, the default policy falls back
+    on keeping every n-th batch. That is right only where all workers make the same batches.
     """
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy
     is_unseeded = plan.is_random and plan.seed is None
@@ -194,11 +211,11 @@ def _tf_options(plan: Plan) -> tf.data.Options:
         options.experimental_distribute.auto_shard_policy = policy.OFF
     elif plan.sharing is Sharing.SERVICE or batches_may_differ:
         options.experimental_distribute.auto_shard_policy = policy.FILE
-    # Samples that are named by position can be made again, so a checkpoint need hold none. Buckets
-    # and packing cannot be saved in that way.
+    # The samples of an expansion can be made again from a position, so a symbolic checkpoint is
+    # enough. That holds no buffers, so it cannot save buckets, packing or a pool in the graph.
     is_keyed = plan.batching is not None and plan.batching.keyed
-    has_windows = all(one.expansion for one in plan.sources)
-    if has_windows and not (is_keyed or any(one.pools_in_graph for one in plan.sources)):
+    all_expand = all(source.expansion for source in plan.sources)
+    if all_expand and not (is_keyed or any(source.pools_in_graph for source in plan.sources)):
         options.experimental_symbolic_checkpoint = True
     options.autotune.ram_budget = _TUNING_BYTES
     return options

@@ -17,9 +17,11 @@ from tfds_seqfeat.data import deferred
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.draws import Draws
-from tfds_seqfeat.engines.tfdata.crossing import block_from_python
-from tfds_seqfeat.engines.tfdata.own_stages import light_map
-from tfds_seqfeat.engines.tfdata.stages import Dataset
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    inline_map,
+)
+from tfds_seqfeat.engines.tfdata.numpy_bridge import block_from_python
 from tfds_seqfeat.pipeline.block_reader import SAMPLES_AT_ONCE, BlockReader
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps import step
@@ -31,7 +33,7 @@ _CLIPS_AT_ONCE = 8
 _SHUFFLE_ROUNDS = 16
 
 
-def named(
+def sample_numbers(
     source: PlannedSource,
     start: Number,
     stop: Number,
@@ -39,14 +41,15 @@ def named(
     epoch: Number,
     order: Number | None,
 ) -> Dataset:
-    """Names a run of samples, a few at a time, as `Fetcher.fetch` takes them.
+    """Gives the sample numbers from `start` up to `stop`, a few at a time, for `Fetcher.fetch`.
 
-    `order` is the seed of a uniform shuffle, if there is to be one. That needs no buffer.
+    `order` is the seed of a uniform shuffle, or None. Each position's sample is computed from the
+    seed, so the shuffle needs no buffer.
     """
     size = SAMPLES_AT_ONCE if source.expansion else _CLIPS_AT_ONCE
     start, count = tf_ops.int64(start), tf_ops.int64(stop - start)
 
-    def name(first: tf.Tensor) -> dict[str, tf.Tensor]:
+    def request(first: tf.Tensor) -> dict[str, tf.Tensor]:
         positions = tf.range(first, tf.minimum(first + size, count))
         if order is not None:
             key = tf_ops.int64(order)
@@ -59,15 +62,18 @@ def named(
         numbers = start + tf.reshape(positions, [-1])
         return {"numbers": numbers, "seed": tf_ops.int64(seed), "epoch": tf_ops.int64(epoch)}
 
-    return light_map(Dataset.range(0, count, size), name)
+    return inline_map(Dataset.range(0, count, size), request)
 
 
 class Fetcher:
-    """Divides a source's stages between Python and the graph.
+    """Reads samples in Python, where the stages that pick elements by position run too.
+
+    Images may stay references into the index until no function can leave them out any more. A
+    stage is then inserted that reads them.
 
     Attributes:
         schema: The schema of the fetched blocks.
-        stages: What the graph must then run.
+        stages: The remaining stages, which the graph must run.
     """
 
     def __init__(self, source: PlannedSource) -> None:
@@ -78,8 +84,8 @@ class Fetcher:
             stages.insert(len(on_references), _ReadImages(read, schema=on_references[-1].schema))
         self.stages = tuple(stages[len(picking) :])
 
-    def fetch(self, names: Mapping[str, tf.Tensor]) -> Block:
-        arguments = [names["numbers"], names["seed"], names["epoch"]]
+    def fetch(self, request: Mapping[str, tf.Tensor]) -> Block:
+        arguments = [request["numbers"], request["seed"], request["epoch"]]
         return block_from_python(self.schema, self._read, arguments)
 
     def _read(self, numbers: np.ndarray, seed: np.ndarray, epoch: np.ndarray) -> Block:

@@ -9,9 +9,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfds_seqfeat.arrays import tf_private
 from tfds_seqfeat.arrays.backend import Number
-from tfds_seqfeat.engines.tfdata.own_stages import own_flat_map, own_map
-from tfds_seqfeat.engines.tfdata.stages import Dataset
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    quick_flat_map,
+    quick_map,
+)
 from tfds_seqfeat.pipeline.plan import Plan
 
 # A strategy may have up to half as many workers.
@@ -31,12 +35,13 @@ class Pass(NamedTuple):
 def first_pass(plan: Plan) -> Dataset:
     """Gives a dataset of one `Pass`: the first of each iteration. A checkpoint saves it.
 
-    To shard a dataset over its workers, a strategy finds the last `flat_map` that opens files,
-    and leaves each worker every n-th element of its input. Here that input is 0, 1, 2, ..., so the
-    first two numbers that arrive tell the worker and the number of workers. The real files are
-    opened where the strategy does not look, and then shared out to the example.
+    A strategy takes `tf_private.decoy_reader` for the place where files are opened, and so leaves
+    each worker every n-th element of its input. That input is the slots 0, 1, 2, ..., so the first
+    two that arrive tell the worker and the number of workers. Each worker then reads its own run
+    of examples from the real files, which the strategy does not find.
     """
-    # A seed that a random dataset gives is restored even by a symbolic checkpoint.
+    # With no seed, each iteration takes a new one from a random dataset, which even a symbolic
+    # checkpoint restores. With a seed, each iteration starts at another epoch.
     unseeded = plan.seed is None and plan.reshuffle
     seed = random.getrandbits(62) if plan.seed is None else plan.seed
     if not plan.is_random:
@@ -47,10 +52,6 @@ def first_pass(plan: Plan) -> Dataset:
     def numbered_slots(slots: tf.Tensor, number: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.range(slots), tf.fill([slots], number)
 
-    def seem_to_read(slot: tf.Tensor, number: tf.Tensor) -> Dataset:
-        tf.raw_ops.TFRecordDataset(filenames=[], compression_type="", buffer_size=0)
-        return Dataset.from_tensors((slot, number))
-
     def to_pass(slots: tf.Tensor, numbers: tf.Tensor) -> Pass:
         number, first = numbers[0], tf.constant(plan.first_epoch, tf.int64)
         later = first + number * plan.epochs_an_iteration % 2**61
@@ -59,17 +60,17 @@ def first_pass(plan: Plan) -> Dataset:
 
     # On the tf.data service, `from_tensors` gives its one element to just one worker.
     once = Dataset.zip(Dataset.from_tensors(tf.constant(_WORKER_SLOTS, tf.int64)), numbers)
-    slots = own_flat_map(own_map(once, numbered_slots).unbatch(), seem_to_read)
-    return own_map(slots.batch(2).take(1), to_pass)
+    slots = quick_flat_map(quick_map(once, numbered_slots).unbatch(), tf_private.decoy_reader)
+    return quick_map(slots.batch(2).take(1), to_pass)
 
 
 def iteration_numbers() -> Dataset:
-    """Gives a dataset that starts with 0 in its first iteration, and otherwise in each later one.
+    """Gives a dataset whose first element is 0 in its first iteration, and new in each later one.
 
-    The numbers are the same in every run and on every worker.
+    The later numbers look random, but are the same in every run and on every worker.
     """
     first = _first_random()
-    return own_map(_random(_FIXED_SEED), lambda number: (number - first) % 2**32)
+    return quick_map(_random(_FIXED_SEED), lambda number: (number - first) % 2**32)
 
 
 @functools.cache
@@ -79,7 +80,7 @@ def _first_random() -> int:
 
 
 def _random(seed: int) -> Dataset:
-    """`Dataset.random` would mix in the global seed."""
+    """Gives random numbers that differ in each iteration, and that the global seed cannot alter."""
     variant = tf.raw_ops.RandomDatasetV2(
         seed=seed,
         seed2=1,

@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 import tree
 
-from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays import tf_ops, tf_private
 from tfds_seqfeat.arrays.backend import Number, Tree
+from tfds_seqfeat.arrays.tf_ops import graph
 from tfds_seqfeat.batching import counts
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching
@@ -21,16 +22,30 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.padding import pad_one
 from tfds_seqfeat.data.sizing import within_limit
 from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field, sized_axes
-from tfds_seqfeat.engines.tfdata import stages
-from tfds_seqfeat.engines.tfdata.leaves import from_shapes, leaves_of, measure, refit, schema_of
-from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map, own_map
-from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
+from tfds_seqfeat.engines.tfdata import grouping
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    inline_flat_map,
+    inline_map,
+    with_cardinality,
+)
+from tfds_seqfeat.engines.tfdata.user_datasets import (
+    FieldValue,
+    from_shapes,
+    leaves_of,
+    measure,
+    refit,
+    schema_of,
+)
+
+# A tensor as it is, or else flattened and with its shape.
+type _Lowered = tf.Tensor | tuple[tf.Tensor, tf.Tensor]
 
 
 class _Shaped(NamedTuple):
     """A leaf that is to be padded, with the shape that its values had."""
 
-    leaf: Tree
+    leaf: FieldValue
     shape: tf.Tensor
 
 
@@ -49,11 +64,14 @@ def padded_batch(dataset: Dataset, batch_size: int | None, options: Batching) ->
         leaves, mask = counts.filler(plan)
         return plan.with_mask(schema.nest(leaves), mask)
 
-    batches = stages.complete(_batches(dataset, schema, plan, all_full), length, plan.drops, filler)
-    return stages.with_cardinality(batches, length.batches)
+    batches = grouping.complete(
+        _batches(dataset, schema, plan, all_full), length, plan.drops, filler
+    )
+    return with_cardinality(batches, length.batches)
 
 
 def _batches(dataset: Dataset, schema: Schema, plan: BatchPlan, all_full: bool) -> Dataset:
+    """Notes each example's shapes, has tf.data pad both, and makes `Padded` leaves of them."""
     specs = leaves_of(dataset.element_spec)
 
     def prepare(example: Tree) -> tuple[Tree, ...]:
@@ -68,7 +86,7 @@ def _batches(dataset: Dataset, schema: Schema, plan: BatchPlan, all_full: bool) 
         carried = tf.nest.map_structure(_lowered, tuple(shaped))
         return (tf_ops.int64(bucket), carried) if plan.keyed else (carried,)
 
-    def finish(*stacked: Tree) -> Tree:
+    def finish(stacked: Tree) -> Tree:
         bucket = stacked[0][0] if plan.keyed else 0
         real = tf_ops.count(tf.nest.flatten(stacked[-1])[0])
         rows = plan.batch_rows(tf_ops, real, bucket)
@@ -93,13 +111,15 @@ def _batches(dataset: Dataset, schema: Schema, plan: BatchPlan, all_full: bool) 
     def stack(members: Dataset, size: Number, drop: bool) -> Dataset:
         return _padded_batches(members, plan.fields, size, drop)
 
-    prepared = light_map(dataset, prepare)
+    prepared = inline_map(dataset, prepare)
     if plan.keyed:
-        return own_map(stages.group(prepared, plan, stack, all_full), finish)
-    return own_map(stack(prepared, int(plan.capacities[0]), all_full), finish)
+        return inline_map(grouping.group(prepared, plan, stack, all_full), finish)
+    return inline_map(stack(prepared, int(plan.capacities[0]), all_full), finish)
 
 
 def _survey(dataset: Dataset, fields: Sequence[FieldSpec]) -> StreamSurvey:
+    """Gives the means to read the examples' extents ahead, which buckets and budgets need."""
+
     def blocks(shard: tuple[int, int], limit: int | None) -> Iterator[np.ndarray]:
         if not tf.executing_eagerly():
             raise ValueError(
@@ -113,7 +133,7 @@ def _survey(dataset: Dataset, fields: Sequence[FieldSpec]) -> StreamSurvey:
             )
         if _repeats_an_iterator(dataset):
             raise _one_shot()
-        extents = light_map(dataset.take(limit or -1), lambda x: measure(fields, leaves_of(x)))
+        extents = inline_map(dataset.take(limit or -1), lambda x: measure(fields, leaves_of(x)))
         block = np.zeros((0, *extents.element_spec.shape), np.int32)
         yield block
         for block in extents.batch(1024).as_numpy_iterator():
@@ -127,17 +147,13 @@ def _survey(dataset: Dataset, fields: Sequence[FieldSpec]) -> StreamSurvey:
 def _repeats_an_iterator(dataset: Dataset) -> bool:
     """Says whether a `from_generator` in the dataset gets the same iterator for every pass.
 
-    No public name leads to that generator. This only spares the examples of a long one: a short
-    one is caught anyway, when it is found empty after the survey.
+    The survey would use up the first examples of a long one unnoticed. A short one is also caught
+    afterwards, when it is found empty.
     """
-    function = getattr(getattr(dataset, "_map_func", None), "_func", None)
-    closure = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
-    if inspect.isfunction(closure.get("generator_next_fn")):
-        closure = inspect.getclosurevars(closure["generator_next_fn"]).nonlocals
-    generator = getattr(closure.get("generator_state"), "_generator", None)
-    if generator and not inspect.signature(generator).parameters:
-        return iter(generator()) is iter(generator())
-    return any(map(_repeats_an_iterator, dataset._inputs()))
+    return any(
+        not inspect.signature(generator).parameters and iter(generator()) is iter(generator())
+        for generator in tf_private.generators_in(dataset)
+    )
 
 
 def _one_shot() -> ValueError:
@@ -154,7 +170,7 @@ def _without_ragged(dataset: Dataset) -> Dataset:
     if not any(isinstance(leaf, tf.RaggedTensorSpec) for leaf in tf.nest.flatten(spec)):
         return dataset
 
-    def padded(path: str, leaf: Tree) -> Tree:
+    def padded(path: str, leaf: FieldValue | tf.RaggedTensor) -> FieldValue:
         if not isinstance(leaf, tf.RaggedTensor):
             return leaf
         values, shapes, splits = unpadding.from_ragged(tf_ops, leaf)
@@ -179,35 +195,37 @@ def _padded_batches(
     """Pads examples into batches, and checks each batch's size before tf.data allocates it.
 
     Only several unknown axes can make a batch vastly larger than its examples. A window holds the
-    examples without a copy, so their shapes can be read first.
+    examples without a copy, so their shapes can be read first. Until then the batch is a dataset
+    that has not been run.
     """
     risky = [i for i, field in enumerate(fields) if len(field.unknown_axes) > 1]
     if not risky:
         return members.padded_batch(size, drop_remainder=drop)
 
-    def stack(*windows: Tree) -> Dataset:
-        def if_within_limit(*shapes: tf.Tensor) -> Dataset:
-            checked = [
-                within_limit(tf_ops, fields[i], [tf_ops.count(each), *tf_ops.largest_sizes(each)])
-                for i, each in zip(risky, shapes, strict=True)
-            ]
-            with tf.control_dependencies([dims[0] for dims in checked]):
-                return Dataset.zip(windows).padded_batch(size, drop_remainder=drop)
+    def shapes_and_batch(windows: Tree) -> Dataset:
+        shapes = Dataset.zip(tuple(windows[-1][i].shape for i in risky)).batch(size)
+        batch = Dataset.zip(windows).padded_batch(size, drop_remainder=drop)
+        return Dataset.zip(shapes, Dataset.from_tensors(batch))
 
-        shapes = Dataset.zip(tuple(windows[-1][i].shape for i in risky))
-        return own_flat_map(shapes.batch(size), if_within_limit)
+    def if_within_limit(pair: tuple[tuple[tf.Tensor, ...], Dataset]) -> Dataset:
+        shapes, batch = pair
+        # A function runs all its assertions, whether or not its result depends on them.
+        for i, each in zip(risky, shapes, strict=True):
+            within_limit(tf_ops, fields[i], [tf_ops.count(each), *tf_ops.largest_sizes(each)])
+        return batch
 
-    return own_flat_map(members.window(size), stack)
+    return inline_flat_map(inline_flat_map(members.window(size), shapes_and_batch), if_within_limit)
 
 
-def _lowered(tensor: tf.Tensor) -> Tree:
+def _lowered(tensor: tf.Tensor) -> _Lowered:
     """tf.data pads up to a rank; a tensor above it travels flat, with its shape."""
     if tensor.shape.rank <= tf_ops.MAX_RANK:
         return tensor
     return tf.reshape(tensor, [-1]), tf.shape(tensor)
 
 
-def _raised(stacked: Tree, spec: tf.TensorSpec) -> tf.Tensor:
+def _raised(stacked: _Lowered, spec: tf.TensorSpec) -> tf.Tensor:
+    """Undoes `_lowered` for a batch."""
     if not isinstance(stacked, tuple):
         return stacked
     flat, shapes = stacked

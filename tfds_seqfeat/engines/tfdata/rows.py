@@ -1,4 +1,8 @@
-"""Carries blocks between tf.data stages, as tensors that `unbatch` and `batch` can cut and join."""
+"""Turns blocks into tensors that `Dataset.unbatch` and `Dataset.batch` can cut and join, and back.
+
+A column holds its elements flat, so its first axis is not that of the samples. Here each of its
+arrays becomes a vector with one variant tensor for each sample: that sample's ragged part of it.
+"""
 
 from collections.abc import Sequence
 
@@ -10,6 +14,8 @@ from tfds_seqfeat.data.spec import Schema
 
 # The samples' keys, then each array of each column. All have a row for each sample.
 type Rows = tuple[tf.Tensor, ...]
+# The int64 labels of some samples, which are their buckets or numbers of patches, and their rows.
+type Labelled = tuple[tf.Tensor, Rows]
 
 
 def to_rows(block: Block) -> Rows:
@@ -63,6 +69,7 @@ def from_row(schema: Schema, row: Sequence[tf.Tensor]) -> Block:
 
 
 def row_spec(schema: Schema) -> tuple[tf.TensorSpec, ...]:
+    """Describes what `from_row` takes."""
     specs = [
         tf.TensorSpec([], tf.variant) if field.levels else tf.TensorSpec(part.shape, part.dtype)
         for field in schema.fields

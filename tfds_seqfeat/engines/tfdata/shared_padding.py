@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfds_seqfeat.arrays import tf_ops
+from tfds_seqfeat.arrays import tf_ops, tf_private
 from tfds_seqfeat.arrays.backend import Backend, Number, Tree
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.column import Column
@@ -21,19 +21,22 @@ from tfds_seqfeat.data.spec import FieldSpec
 # A call costs each batch a little, which fewer fields than this do not repay.
 _LEAST_SHARERS = 3
 
+# All in which fields of one kind differ: path, column, the batch's rows, and `Sizing.fixed`.
+type _Arguments = tuple[tf.Tensor, Column, Number, dict[int, Number]]
+
 
 def pad_fields(
     xp: Backend, parts: Sequence[tuple[FieldSpec, Column, Sizing]], rows: Number
 ) -> list[Tree]:
     """Gives what `data.padding.pad_fields` gives."""
     kinds = [_kind(*part) for part in parts]
-    sharers, functions = collections.Counter(kinds), dict[str, Callable[..., Tree]]()
+    sharers, functions = collections.Counter(kinds), dict[str, Callable[[_Arguments], Tree]]()
     leaves = []
     for (field, column, sizing), kind in zip(parts, kinds, strict=True):
         if kind is None or sharers[kind] < _LEAST_SHARERS:
             leaves.append(pad(xp, field, column, rows, sizing))
             continue
-        # For a constant, TensorFlow's optimiser would make a copy of the function after all.
+        # Given a constant path, TensorFlow's optimiser would copy the function for each field.
         path = tf.raw_ops.PlaceholderWithDefault(input=field.path, shape=[])
         arguments = (path, column, rows, dict(sizing.fixed))
         if kind not in functions:
@@ -43,7 +46,10 @@ def pad_fields(
 
 
 def _kind(field: FieldSpec, column: Column, sizing: Sizing) -> str | None:
-    """Describes all that decides a field's ops. A user's own decoder is never shared."""
+    """Gives a text that is equal for fields with the same ops, or None if a field shares none.
+
+    A user's own decoder is never shared, since we cannot tell what it does.
+    """
     if not isinstance(field.content, Images | Plain):
         return None
     if isinstance(field.content, Images) and field.content.needs_numpy_for:
@@ -53,6 +59,7 @@ def _kind(field: FieldSpec, column: Column, sizing: Sizing) -> str | None:
 
 
 def _nameless(field: FieldSpec) -> FieldSpec:
+    """Replaces the field's name by a mark, which errors fill in when the function is called."""
     content = field.content
     if isinstance(content, Images):
         spec = dataclasses.replace(content.spec, name=tf_ops.SUBJECT)
@@ -63,7 +70,7 @@ def _nameless(field: FieldSpec) -> FieldSpec:
     )
 
 
-def _shared(field: FieldSpec, sizing: Sizing, like: Tree) -> Callable[[Tree], Tree]:
+def _shared(field: FieldSpec, sizing: Sizing, like: _Arguments) -> Callable[[_Arguments], Tree]:
     """Traces the padding once. The result takes any arguments that are `like` these."""
 
     def padded(*tensors: tf.Tensor) -> Tree:
@@ -74,11 +81,10 @@ def _shared(field: FieldSpec, sizing: Sizing, like: Tree) -> Callable[[Tree], Tr
         with tf_ops.about(path):
             return pad(tf_ops, field, column, rows, dataclasses.replace(sizing, fixed=fixed))
 
-    function = tf.function(padded, autograph=False, experimental_attributes={"_noinline": True})
-    traced = function.get_concrete_function(*map(_spec, _tensors(like)))
+    traced = tf_private.trace_not_inlined(padded, *map(_spec, _tensors(like)))
 
-    def call(arguments: Tree) -> Tree:
-        # An ordinary call would count as state, for the checks inside, and defeat checkpoints.
+    def call(arguments: _Arguments) -> Tree:
+        # An ordinary call of a function with assertions is stateful, which checkpoints refuse.
         results = tf.raw_ops.PartitionedCall(
             args=[*_tensors(arguments), *traced.captured_inputs],
             Tout=[output.dtype for output in traced.outputs],
@@ -91,9 +97,10 @@ def _shared(field: FieldSpec, sizing: Sizing, like: Tree) -> Callable[[Tree], Tr
     return call
 
 
-def _tensors(structure: Tree) -> list[tf.Tensor]:
-    return [leaf for leaf in tf.nest.flatten(structure) if tf.is_tensor(leaf)]
+def _tensors(arguments: _Arguments) -> list[tf.Tensor]:
+    return [leaf for leaf in tf.nest.flatten(arguments) if tf.is_tensor(leaf)]
 
 
-def _spec(leaf: Tree) -> Tree:
+def _spec(leaf: tf.Tensor) -> tf.TensorSpec:
+    """A Python number stays as it is."""
     return tf.TensorSpec(leaf.shape, leaf.dtype) if tf.is_tensor(leaf) else leaf

@@ -7,14 +7,18 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays import numpy_ops, tf_ops
 from tfds_seqfeat.arrays.backend import Backend, Number
+from tfds_seqfeat.arrays.tf_ops import graph
 from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import bytes_in
-from tfds_seqfeat.engines.tfdata import fetch, iterations, pools, records, samples
+from tfds_seqfeat.engines.tfdata import fetch, graph_pools, iterations, record_reading, samples
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    inline_map,
+    quick_flat_map,
+    shuffle_once,
+)
 from tfds_seqfeat.engines.tfdata.disk_pools import DiskPools
 from tfds_seqfeat.engines.tfdata.iterations import Pass
-from tfds_seqfeat.engines.tfdata.own_stages import light_map, own_flat_map
-from tfds_seqfeat.engines.tfdata.raw_stages import shuffle_once
-from tfds_seqfeat.engines.tfdata.stages import Dataset, graph
 from tfds_seqfeat.pipeline.block_reader import BlockReader
 from tfds_seqfeat.pipeline.labels import labels_of
 from tfds_seqfeat.pipeline.plan import Fetching, Plan, Sharing, Shuffling
@@ -29,18 +33,18 @@ _OVERHEAD_BYTES = 512
 _MOST_SHORTENED = 1000
 
 
-class SourceReader:
+class SourceDatasets:
     """Builds the datasets of one source.
 
     Args:
         plan: The whole plan.
-        one: The source.
+        source: The source.
         unit: Each worker of a strategy gets a multiple of this many examples.
-        threads: How many calls of a stage may run at once.
+        threads: How many calls of a map may run at once.
     """
 
-    def __init__(self, plan: Plan, one: PlannedSource, unit: int, threads: int) -> None:
-        self.plan, self.source, self._route = plan, one, plan.route(one)
+    def __init__(self, plan: Plan, source: PlannedSource, unit: int, threads: int) -> None:
+        self.plan, self.source, self._route = plan, source, plan.route(source)
         self._unit, self._threads = unit, threads
 
     def records(self, current: Pass) -> Dataset:
@@ -60,33 +64,37 @@ class SourceReader:
             return samples.prepare(self.source, stored, label, self._threads, shuffle, pooled)
 
         if self._route.fetching is Fetching.ELEMENTS:
-            named = self._passes(self._named, current)
-            return samples.prepare(self.source, named, label, self._threads)
+            numbers = self._passes(self._sample_numbers, current)
+            return samples.prepare(self.source, numbers, label, self._threads)
         if self.source.expansion and not self.source.pools_in_graph:
             blocks = DiskPools(self.plan, self.source, self._samples_of).blocks(current)
             return samples.prepare_pooled(self.source, blocks, label, self._threads)
         if self.source.expansion or shuffles_clips:
-            return self._passes(lambda one: prepared(self._records(one), one), current)
+            return self._passes(lambda each: prepared(self._records(each), each), current)
         return prepared(self.records(current), current)
 
-    def _named(self, current: Pass) -> Dataset:
-        """Names the samples of a source that has an index."""
+    def _sample_numbers(self, current: Pass) -> Dataset:
+        """Gives the numbers of the samples to fetch, for a source that has an index."""
         order = self._shuffle_seed(current, "samples") if self.plan.shuffle else None
-        return fetch.named(self.source, *self._share(current), current.seed, current.epoch, order)
+        return fetch.sample_numbers(
+            self.source, *self._share(current), current.seed, current.epoch, order
+        )
 
     def _pooled(self, current: Pass, examples: Dataset) -> Dataset:
-        plan, one = self.plan, self.source
-        assert one.expansion and one.expansion.pool
-        ranks = functools.partial(plan.ranks, tf_ops, one, current.seed, current.epoch)
+        plan, source = self.plan, self.source
+        assert source.expansion and source.expansion.pool
+        ranks = functools.partial(plan.ranks, tf_ops, source, current.seed, current.epoch)
         # Pools are equal in size, so that the last one shuffles as well as the others.
-        count = max(len(one.examples_of(self._route.samples)), 1)
-        size = -(-count // -(-count // one.expansion.pool.examples))
+        count = max(len(source.examples_of(self._route.samples)), 1)
+        size = -(-count // -(-count // source.expansion.pool.examples))
         key, share = self._first_key(current), self._share(current)
-        return pools.pooled(one, key, share, ranks if plan.shuffle else None, size, examples)
+        return graph_pools.pooled(
+            source, key, share, ranks if plan.shuffle else None, size, examples
+        )
 
     def _samples_of(self, current: Pass) -> range:
         """Gives a worker's share of an epoch, for a pass of Python numbers."""
-        turned = _turned(current) if self.plan.epochs is None else current
+        turned = _rotated(current) if self.plan.epochs is None else current
         return range(*map(int, self._share(turned, numpy_ops)))
 
     def _share(self, current: Pass, xp: Backend = tf_ops) -> tuple[Number, Number]:
@@ -98,10 +106,8 @@ class SourceReader:
         )
         expansion = self.source.expansion
         if expansion and expansion.by_chance:  # Each example then goes to one worker, whole.
-            starts, ends = (
-                xp.int64(expansion.starts),
-                xp.stack([xp.int64(start), xp.int64(stop)], 0),
-            )
+            starts = xp.int64(expansion.starts)
+            ends = xp.stack([xp.int64(start), xp.int64(stop)], 0)
             ends = xp.take(starts, xp.searchsorted(starts, ends) - 1)
             start, stop = ends[0], ends[1]
         return start, stop
@@ -110,27 +116,31 @@ class SourceReader:
         return draws.first_key(tf_ops, current.seed, current.epoch, self.source.number)[0]
 
     def _passes(self, one_pass: Callable[[Pass], Dataset], first: Pass) -> Dataset:
+        """Gives the first pass or, for an endless stream, that and all later ones."""
         if self.plan.epochs is not None:
             return one_pass(first)
         epochs = Dataset.range(first.epoch, 2**62)
-        return own_flat_map(epochs, lambda epoch: one_pass(_turned(first._replace(epoch=epoch))))
+        return quick_flat_map(epochs, lambda epoch: one_pass(_rotated(first._replace(epoch=epoch))))
 
     def _records(self, current: Pass) -> Dataset:
-        plan, one, (start, stop) = self.plan, self.source, self._share(current)
-        if one.expansion:
+        plan, source, (start, stop) = self.plan, self.source, self._share(current)
+        if source.expansion:  # The numbers of samples become those of their examples.
             last, first = tf.unstack(
-                tf_ops.searchsorted(tf.constant(one.expansion.starts), tf.stack([stop - 1, start]))
+                tf_ops.searchsorted(
+                    tf.constant(source.expansion.starts), tf.stack([stop - 1, start])
+                )
             )
             start, stop = first - 1, tf.maximum(last, first - 1)
-        files = self._shuffled(records.list_files(one, start, stop), current, "files")
+        files = self._shuffled(record_reading.list_files(source, start, stop), current, "files")
         key = self._first_key(current) if plan.needs_keys else None
         at_once = max(FILES_AT_ONCE // len(plan.sources), 2) if plan.shuffle else 1
         by_files = plan.sharing is Sharing.SERVICE
-        stored = records.read_files(one, files, key, plan.read_config, at_once, by_files)
+        stored = record_reading.read_files(source, files, key, plan.read_config, at_once, by_files)
         if by_files and plan.needs_keys:
+            # On the service the pass is a constant, so this gives each iteration new draws.
             number = iterations.iteration_numbers().take(1)
             again = number.flat_map(graph(lambda n: Dataset.from_tensors(n).repeat()))
-            stored = light_map(
+            stored = inline_map(
                 Dataset.zip(stored, again),
                 lambda pair: {**pair[0], "key": pair[0]["key"] + pair[1] * 2**31},
             )
@@ -155,6 +165,7 @@ class SourceReader:
 
     @functools.cached_property
     def _buffer_size(self) -> int:
+        """How many records or clipped samples the shuffle buffer holds."""
         plan, split = self.plan, self.source.split
         wanted = self.source.examples_of(self._route.samples)
         budget = SHUFFLE_BYTES // len(plan.sources)
@@ -174,6 +185,9 @@ class SourceReader:
         return min(max(size, 2), len(wanted))
 
 
-def _turned(current: Pass) -> Pass:
-    """Has an endless stream's shares go round, so that no worker is left without an example."""
+def _rotated(current: Pass) -> Pass:
+    """Gives each worker of an endless stream the next share in each epoch.
+
+    With fewer examples than workers, some would otherwise wait for ever on an empty share.
+    """
     return current._replace(worker=(current.worker + current.epoch) % current.workers)

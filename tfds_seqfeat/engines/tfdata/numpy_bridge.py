@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from tfds_seqfeat.arrays import numpy_ops, tf_ops
+from tfds_seqfeat.arrays import numpy_ops, tf_ops, tf_private
 from tfds_seqfeat.arrays.backend import Array, Backend
+from tfds_seqfeat.arrays.tf_ops import graph
 from tfds_seqfeat.codecs.graph.handover import as_graph_holds, as_numpy_holds
 from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data import deferred
@@ -22,11 +22,10 @@ from tfds_seqfeat.data.column import Column, Parts, map_parts, parts
 from tfds_seqfeat.data.contents import Arrays, unfinished
 from tfds_seqfeat.data.draws import Draws
 from tfds_seqfeat.data.spec import FieldSpec, Schema
-from tfds_seqfeat.engines.tfdata.stages import graph, op_types
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
-# What `tf.random`'s functions and generators draw with, but for the stateless ones.
+# The ops behind `tf.random`'s stateful functions and generators, which our seed does not decide.
 _UNSEEDED_OPS = frozenset(
     {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
     | {"RandomShuffle", "Multinomial", "RandomGamma", "RandomPoissonV2", "RngReadAndSkip"}
@@ -62,6 +61,7 @@ def specs_of(schema: Schema, samples: int | None = None) -> list[tf.TensorSpec]:
 
 
 def block_of(schema: Schema, arrays: Sequence[Array]) -> Block:
+    """Makes a block of the arrays that `specs_of` describes."""
     keys, *rest = arrays
     given = iter(rest)
     columns = (
@@ -97,7 +97,7 @@ def _for_numpy(field: FieldSpec, values: Parts) -> Parts:
     if isinstance(content, Arrays):
         items = np.empty(len(values["items"]), object)
         for i, item in enumerate(values["items"]):
-            items[i] = tf.make_ndarray(TensorProto.FromString(item))
+            items[i] = tf_private.parse_tensor(item)
         return {**values, "items": items}
     if isinstance(content, Images) and isinstance(values, dict):
         return as_numpy_holds(content.spec, values)
@@ -145,7 +145,7 @@ class TracedStage(Stage):
         return [spec.dtype for spec in specs_of(self.before)]
 
     @functools.cached_property
-    def _traced(self) -> tf.types.experimental.ConcreteFunction:
+    def _traced(self) -> tf_private.Traced:
         @graph
         def run(*arrays: tf.Tensor) -> list[tf.Tensor]:
             sample = block_of(self.before, arrays)
@@ -158,3 +158,10 @@ class TracedStage(Stage):
         with tf.device("CPU"):
             traced = tf.function(run, autograph=False)
             return traced.get_concrete_function(*specs_of(self.before, samples=1))
+
+
+def op_types(traced: tf_private.Traced) -> set[str]:
+    """Names the kinds of op in a traced function, and in the functions that it calls."""
+    definition = traced.graph.as_graph_def()
+    nested = (node for function in definition.library.function for node in function.node_def)
+    return {node.op for node in (*definition.node, *nested)}

@@ -1,4 +1,7 @@
-"""The leaves of any tf.data dataset, which `padded_batch` and `rebatch` pad without a schema."""
+"""Describes and measures the elements of a user's own dataset, for `padded_batch` and `rebatch`.
+
+Such a dataset has no connectors, so its schema is read off its `element_spec`.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,11 +17,16 @@ from tfds_seqfeat.data.padded import Padded
 from tfds_seqfeat.data.sizing import Sizing, extents_of
 from tfds_seqfeat.data.spec import FieldSpec, Schema, bare_field
 from tfds_seqfeat.data.unpadding import window_axes
-from tfds_seqfeat.engines.tfdata.own_stages import light_map
-from tfds_seqfeat.engines.tfdata.raw_stages import Dataset
+from tfds_seqfeat.engines.tfdata.dataset_ops import (
+    Dataset,
+    inline_map,
+)
+
+# A field of an example or a batch. In an `element_spec`, specs stand for the tensors.
+type FieldValue = Padded | tf.Tensor
 
 
-def users_dataset(dataset: object) -> Dataset:
+def checked(dataset: object) -> Dataset:
     """Checks a dataset that a user gave, and gives its padded leaves their class again.
 
     `Dataset.load` replaces each named tuple by a new class, whose members would pass for leaves.
@@ -37,15 +45,16 @@ def users_dataset(dataset: object) -> Dataset:
     spec = dataset.element_spec
     if len(leaves_of(tree.traverse(restored, spec))) == len(leaves_of(spec)):
         return dataset
-    return light_map(dataset, lambda element: tree.traverse(restored, element))
+    return inline_map(dataset, lambda element: tree.traverse(restored, element))
 
 
-def leaves_of(example: Tree) -> list[Tree]:
+def leaves_of(example: Tree) -> list[FieldValue]:
     """Lists the leaves in the order of their paths, since tf.data may reorder a dict."""
     return [leaf for _, leaf in sorted(paths.flatten(example).items())]
 
 
 def schema_of(spec: Tree, batched: bool = False) -> Schema:
+    """Gives the schema of the examples, from the spec of single ones or of `batched` ones."""
     fields = []
     # A sample with a window axis looks like a batch, but no batch holds a scalar.
     allows_windows = batched or any(
@@ -81,7 +90,7 @@ def schema_of(spec: Tree, batched: bool = False) -> Schema:
     return Schema(tuple(fields), paths.skeleton(spec))
 
 
-def measure(fields: Sequence[FieldSpec], leaves: Sequence[Tree]) -> tf.Tensor:
+def measure(fields: Sequence[FieldSpec], leaves: Sequence[FieldValue]) -> tf.Tensor:
     """Gives one example's extent on each unknown axis of each field."""
     extents: list[Number] = []
     for field, leaf in zip(fields, leaves, strict=True):
@@ -92,7 +101,7 @@ def measure(fields: Sequence[FieldSpec], leaves: Sequence[Tree]) -> tf.Tensor:
     return tf_ops.int32(extents)
 
 
-def lengths_by_level(field: FieldSpec, lengths: Sequence[tf.Tensor]) -> list[Tree]:
+def lengths_by_level(field: FieldSpec, lengths: Sequence[tf.Tensor]) -> list[tf.Tensor | None]:
     """Puts None before a `Padded`'s lengths if it has a window axis, which has none."""
     return [None for level in field.levels if not level.is_sequence] + list(lengths)
 
@@ -119,7 +128,7 @@ def from_shapes(field: FieldSpec, values: tf.Tensor, shapes: tf.Tensor) -> Padde
     return Padded(values, (lengths,), real[:, :, None] * sizes[:, None, :])
 
 
-def refit(field: FieldSpec, batch: Padded, rows: Number, sizing: Sizing) -> Tree:
+def refit(field: FieldSpec, batch: Padded, rows: Number, sizing: Sizing) -> FieldValue:
     """Trims or pads all members of a batch to what the plan asks."""
     real, *shape = tf_ops.shape(batch.values)
     dims = sizing.dims(
