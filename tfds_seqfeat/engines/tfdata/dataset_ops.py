@@ -31,7 +31,8 @@ def quick_map(
 def inline_map(dataset: Dataset, function: Callable[[Tree], object]) -> Dataset:
     """Runs a function of a few cheap ops in the calling thread. It gets each element whole.
 
-    `Dataset.map` hands each call to a thread pool, which costs ten times as much as such ops.
+    `Dataset.map` hands each call to a thread pool, which costs ten times as much as such ops. The
+    function must hold no loop or condition: one would wait for that pool, and can deadlock.
     """
     inline = {"use_inter_op_parallelism": False, "force_synchronous": True}
     return _map(tf.raw_ops.MapDataset, dataset, function, **inline)

@@ -27,6 +27,7 @@ from tfds_seqfeat.engines.tfdata.dataset_ops import (
     Dataset,
     inline_flat_map,
     inline_map,
+    quick_map,
     with_cardinality,
 )
 from tfds_seqfeat.engines.tfdata.user_datasets import (
@@ -113,8 +114,12 @@ def _batches(dataset: Dataset, schema: Schema, plan: BatchPlan, all_full: bool) 
 
     prepared = inline_map(dataset, prepare)
     if plan.keyed:
-        return inline_map(grouping.group(prepared, plan, stack, all_full), finish)
-    return inline_map(stack(prepared, int(plan.capacities[0]), all_full), finish)
+        batches = grouping.group(prepared, plan, stack, all_full)
+    else:
+        batches = stack(prepared, int(plan.capacities[0]), all_full)
+    if any(member.shape.rank > tf_ops.MAX_RANK for member in tf.nest.flatten(specs)):
+        return quick_map(batches, lambda *stacked: finish(stacked))  # `_raised` holds a loop.
+    return inline_map(batches, finish)
 
 
 def _survey(dataset: Dataset, fields: Sequence[FieldSpec]) -> StreamSurvey:
