@@ -90,6 +90,13 @@ def test_the_stated_size_says_which_way_up_a_photo_is(tmp_path):
     assert [found[name]["image"].shape[:2] for name in "12"] == [(HEIGHT, WIDTH), (WIDTH, HEIGHT)]
 
 
+@pytest.mark.parametrize("name", ["C:\\Users\\me\\images\\1.jpg", "/content/pets/1.jpg", "1"])
+def test_a_stale_path_and_a_box_that_overhangs(tmp_path, name):
+    contents = coco([annotation(1, bbox=[-1, 2, WIDTH + 3, 4])], [image(1, file_name=name)])
+    found = examples(folder(tmp_path, {"a.json": contents}, ["images/1.jpg"]))
+    assert found["train"]["1"]["objects"]["box"][0].tolist() == [-1, 2, WIDTH + 2, 6]
+
+
 def runs(counts, size=(HEIGHT, WIDTH)):
     return {"segmentation": {"size": size, "counts": counts}}
 
@@ -102,6 +109,8 @@ def runs(counts, size=(HEIGHT, WIDTH)):
         ({"category_id": None}, "'category_id' is null"),
         ({"bbox": [1, 2, 3]}, "'bbox' is [1, 2, 3]"),
         ({"bbox": [1, 2, 3, float("nan")]}, "'bbox' is [1, 2, 3, NaN]"),
+        ({"bbox": [9, 9, -4, 4]}, "before it starts"),
+        ({"bbox": [200, 300, 10, 10]}, "lies outside 1.jpg"),
         ({"area": "large"}, "'area' is \"large\""),
         ({"keypoints": [1, 2, 2, 4]}, "x, y and a visibility"),
         ({"segmentation": [1, 2, 3, 4, 5, 6]}, "Give polygons as"),
@@ -169,6 +178,7 @@ def test_a_skipped_photo_does_not_come_back_through_another_file(tmp_path):
             {"a.json": DOG, "person_keypoints.json": coco([annotation(1, bbox=[9, 9, 9, 9])])},
             r"keypoints\.json \(annotations\[0\], id 1\).*a\.json.*another box",
         ),
+        ({"a.json": coco([annotation(1, bbox=[0.1, 0.2, 0.3, 0.4])])}, "seem to be relative"),
         ({}, "has no COCO file"),
     ],
 )

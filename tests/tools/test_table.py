@@ -31,6 +31,7 @@ def folder(tmp_path):
         files = {"metadata.csv": files} if isinstance(files, str) else files
         encoded = {name: x.encode() if isinstance(x, str) else x for name, x in files.items()}
         write_tree(root, photos | encoded)
+        options.setdefault("format", "table")  # Most tables here name only some of the photos.
         return sf.SequenceFolder(
             root, data_dir=root.parent / "data", file_format="array_record", **options
         )
@@ -103,7 +104,7 @@ def test_recipes_need_no_option(folder):
     ids=["windows", "excel", "tabs", "other name", "title and gaps", "header"],
 )
 def test_tables_as_people_save_them(folder, name, text):
-    assert read(folder({name: text})) == read(folder(BOXES))
+    assert read(folder({name: text}, format=None)) == read(folder(BOXES))
 
 
 def test_each_column_gets_the_type_that_keeps_its_values(folder):
@@ -161,7 +162,7 @@ def test_no_photo_has_a_box(folder):
 
 
 def test_width_beside_x_is_not_the_photos(folder):
-    builder = folder("file_name,x,y,width,height\na.png,1,2,3,4\n")
+    builder = folder("file_name,x,width,height\na.png,1,3,4\n")
     assert read(builder)["a"]["width"] == 3
     assert has_note(builder, "Gave no role to x")
 
@@ -253,7 +254,8 @@ def test_the_stated_size_settles_exif(folder):
     "row, message",
     [
         ("d.png,30,20,cat,1,1,5,5,1,fog", "there is no file 'd.png'"),
-        ("../b.png,30,20,cat,1,1,5,5,1,fog", "--allow-outside"),
+        ("b.png,30,20,cat,5,5,1,1,1,fog", "before it starts"),
+        ("b.png,30,20,cat,31,1,40,5,1,fog", "lies outside b.png"),
         (",30,20,cat,1,1,5,5,1,fog", "names no file"),
         ("b.png,31,20,cat,1,1,5,5,1,fog", "another size"),
         ("b.png,30,20,cat,1,,5,5,1,fog", "ymin is empty"),
@@ -297,7 +299,57 @@ def test_refusals(folder, files, message):
 
 
 def test_a_table_that_names_no_files_is_a_stray_file(folder):
-    assert read(folder({"log.csv": "epoch,loss\n1,0.5\n"})) == read(folder({}))
+    assert folder({"log.csv": "epoch,loss\n1,0.5\n"}, format=None).format == "files"
+
+
+@pytest.mark.parametrize(
+    "tables, photos",
+    [
+        ("", "images"),
+        ("", "{}"),
+        ("", "images/{}"),
+        ("annotations/", "images/{}"),
+        ("images/", "images/{}"),
+    ],
+)
+def test_a_table_of_boxes_for_each_split(folder, tables, photos):
+    names = {"train": "a", "test": "b"}
+    files = {f"{tables}{x}_labels.csv": f"{CORNERS}{names[x]}.png,1,2,3,4" for x in names}
+    images = {f"{photos.format(x)}/{names[x]}.png": PHOTOS["a.png"] for x in names}
+    builder = folder(files, images, format=None)
+    for split, name in names.items():
+        assert read(builder, split)[name]["objects"] == {"box": [[1, 2, 3, 4]]}
+    assert list(read(folder(files, images, table=f"{tables}train_labels.csv"))) == ["a"]
+
+
+def test_ids_find_the_one_photo_of_their_name(folder):
+    files = {"train.csv": "id,label\na,3\n", "train/a.png": PHOTOS["b.png"]}
+    example = read(folder(files, {}, file_column="id"))["a"]
+    assert example == {"image": PHOTOS["b.png"].tolist(), "label": 3}
+    with pytest.raises(ValueError, match="'a' fits both"):
+        folder(files, {"train/a.jpg": b""}, file_column="id")
+
+
+def test_a_path_is_not_cut_short_to_another_photo(folder):
+    rows = "file_name\n/old/a.png\n/left/b.png\n/right/b.png\ncat/c.png\ncat/d.png"
+    builder = folder(rows, PHOTOS | {"cat/d.png": image(2, 2)}, skip_bad=True)
+    assert sorted(read(builder)) == ["a", "cat/d"]
+    with pytest.raises(ValueError, match="--allow-outside"):
+        folder("file_name\n../a.png", PHOTOS | {"../a.png": image(2, 2)})
+
+
+def test_labels_as_pandas_writes_them(folder):
+    builder = folder("file_name,label\na.png,2.0\nb.png,10.0\nc.png,NaN\n")
+    assert {name: x["label"] for name, x in read(builder).items()} == {"a": 2, "b": 10, "c": -1}
+    assert builder.info.features["label"].num_classes == 11
+    assert read(folder("file_name,label\na.png,2.0\nb.png,0.5\n"))["b"]["label"] == 0.5
+
+
+@pytest.mark.parametrize("x, y", [("x1", "y1"), ("left", "top"), ("x", "y"), ("nose_x", "nose_y")])
+def test_coordinates_that_would_be_left_behind(folder, x, y):
+    with pytest.raises(ValueError, match=f"{x} and {y} seem to lie on the photos.*data_{x}"):
+        folder(f"file_name,{x},{y}\na.png,1,2\n")
+    assert read(folder(f"file_name,data_{x},data_{y}\na.png,1,2\n"))["a"][f"data_{y}"] == 2
 
 
 def test_the_command_takes_any_table_and_column(tmp_path):

@@ -220,6 +220,8 @@ TURNED = {"JPEGImages/a.jpg": turned_jpeg()}
         ({"ImageSets/Main/val.txt": "a\ngone"}, "val.txt, line 2: there is no photo 'gone'"),
         ({"ImageSets/Main/val.txt": "a\nb", "JPEGImages/b.jpg": JPEG}, "has no XML file"),
         ({"labelmap.txt": "Our classes\ndog:1,2,3::"}, "labelmap.txt, line 1"),
+        ({"Annotations/a.xml": xml(thing(box=(0.1, 0.1, 0.5, 0.9)))}, "seem to be relative"),
+        ({"Annotations/a.xml": '<?xml version="1.0" encoding="GB2312"?>' + DOG}, '"GB2312" in its'),
         ({"labelmap.txt": "cat"}, "a.xml, line 3: the class 'dog' is unknown"),
         ({"SegmentationClass/b.png": np.zeros((20, 40), np.uint8)}, "b.png has no photo"),
         ({"SegmentationClass/a.png": np.zeros((2, 4), np.uint8)}, "4 wide and 2 high"),
@@ -235,6 +237,11 @@ def test_bad_folders(tmp_path, files, cause):
 def test_a_skipped_photo_is_not_stored_as_empty(tmp_path):
     builder = built(tmp_path, kit("ab") | {"Annotations/a.xml": DOG[:-5]}, skip_bad=True)
     assert (names_by_split(builder), len(builder.bad_files)) == ({"train": "b"}, 1)
+
+
+def test_nor_is_one_whose_bad_file_lies_elsewhere(tmp_path):
+    files = {"shots/a.jpg": JPEG, "shots/b.jpg": JPEG, "boxes/a.xml": DOG[:-5], "boxes/b.xml": DOG}
+    assert names_by_split(built(tmp_path, files, skip_bad=True)) == {"train": "b"}
 
 
 def test_blood_cells_equal_their_annotations(tmp_path, real_data):

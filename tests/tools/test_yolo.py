@@ -252,6 +252,20 @@ def test_all_faults_are_named_and_can_be_skipped(tmp_path):
     assert (names_by_split(builder), len(builder.bad_files)) == ({"train": "a"}, 3)
 
 
+@pytest.mark.parametrize("labels", ["labels/valid/b", "val_labels/b", "annotations/b.jpg"])
+def test_a_label_file_elsewhere_finds_the_one_photo_of_its_name(tmp_path, labels):
+    predictions = pair("runs/detect/predict/b", "runs/detect/predict/labels/b")
+    examples = by_name(built(tmp_path, pair("images/val/b", labels) | predictions), "val")
+    assert column(examples["b"], "box") == [BOX]
+
+
+@pytest.mark.parametrize("lone", ["labels/valid/a.txt", "predicted/a.txt"])
+def test_a_label_file_in_doubt_takes_its_photo_with_it(tmp_path, lone):
+    files = BY_KIND | {"images/val/a.jpg": JPEG, lone: ROW}
+    assert "If it labels" in refusal(tmp_path, files)
+    assert names_by_split(built(tmp_path, files, skip_bad=True)) == TWO_SPLITS
+
+
 def test_photos_outside_need_permission(tmp_path):
     write_tree(tmp_path / "pool", {"images/b.jpg": JPEG, "labels/b.txt": ROW.encode()})
     files = {"data.yaml": NAMES + "train: ../pool/images"}

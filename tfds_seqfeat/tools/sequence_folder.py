@@ -128,15 +128,19 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             allow_outside=allow_outside,
             progress=progress,
         )
-        self.format = formats.chosen(request, format, labels or fields is not None or bool(masks))
+        choice = formats.chosen(request, format, labels or fields is not None or bool(masks))
+        self.format = choice.name
         self.contents: FolderContents | ImportedContents
-        if self.format == formats.FILES:
-            self.contents = FolderContents(request, data_dir, fields, masks, labels, self._workers)
-        else:
-            self.contents = ImportedContents(request, formats.read(self.format, request))
-        self.notes, self.other_files = self.contents.notes, self.contents.other_files
-        if self.contents.faults and not (skip_bad and self.contents.counts):
-            raise bad_files_error(self.contents.faults, self.contents.remedy)
+        with choice.explained():
+            if self.format == formats.FILES:
+                self.contents = FolderContents(
+                    request, data_dir, fields, masks, labels, self._workers
+                )
+            else:
+                self.contents = ImportedContents(request, formats.read(choice, request))
+            self.notes, self.other_files = self.contents.notes, self.contents.other_files
+            if self.contents.faults and not (skip_bad and self.contents.counts):
+                raise bad_files_error(self.contents.faults, self.contents.remedy)
         self._origin = hashlib.sha256(os.fsencode(self.root)).hexdigest()
         self._fingerprint = self.contents.fingerprint((fps, skip_bad, stored_as.value))
         self.VERSION = self._version_for(data_dir / self.name, named=name is not None)

@@ -14,6 +14,11 @@ def is_split(name: str) -> bool:
     return _short_name(name) is not None
 
 
+def split_words(name: str) -> list[str]:
+    """Gives the words of a name that stand for splits, as `train` does in `train_labels`."""
+    return list(filter(is_split, re.split(r"[\W_]+", name)))
+
+
 def split_names(folders: Collection[str]) -> dict[str, str]:
     """Maps each folder's name to its split's: `training` and `train2017` are both `train`.
 

@@ -9,6 +9,9 @@ from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.tools.importers.photos import Photo
 
+# Relative coordinates may stray a little past 1.
+_RELATIVE_BELOW = 1.5
+
 
 def objects_feature(classes: Sequence[str], others: Mapping[str, object]) -> sequence.Sequence:
     """Gives the connector of `objects`: a `label`, a `box` and the others."""
@@ -45,6 +48,38 @@ def clipped(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def overhanging(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Says of each box whether it reaches further out of its photo than rounding explains."""
     return (np.abs(boxes - clipped(boxes, size)) > 1).any(axis=1)
+
+
+def check_box(box: Sequence[float], photo: Photo | None) -> None:
+    """Refuses XYXY that is inverted or, by more than rounding explains, outside its photo."""
+    left, top, right, bottom = box
+    if right < left or bottom < top:
+        raise ValueError(
+            f"the box ends at ({right:g}, {bottom:g}), before it starts at ({left:g}, {top:g}). "
+            f"Start it at its upper left corner."
+        )
+    if photo is None:
+        return
+    height, width = photo.size
+    is_outside = left >= width or top >= height or right <= 0 or bottom <= 0
+    if is_outside and overhanging(np.array([box]), photo.size).any():
+        raise ValueError(
+            f"the box lies outside {photo.path.name}, which is {width} wide and {height} high. "
+            f"Mend or remove it."
+        )
+
+
+def refuse_relative(boxes: Iterable[tuple[object, Sequence[float]]]) -> None:
+    """Each XYXY comes with its source. Refuses a source whose boxes all lie in the first pixel."""
+    largest: dict[object, float] = {}
+    for source, box in boxes:
+        largest[source] = max(largest.get(source, 0), *box)
+    for source, coordinate in largest.items():
+        if 0 < coordinate < _RELATIVE_BELOW:
+            raise ValueError(
+                f"{source}: no corner of a box is over {coordinate:g}, so they seem to be relative "
+                f"to the photo's size. Multiply them by its width and height, to give pixels."
+            )
 
 
 def counted(what: str, paths: Sequence[object]) -> list[str]:

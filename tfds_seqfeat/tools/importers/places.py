@@ -6,9 +6,11 @@ import itertools
 import os
 import pathlib
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES
 from tfds_seqfeat.tools.folders.scan import is_system_file
+from tfds_seqfeat.tools.folders.split_names import is_split
 
 _GLANCED_FOLDERS, _GLANCED_ENTRIES = 100, 500
 
@@ -24,6 +26,35 @@ class Places:
         self.root, self._allow_outside = root, allow_outside
         self._inside = os.path.join(os.path.abspath(root), "")
         self._listings: dict[str, dict[str, list[str]]] = {}
+        self._stems: dict[pathlib.Path, dict[str, list[pathlib.Path]]] = {}
+        self._spellings: dict[pathlib.Path, set[str]] = collections.defaultdict(set)
+        self._shortened: set[pathlib.Path] = set()
+
+    def locate(self, written: str, folders: Sequence[pathlib.Path]) -> pathlib.Path | None:
+        """Takes a path as written or, since datasets move, by its longest end that lies inside.
+
+        The path of a photo or a video may lack its suffix.
+        """
+        path, outside = os.path.normpath(written.replace("\\", "/")), None
+        try:
+            found = self.find(written, folders[:1] if path.startswith("..") else folders)
+        except ValueError as error:
+            found, outside = None, error
+        found = found or self._by_end(path, folders)
+        meant = folders[0] / path
+        if outside and os.path.exists(meant) and not (found and _may_be_a_copy(found, meant)):
+            raise outside
+        if found:
+            self._spellings[found].add(folded(path))
+        return found
+
+    def refuse_rivals(self, found: pathlib.Path) -> None:
+        """Raises if `locate` came to this file from several paths, by cutting one of them short."""
+        if found in self._shortened and len(self._spellings[found]) > 1:
+            raise ValueError(
+                f"each of {sorted(self._spellings[found])[:3]} may mean {found}. Write the paths "
+                f"from {self.root}, and add the files that are missing."
+            )
 
     def find(self, written: str, folders: Iterable[pathlib.Path]) -> pathlib.Path | None:
         """Gives the file or folder of this path from the first of `folders` that has it."""
@@ -70,6 +101,34 @@ class Places:
             else:
                 yield entry
 
+    def _by_end(self, path: str, folders: Sequence[pathlib.Path]) -> pathlib.Path | None:
+        parts = [part for part in path.split("/") if part not in ("", "..")]
+        for start in range(len(parts)):
+            if start and is_split(parts[start - 1]):  # `images` is not `test/images`.
+                continue
+            above = list(
+                filter(None, (self.existing(x.joinpath(*parts[start:-1])) for x in folders))
+            )
+            for folder in above:
+                if found := self.existing(folder / parts[-1]) or self._by_stem(folder, parts[-1]):
+                    if "/".join(parts[start:]) != path:
+                        self._shortened.add(found)
+                    return found
+            if above:  # Its folder is here, so a file of its name elsewhere is another.
+                break
+        return None
+
+    def _by_stem(self, folder: pathlib.Path, stem: str) -> pathlib.Path | None:
+        if folder not in self._stems:
+            stems = self._stems[folder] = {}
+            for entry in self.entries(folder):
+                if MEDIA_SUFFIXES.fullmatch(entry.suffix):
+                    stems.setdefault(folded(entry.stem), []).append(entry)
+        found = self._stems[folder].get(folded(stem), [])
+        if len(found) > 1:
+            raise ValueError(f"{stem!r} fits both {found[0]} and {found[1]}. Add its suffix.")
+        return found[0] if found else None
+
     def _is_inside(self, path: str) -> bool:
         return (os.path.abspath(path) + os.sep).startswith(self._inside)
 
@@ -79,6 +138,10 @@ class Places:
             for name in os.listdir(folder) if os.path.isdir(folder) else ():
                 listing.setdefault(folded(name), []).append(name)
         return self._listings[folder]
+
+
+def _may_be_a_copy(inside: pathlib.Path, outside: pathlib.Path) -> bool:
+    return inside.is_dir() or inside.stat().st_size == outside.stat().st_size
 
 
 def glance(root: pathlib.Path) -> Iterator[list[pathlib.Path]]:

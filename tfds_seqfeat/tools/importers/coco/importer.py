@@ -20,7 +20,14 @@ from tfds_seqfeat.tools.importers.coco.json_file import Id
 from tfds_seqfeat.tools.importers.coco.masks import Size, mask_of
 from tfds_seqfeat.tools.importers.coco.scenes import Instance, Scene, Split
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
-from tfds_seqfeat.tools.importers.objects import box_notes, counted, flag_feature, objects_feature
+from tfds_seqfeat.tools.importers.objects import (
+    box_notes,
+    check_box,
+    counted,
+    flag_feature,
+    objects_feature,
+    refuse_relative,
+)
 from tfds_seqfeat.tools.importers.photos import Photo, Photos, is_photo
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.writing.later import Later
@@ -52,9 +59,10 @@ def read(request: Request) -> Imported:
         faults += split.faults
         files += [source.path for source in its_sources] + [scene.path for scene in scenes]
         bar = tqdm.tqdm(scenes, name, unit=" photos", delay=1, disable=not request.progress or None)
-        opened[name] = _open_photos(bar, photos, faults)
+        opened[name] = _open_photos(bar, photos, places, faults)
 
     scenes = [scene for pairs in opened.values() for scene, _ in pairs]
+    refuse_relative((x.place.file.path, x.box) for scene in scenes for x in scene.objects)
     schema = _Schema(scenes, Classes(categories))
     splits = {
         name: [
@@ -173,16 +181,18 @@ class _Schema:
 
 
 def _open_photos(
-    scenes: Iterable[Scene], photos: Photos, faults: list[str]
+    scenes: Iterable[Scene], photos: Photos, places: Places, faults: list[str]
 ) -> list[tuple[Scene, Photo]]:
-    """Gives the scenes whose photos and masks agree in size, and adds to `faults` for others."""
+    """Gives the scenes whose boxes and masks fit their photos, and adds to `faults` for others."""
     opened = []
     for scene in scenes:
         place = scene.place
         try:
+            places.refuse_rivals(scene.path)
             photo = photos.open(scene.path, scene.size, is_upright=not scene.objects)
             for instance in scene.objects:
                 place = instance.place
+                check_box(instance.box, photo)
                 if instance.segmentation:
                     instance.segmentation.check(photo.size)
         except ValueError as error:

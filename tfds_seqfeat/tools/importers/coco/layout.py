@@ -5,7 +5,7 @@ import pathlib
 import re
 from collections.abc import Iterator
 
-from tfds_seqfeat.tools.folders.split_names import is_split, split_names
+from tfds_seqfeat.tools.folders.split_names import is_split, split_names, split_words
 from tfds_seqfeat.tools.importers.coco.json_file import starts_like_coco
 from tfds_seqfeat.tools.importers.places import Places
 
@@ -36,7 +36,7 @@ class Source:
         """Lists the folders that its file names may start from, the likeliest first."""
         root, beside = places.root, self.path.parent
         # The photos of test-dev2017 are among those of test2017.
-        names = [self.subset, self.subset.replace("-dev", ""), *_split_words(self.subset)]
+        names = [self.subset, self.subset.replace("-dev", ""), *split_words(self.subset)]
         patterns = ("{}", "{}/images", f"{{}}/images/{_UNNAMED}", "images/{}")
         own = [pattern.format(name) for name in names for pattern in patterns]
         shared = ["images", "data", "JPEGImages"]
@@ -89,12 +89,8 @@ def _source(path: pathlib.Path, root: pathlib.Path) -> Source:
     official = _OFFICIAL_NAME.fullmatch(path.stem)
     kind, stated = (official[1].casefold(), official[2]) if official else (_KINDS[0], None)
     folders = filter(is_split, path.parent.relative_to(root).parts)
-    subsets = [*folders, stated, *_split_words(path.stem), _UNNAMED]
+    subsets = [*folders, stated, *split_words(path.stem), _UNNAMED]
     return Source(path, kind, next(filter(None, subsets)))
-
-
-def _split_words(name: str) -> list[str]:
-    return list(filter(is_split, re.split(r"[\W_]+", name)))
 
 
 def _holds_annotations(folder: pathlib.Path) -> bool:

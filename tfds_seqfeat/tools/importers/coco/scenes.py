@@ -179,7 +179,7 @@ class Split:
         name = fields.get("file_name")
         if not isinstance(name, str) or not name:
             raise refusal(fields, "file_name", "the photo's path")
-        path = self._places.find(name, folders)
+        path = self._places.locate(name, folders)
         if path is None:
             raise ValueError(
                 f"the photo {name!r} is missing from {' and '.join(map(str, folders))}. Add it, or "

@@ -46,10 +46,14 @@ class Column(NamedTuple):
     convert: Callable[[object], object]
 
 
+def hints_at_coordinates(name: str) -> bool:
+    """Says whether geometric steps ask for a role of a field with this path."""
+    return any(isinstance(role, Box | Points) for role in hints(name).values())
+
+
 def names_coordinates(name: str) -> bool:
     """Says whether a column or a path is named like boxes or points."""
-    is_hinted = any(isinstance(role, Box | Points) for role in hints(name).values())
-    return is_hinted or name.rpartition("/")[2] in ORIGINS
+    return hints_at_coordinates(name) or name.rpartition("/")[2] in ORIGINS
 
 
 def column(path: str, values: Sequence[object], notes: list[str]) -> Column:
@@ -159,12 +163,12 @@ def _labels(
 ) -> Column | None:
     """Whole numbers keep their values, and names are numbered in order. No label is -1."""
     if None not in numbers:
-        whole = [n for n in numbers if type(n) is int and -1 <= n < _MOST_CLASSES]
-        if not whole or len(whole) < len(numbers):
+        whole = list(map(_class_number, numbers))
+        if None in whole or not whole:
             return None
         return Column(
-            tfds.features.ClassLabel(num_classes=max(*whole, 0) + 1),
-            lambda value: -1 if value is None else _number(value),
+            tfds.features.ClassLabel(num_classes=max([0, *filter(None, whole)]) + 1),
+            lambda value: -1 if value is None else _class_number(_number(value)),
         )
     if any(isinstance(value, list | dict) for value in given):
         return None
@@ -177,6 +181,15 @@ def _labels(
             break
     index = {name: number for number, name in enumerate(names)}
     return Column(class_label(names), lambda value: index.get(_class_name(value), -1))
+
+
+def _class_number(number: _Number) -> int | None:
+    """Where a label is missing, pandas writes NaN for it, and the others as 2.0 and so on."""
+    if number is None or isinstance(number, bool):
+        return None
+    if isinstance(number, float) and math.isnan(number):
+        return -1
+    return int(number) if -1 <= number < _MOST_CLASSES and number.is_integer() else None
 
 
 def _class_name(value: object) -> str:

@@ -13,10 +13,17 @@ import tqdm
 
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import sequence
+from tfds_seqfeat.roles.signs import words
 from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, read_header
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
-from tfds_seqfeat.tools.importers.objects import box_feature, box_notes, counted
-from tfds_seqfeat.tools.importers.photos import Photos
+from tfds_seqfeat.tools.importers.objects import (
+    box_feature,
+    box_notes,
+    check_box,
+    counted,
+    refuse_relative,
+)
+from tfds_seqfeat.tools.importers.photos import Photo, Photos
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.importers.table import columns as table_columns
 from tfds_seqfeat.tools.importers.table import layout as table_layout
@@ -27,8 +34,8 @@ from tfds_seqfeat.tools.importers.table.rows import Row
 
 # How many files are opened to tell a table of photos from one of videos.
 _SAMPLE = 100
-# Relative coordinates may stray a little past 1.
-_RELATIVE_BELOW = 1.5
+# A column with one of these words in its name does not lie on the photo.
+_OFF_THE_PHOTO = frozenset(["world", "data"])
 
 
 class _Example(NamedTuple):
@@ -42,11 +49,7 @@ class _Example(NamedTuple):
 
 def sign(root: pathlib.Path) -> pathlib.Path | None:
     with contextlib.suppress(OSError):
-        tables = table_layout.tables_in(Places(root), FILE_COLUMNS)
-        if tables and (
-            table_layout.go_together(tables, root) or tables[0].stem.lower() == "metadata"
-        ):
-            return tables[0]
+        return next(iter(table_layout.tables_in(Places(root), FILE_COLUMNS)), None)
     return None
 
 
@@ -66,13 +69,18 @@ def read(request: Request) -> Imported:
         subjects.items(), "Reading headers", unit=" files", disable=hidden, leave=False
     ):
         try:
+            with _naming(own[0]):
+                for file in subject.files:
+                    places.refuse_rivals(file)
             examples.append(_example(subject, own, arrangement, photos, are_photos))
         except ValueError as error:
             faults.append(str(error))
     if not examples:
         raise ValueError(faults[0] if faults else f"{tables[0]} has no rows. Export it again.")
 
-    notes = [*arrangement.notes, *_check_boxes(examples)]
+    boxes = [(example.row, boxes_in(example.fields)) for example in examples]
+    refuse_relative((row.table, box) for row, own in boxes for box in own.tolist())
+    notes = [*arrangement.notes, *box_notes((row.where, own) for row, own in boxes)]
     columns = table_columns.group("", [example.fields for example in examples], notes)
     features = {"name": tfds.features.Text(), **cast(dict[str, object], columns.feature)}
     pixels_key = "image" if are_photos else "images"
@@ -127,7 +135,8 @@ def _example(
     are_photos: bool,
 ) -> _Example:
     """Raises a `ValueError` that names the row at fault."""
-    objects, stated = [], None
+    objects: list[tuple[Row, dict[str, object]]] = []
+    stated = None
     for row in rows:
         with _naming(row):
             if row.fault:
@@ -137,22 +146,29 @@ def _example(
                 raise ValueError("an earlier row gives this file another size. Mend one.")
             stated = size or stated
             if found := arrangement.row_object(row):
-                objects.append(found)
+                objects.append((row, found))
     with _naming(rows[0]):
         fields = arrangement.file_fields(rows[0])
+        boxes = [(rows[0], boxes_in(fields))]
         if objects:
-            fields["objects"] = objects
+            fields["objects"] = [found for _, found in objects]
+            boxes = [(row, boxes_in({"objects": [found]})) for row, found in objects]
         is_upright = not any(map(table_columns.names_coordinates, _filled_paths(fields)))
-        if not are_photos and not isinstance(rows[0].file, list):
-            (file,) = subject.files
-            if photos.open_sequence(file):
-                return _Example(subject, rows[0], file, fields)
-        try:
-            stills = [photos.open(x, stated, is_upright=is_upright).value() for x in subject.files]
-        except ValueError as error:
-            advice = " If width and height are not its size, rename them." if stated else ""
-            raise ValueError(f"{error}{advice}") from error
-    return _Example(subject, rows[0], stills[0] if are_photos else stills, fields)
+        is_video = not (are_photos or isinstance(rows[0].file, list))
+        stills: list[Photo] = []
+        if not (is_video and photos.open_sequence(subject.files[0])):
+            try:
+                stills = [photos.open(x, stated, is_upright=is_upright) for x in subject.files]
+            except ValueError as error:
+                advice = " If width and height are not its size, rename them." if stated else ""
+                raise ValueError(f"{error}{advice}") from error
+    for row, own in boxes:
+        with _naming(row):
+            for box in own.tolist():
+                check_box(box, stills[0] if stills else None)
+    frames = [still.value() for still in stills]
+    pixels = frames[0] if are_photos else frames or subject.files[0]
+    return _Example(subject, rows[0], pixels, fields)
 
 
 @contextlib.contextmanager
@@ -186,24 +202,9 @@ def _named(examples: Sequence[_Example]) -> Iterator[tuple[str, str, _Example]]:
         yield key, path.with_suffix("").as_posix(), example
 
 
-def _check_boxes(examples: Sequence[_Example]) -> list[str]:
-    """Refuses a table of relative boxes, and gives notes on the others."""
-    boxes = [(example.row, boxes_in(example.fields)) for example in examples]
-    largest: dict[pathlib.Path, float] = {}
-    for row, own in boxes:
-        if own.any():
-            largest[row.table] = max(largest.get(row.table, 0), own.max())
-    for table, coordinate in largest.items():
-        if coordinate < _RELATIVE_BELOW:
-            raise ValueError(
-                f"{table}: no corner of a box is over {coordinate:g}, so they seem to be relative "
-                f"to the photo's size. Multiply them by its width and height, to give pixels."
-            )
-    return box_notes((row.where, own) for row, own in boxes)
-
-
 def _coordinate_notes(examples: Sequence[_Example]) -> list[str]:
     filled = {path for example in examples for path in _filled_paths(example.fields)}
+    _refuse_loose_coordinates(examples[0].row.table, filled)
     if any(len(boxes_in(example.fields)) for example in examples):
         filled.discard("objects/box")
     if not (unknown := sorted(filter(table_columns.names_coordinates, filled))):
@@ -212,6 +213,23 @@ def _coordinate_notes(examples: Sequence[_Example]) -> list[str]:
         f"Gave no role to {', '.join(unknown)}: only xmin, ymin, xmax and ymax say what they mean. "
         f"If these lie on the photos, geometric steps cannot move them without one"
     ]
+
+
+def _refuse_loose_coordinates(table: pathlib.Path, filled: set[str]) -> None:
+    """Refuses pairs such as `x1` and `y1`, which no geometric step would move or ask about."""
+    for path in sorted(filled):
+        twins = {f"{path[:at]}y{path[at + 1 :]}" for at, letter in enumerate(path) if letter == "x"}
+        twins = (twins | {path.replace("left", "top")}) & (filled - {path})
+        name = path.rpartition("/")[2]
+        if not twins or table_columns.hints_at_coordinates(path) or _OFF_THE_PHOTO & {*words(name)}:
+            continue
+        twin = min(twins).rpartition("/")[2]
+        raise ValueError(
+            f"{table}: {name} and {twin} seem to lie on the photos, where a flip, a crop or a "
+            f"resize would leave them behind. Give a box as xmin, ymin, xmax and ymax, in pixels. "
+            f"If they are to stay as they are, put `world` or `data` in their names, as in "
+            f"data_{name} and data_{twin}."
+        )
 
 
 def _unnamed_notes(places: Places, named: Collection[pathlib.Path]) -> list[str]:

@@ -5,13 +5,14 @@ import pathlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfds_seqfeat.tools.folders.split_names import is_split, split_names
+from tfds_seqfeat.tools.folders.split_names import is_split, split_names, split_words
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.importers.table.rows import SUFFIXES, Row, names_files
 
 FILE_COLUMNS = ("file_name", "filename", "file_names")
 # A folder with more tables than this has one for each file, and none that lists them.
 _MOST_TABLES = 20
+_TABLE_FOLDERS = ("annotations", "data", "images")
 
 
 class Subject(NamedTuple):
@@ -22,8 +23,18 @@ class Subject(NamedTuple):
 
 
 def tables_in(places: Places, file_columns: Sequence[str]) -> list[pathlib.Path]:
+    """Looks at the top and in the splits' folders or, failing that, in `_TABLE_FOLDERS`."""
+    entries = places.entries(places.root)
+    splits = [entry for entry in entries if is_split(entry.name)]
+    others = [entry for entry in entries if entry.name.casefold() in _TABLE_FOLDERS]
+    found = _tables_among([places.root, *splits], places, file_columns)
+    return found or _tables_among(others, places, file_columns)
+
+
+def _tables_among(
+    folders: Sequence[pathlib.Path], places: Places, file_columns: Sequence[str]
+) -> list[pathlib.Path]:
     """Gives the tables named `metadata` or, if there are none, those with a file column."""
-    folders = [places.root, *(x for x in places.entries(places.root) if is_split(x.name))]
     entries = (entry for folder in folders for entry in places.entries(folder))
     tables = [entry for entry in entries if entry.suffix.lower() in SUFFIXES and entry.is_file()]
     named = [table for table in tables if table.stem.lower() == "metadata"]
@@ -44,11 +55,12 @@ def rows_by_subject(
     """Adds to `faults` each row whose file or split is not known."""
     found: list[tuple[Row, tuple[pathlib.Path, ...]]] = []
     known: dict[tuple[pathlib.Path, str], tuple[pathlib.Path, ...] | None] = {}
+    folders = {table: _file_folders(table, places) for table in {row.table for row in rows}}
     for row in rows:
         key = row.table, repr(row.file)
         if key not in known or not row.file:
             try:
-                known[key] = _files(row, places)
+                known[key] = _files(row, places, folders[row.table])
             except ValueError as error:
                 known[key] = None
                 faults.append(f"{row.where}: {row.fault or error}")
@@ -65,18 +77,28 @@ def rows_by_subject(
     return dict(subjects)
 
 
-def _files(row: Row, places: Places) -> tuple[pathlib.Path, ...]:
+def _file_folders(table: pathlib.Path, places: Places) -> list[pathlib.Path]:
+    """Lists the folders that a table's paths may start from, the likeliest first."""
+    root = places.root
+    beside = table.parent if table.is_relative_to(root) else root
+    split = _own_split(table, root)
+    own = [split, f"{split}/images", f"images/{split}", f"{split}_images"] if split else []
+    names = [".", *own, "images", table.stem]
+    found = (places.existing(base / name) for base in (beside, root) for name in names)
+    return [beside, *(x for x in dict.fromkeys(found) if x and x != beside and x.is_dir())]
+
+
+def _files(row: Row, places: Places, folders: Sequence[pathlib.Path]) -> tuple[pathlib.Path, ...]:
     written: list[object] = row.file if isinstance(row.file, list) else [row.file]
     if not written or not all(name and isinstance(name, str) for name in written):
         raise ValueError("it names no file. Give it a path, or remove it.")
-    root = places.root
-    beside = row.table.parent if row.table.is_relative_to(root) else root
-    folders = [beside, beside / "images", beside / row.table.stem, root]
     files = []
     for name in written:
-        file = places.find(str(name), [beside] if str(name).startswith("..") else folders)
+        file = places.locate(str(name), folders)
         if file is None or not file.is_file():
-            raise ValueError(f"there is no file {name!r} in {beside}. Add it, or remove its rows.")
+            raise ValueError(
+                f"there is no file {name!r} in {folders[0]}. Add it, or remove its rows."
+            )
         files.append(file)
     return tuple(files)
 
@@ -100,8 +122,9 @@ def _splits(found: Sequence[tuple[Row, tuple[pathlib.Path, ...]]], root: pathlib
 
 
 def _own_split(table: pathlib.Path, root: pathlib.Path) -> str | None:
-    """A table is of one split if it lies in that split's folder or has its name."""
-    return _split_above(table.parent, root) or (table.stem if is_split(table.stem) else None)
+    """A table is of one split if it lies in that split's folder or is named after it."""
+    words = split_words(table.stem)
+    return _split_above(table.parent, root) or (words[0] if len(words) == 1 else None)
 
 
 def _split_above(folder: pathlib.Path, root: pathlib.Path) -> str:

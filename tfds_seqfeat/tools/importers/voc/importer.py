@@ -71,6 +71,8 @@ def read(request: Request) -> Imported:
     ):
         with collecting(faults):
             scenes[path] = _scene(_open(photos, path, parts), parts, numbers)
+    annotations = filter(None, (scene.parts.annotation for scene in scenes.values()))
+    objects.refuse_relative((x.path.parent, item.box) for x in annotations for item in x.objects)
     examples = _Examples(scenes.values(), layout, label_map)
     makers = {path: functools.partial(examples.make, scene) for path, scene in scenes.items()}
     return Imported(
@@ -115,27 +117,19 @@ def _scene(photo: Photo, parts: Parts, classes: Collection[str]) -> _Scene:
             with at_line(parts.annotation.path, item.line):
                 if item.name not in classes:
                     raise ValueError(f"the class {item.name!r} is unknown. Add it to labelmap.txt.")
-                if overhangs:
-                    _check_overhang(item.box, photo)
+                if overhangs and photo.header.size != photo.header.upright_size:
+                    raise ValueError(
+                        f"the box reaches out of {photo.path.name}, which has an EXIF orientation, "
+                        f"so it may have been labelled the other way up. If so, swap <width> and "
+                        f"<height>."
+                    )
+                objects.check_box(item.box, photo)
     for mask in filter(None, (parts.class_mask, parts.object_mask)):
         voc_masks.check_size(mask, photo.size)
     if parts.object_mask is None:
         return _Scene(photo, parts, items, boxes, [False] * len(items))
     has_mask = voc_masks.masked_objects(voc_masks.read_mask(parts.object_mask), list(boxes))
     return _Scene(photo, parts, items, boxes, has_mask)
-
-
-def _check_overhang(box: list[float], photo: Photo) -> None:
-    """A box that reaches out of its photo is clipped, unless it may be meant for other pixels."""
-    (left, top, right, bottom), (height, width) = box, photo.size
-    where = f"{photo.path.name}, which is {width} wide and {height} high"
-    if photo.header.size != photo.header.upright_size:
-        raise ValueError(
-            f"the box reaches out of {where}. The photo has an EXIF orientation, so it may have "
-            f"been labelled the other way up. If so, swap <width> and <height>."
-        )
-    if left >= width or top >= height or right <= 0 or bottom <= 0:
-        raise ValueError(f"the box lies outside {where}. Mend or remove it.")
 
 
 class _Examples:

@@ -104,7 +104,8 @@ class Layout:
                 self._annotate(photos, annotation, named.suffix)
             except ValueError as error:
                 self.faults.append(str(error))
-                self._faulty.update(photo for photo in photos if photo not in self.parts)
+                meant = photos or free[folded(path.stem)]
+                self._faulty.update(photo for photo in meant if photo not in self.parts)
 
     def _annotate(self, photos: list[pathlib.Path], annotation: Annotation, suffix: str) -> None:
         path = annotation.path

@@ -57,6 +57,7 @@ def read_annotation(path: pathlib.Path) -> Annotation:
 def _parse(path: pathlib.Path) -> Element:
     """Gives the tree with tags in lower case. Each element's one attribute is its `line`."""
     tree, parser = TreeBuilder(), expat.ParserCreate()
+    declared: list[str | None] = []
 
     def start(tag: str, _attributes: object) -> None:
         tree.start(tag.casefold(), {"line": str(parser.CurrentLineNumber)})
@@ -64,6 +65,7 @@ def _parse(path: pathlib.Path) -> Element:
     def refuse_entity(*_declaration: object) -> NoReturn:
         raise ValueError("it declares an entity, which could fill the memory or read other files")
 
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: declared.append(encoding)
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda tag: tree.end(tag.casefold())
     parser.CharacterDataHandler = tree.data
@@ -72,9 +74,11 @@ def _parse(path: pathlib.Path) -> Element:
         parser.Parse(path.read_bytes(), True)
     except (expat.ExpatError, ValueError, LookupError, OSError) as error:
         cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
+        remedy = "Mend it, and save it as UTF-8"
+        if declared and declared[0] and declared[0].upper() != "UTF-8":
+            remedy += f', with encoding="UTF-8" for encoding="{declared[0]}" in its first line'
         raise ValueError(
-            f"{path}, line {parser.CurrentLineNumber}: the XML cannot be read ({cause}). Mend it, "
-            f"and save it as UTF-8."
+            f"{path}, line {parser.CurrentLineNumber}: the XML cannot be read ({cause}). {remedy}."
         ) from None
     return tree.close()
 
@@ -90,12 +94,7 @@ def _object(path: pathlib.Path, element: Element) -> VocObject:
             raise ValueError(f"the object has {len(boxes)} <bndbox>. Give it one upright box.")
         if difficult not in _FLAGS:
             raise ValueError(f"<difficult> is {difficult[:40]!r}. Write 0 or 1.")
-    left, top, right, bottom = box = [_number(path, boxes[0], tag) for tag in _CORNERS]
-    if right < left or bottom < top:
-        raise ValueError(
-            f"{path}, line {_line(boxes[0])}: the box ends at ({right:g}, {bottom:g}), before it "
-            f"starts at ({left:g}, {top:g}). Give its upper left and lower right corners."
-        )
+    box = [_number(path, boxes[0], tag) for tag in _CORNERS]
     return VocObject(_line(element), name, box, _FLAGS[difficult])
 
 

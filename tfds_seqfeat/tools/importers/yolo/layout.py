@@ -19,11 +19,16 @@ _PEEKED_BYTES = 4096
 # In a `labels` folder, even a damaged row is a sign. Elsewhere any text may lie, so only a class
 # with four shares is.
 _NUMBERS = re.compile(rb"""\d([ \t,;"]+-?[\d.][\d.eE+-]*){2}""")
-_ROW_OF_SHARES = re.compile(rb"^\W{0,3}\d+([ \t,;]+[01]([.,]\d+)?\b){4}", re.MULTILINE)
+_SHARE = rb"([01]([.,]\d+)?|\.\d+|\d(\.\d+)?[eE]-\d+)"
+_ROW_OF_SHARES = re.compile(rb"^\W{0,3}\d+([ \t,;]+%b\b){4}" % _SHARE, re.MULTILINE)
+_NAMED_LIKE_LABELS = re.compile(r"label|annot|box|yolo|txt", re.IGNORECASE)
+# Ultralytics writes its plots and its predictions here, the latter just like labels.
+_RUNS = re.compile(r"/runs/(detect|segment|pose|obb|classify|[\w-]+/exp\d*)/")
 
 
 def is_among_labels(path: pathlib.Path, root: pathlib.Path) -> bool:
-    return _is_in(path, root, _LABEL_FOLDER)
+    """Says whether a folder above it has a name such as `labels`, `val_labels` or `annotations`."""
+    return bool(_NAMED_LIKE_LABELS.search(os.path.relpath(path.parent, root)))
 
 
 def looks_like_labels(path: pathlib.Path, root: pathlib.Path) -> bool:
@@ -31,7 +36,7 @@ def looks_like_labels(path: pathlib.Path, root: pathlib.Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(_PEEKED_BYTES).replace(b"\0", b"")  # UTF-16 has zeros between the digits.
-    return bool((_NUMBERS if is_among_labels(path, root) else _ROW_OF_SHARES).search(start))
+    return bool((_NUMBERS if _is_in(path, root, _LABEL_FOLDER) else _ROW_OF_SHARES).search(start))
 
 
 class Layout:
@@ -52,14 +57,18 @@ class Layout:
         self.faults: list[str] = []
         self.notes: list[str] = []
         files = list(places.files(self._root))
+        runs = [path for path in files if _RUNS.search(path.as_posix(), len(str(self._root)))]
+        self.notes += counted("Left out the files of training runs", runs)
+        files = sorted(set(files).difference(runs))
         self.config = yolo_config.read_config(files)
         listed = self._listed_photos()
         named = [photo for photos in listed.values() for photo in photos]
         found = {photo: self._label_files(photo) for photo in {*named, *filter(is_photo, files)}}
+        doubtful = self._pair_lone_labels(files, found)
         self.splits, notes = all_splits(self._root, listed, self._wanted(found, set(named)))
         self.notes += notes
-        self.labels = self._unambiguous(found)
-        self._refuse_lone_labels(files, {path for paths in found.values() for path in paths})
+        labels = self._unambiguous(found)
+        self.labels = {photo: path for photo, path in labels.items() if photo not in doubtful}
 
     def _listed_photos(self) -> dict[str, list[pathlib.Path]]:
         if not self.config.splits:  # Darknet has `train.txt` and `valid.txt`, and no YAML file.
@@ -107,24 +116,7 @@ class Layout:
                 yield photo
 
     def _locate(self, written: str, folder: pathlib.Path) -> pathlib.Path | None:
-        """Takes a path as written or, since datasets move, by the longest end that lies inside."""
-        outside = None
-        try:
-            if found := self._places.find(written, [folder]):
-                return found
-        except ValueError as error:
-            outside = error
-        path = pathlib.PurePosixPath(os.path.normpath(written.replace("\\", "/")))
-        parts = [part for part in path.parts if part not in ("/", "..")]
-        for start in range(len(parts)):
-            if start and is_split(parts[start - 1]):  # `images` is not `test/images`.
-                continue
-            for base in dict.fromkeys([folder, self._root, self._root / "images"]):
-                if found := self._places.existing(base.joinpath(*parts[start:])):
-                    return found
-        if outside and os.path.exists(folder / path):
-            raise outside
-        return None
+        return self._places.locate(written, [folder, self._root, self._root / "images"])
 
     def _label_files(self, photo: pathlib.Path) -> list[pathlib.Path]:
         parts = photo.parent.parts
@@ -169,16 +161,41 @@ class Layout:
                 labels[photo] = paths[0] if paths else None
         return labels
 
-    def _refuse_lone_labels(self, files: list[pathlib.Path], used: set[pathlib.Path]) -> None:
-        photo_folders = {path.parent for path in files if is_photo(path)}
-        self.faults += [
-            f"{path} has no photo of the same name, beside it or with `images` for `labels` in "
-            f"its path. Add the photo, or remove this file."
-            for path in files
-            if path not in used
-            and looks_like_labels(path, self._root)
-            and (path.parent in photo_folders or is_among_labels(path, self._root))
-        ]
+    def _pair_lone_labels(
+        self, files: list[pathlib.Path], found: dict[pathlib.Path, list[pathlib.Path]]
+    ) -> set[pathlib.Path]:
+        """Adds to `found` the label files that lie elsewhere, if their names leave no doubt.
+
+        Any other is a fault. Gives the photos with no labels that those may be meant for.
+        """
+        used = {path for paths in found.values() for path in paths}
+        paired, photo_folders = {path.parent for path in used}, {photo.parent for photo in found}
+        bare = {photo for photo, paths in found.items() if not paths}
+        namesakes = collections.defaultdict(list)
+        for photo in sorted(found):
+            for name in (photo.stem, photo.name):
+                namesakes[folded(name)].append(photo)
+        doubtful = set()
+        for path in filter(_is_text, files):
+            if path in used or path in self.lists or yolo_config.is_names_file(path):
+                continue
+            photos, is_expected = namesakes[folded(path.stem)], is_among_labels(path, self._root)
+            meant = [photo for photo in photos if photo in bare]
+            if is_expected and meant and len(photos) == 1 and path.parent not in paired:
+                found[meant[0]].append(path)
+            elif looks_like_labels(path, self._root) and (
+                meant
+                or path.parent in photo_folders
+                or _is_in(path, self._root, _LABEL_FOLDER)
+                or (is_expected and not photos)
+            ):
+                doubtful.update(meant)
+                remedy = f"If it labels {meant[0]}, move it" if meant else "Add the photo"
+                self.faults.append(
+                    f"{path} has no photo of the same name, beside it or with `images` for "
+                    f"`labels` in its path. {remedy}, or remove this file."
+                )
+        return doubtful
 
     def _is_in_images(self, photo: pathlib.Path) -> bool:
         return _is_in(photo, self._root, *_PHOTO_FOLDERS)

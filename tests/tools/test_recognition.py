@@ -1,0 +1,48 @@
+"""A format that nobody named never costs a folder its images or its labels."""
+
+import pytest
+from coco_files import JPEG, annotation, coco
+from labelled_folders import opened, refusal
+
+PETS = dict.fromkeys(["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"], JPEG)
+XML = "<annotation><filename>1.jpg</filename></annotation>"
+
+
+@pytest.mark.parametrize(
+    ("name", "stray", "content", "lost"),
+    [
+        ("table", "credits.csv", "filename,author\ncat/1.jpg,Ann", 3),
+        ("table", "metadata.csv", "file_name\ncat/1.jpg\ncat/2.jpg", 2),
+        ("voc", "cat/1.xml", XML, 2),
+        ("coco", "a.json", coco(images=[{"id": 1, "file_name": "cat/1.jpg"}]), 3),
+    ],
+)
+def test_a_stray_file_does_not_take_over(tmp_path, name, stray, content, lost):
+    message = refusal(tmp_path, PETS | {stray: content})
+    assert f"{lost} of the 4 images" in message
+    assert f"--format {name}" in message and "--format files" in message
+    assert opened(tmp_path, {}, format=name).contents.counts == {"train": 4 - lost}
+
+
+def test_a_refusal_names_the_sign(tmp_path):
+    message = refusal(tmp_path, PETS | {"sample_submission.csv": "filename,label\nx.jpg,0"})
+    assert f"as table because of {tmp_path}/photos/sample_submission.csv" in message
+    assert "--format files" in message
+
+
+def test_what_comes_with_a_download_may_be_left_out(tmp_path):
+    photos = ["val2017/1.jpg", "test2017/2.jpg", "annotations/panoptic_val2017/1.png"]
+    files = dict.fromkeys(photos, JPEG) | {
+        "annotations/instances_val2017.json": coco([annotation(1)])
+    }
+    assert opened(tmp_path, files).contents.counts == {"val": 1}
+
+
+@pytest.mark.parametrize("row", ["0 .5 .5 .1 .1", "0 0.5 0.5 5e-02 1.5e-02"])
+def test_two_formats_are_refused(tmp_path, row):
+    assert "several formats" in refusal(tmp_path, {"1.jpg": JPEG, "1.xml": XML, "1.txt": row})
+
+
+def test_tables_that_do_not_go_together_are_not_passed_over(tmp_path):
+    tables = dict.fromkeys(["old.csv", "new.csv"], "filename,label\ncat/1.jpg,0")
+    assert "several tables" in refusal(tmp_path, PETS | tables)
