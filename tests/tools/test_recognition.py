@@ -38,6 +38,12 @@ def test_what_comes_with_a_download_may_be_left_out(tmp_path):
     assert opened(tmp_path, files).contents.counts == {"val": 1}
 
 
+def test_so_may_the_photos_that_roboflows_table_has_no_rows_for(tmp_path):
+    table = {"train/_annotations.csv": "filename,xmin,ymin,xmax,ymax\n1.jpg,1,2,3,4"}
+    builder = opened(tmp_path, table | {"train/1.jpg": JPEG, "train/empty.jpg": JPEG})
+    assert builder.contents.counts == {"train": 1}
+
+
 @pytest.mark.parametrize("row", ["0 .5 .5 .1 .1", "0 0.5 0.5 5e-02 1.5e-02"])
 def test_two_formats_are_refused(tmp_path, row):
     assert "several formats" in refusal(tmp_path, {"1.jpg": JPEG, "1.xml": XML, "1.txt": row})

@@ -38,6 +38,8 @@ _SPARE = {
     "voc": r"(^|/)segmentation(class|object)",
     "lerobot": r"^(videos|images)/",
 }
+# Roboflow's table, which has no rows for the photos with no objects.
+_OMITS_EMPTY_PHOTOS = "_annotations.csv"
 # The share of a folder's images that a format which nobody named may leave out.
 _MOST_LEFT_OUT = 0.1
 
@@ -88,7 +90,7 @@ def chosen(request: Request, named: str | None, has_options_for_files: bool) -> 
 
 def read(choice: Choice, request: Request) -> Imported:
     imported = IMPORTERS[choice.name].read(request)
-    if choice.sign:
+    if choice.sign and choice.sign.name != _OMITS_EMPTY_PHOTOS:
         _refuse_leaving_out(choice.name, request.root, imported)
     return imported
 

@@ -46,14 +46,10 @@ class Column(NamedTuple):
     convert: Callable[[object], object]
 
 
-def hints_at_coordinates(name: str) -> bool:
-    """Says whether geometric steps ask for a role of a field with this path."""
-    return any(isinstance(role, Box | Points) for role in hints(name).values())
-
-
 def names_coordinates(name: str) -> bool:
     """Says whether a column or a path is named like boxes or points."""
-    return hints_at_coordinates(name) or name.rpartition("/")[2] in ORIGINS
+    is_hinted = any(isinstance(role, Box | Points) for role in hints(name).values())
+    return is_hinted or name.rpartition("/")[2] in ORIGINS
 
 
 def column(path: str, values: Sequence[object], notes: list[str]) -> Column:

@@ -216,12 +216,12 @@ def _coordinate_notes(examples: Sequence[_Example]) -> list[str]:
 
 
 def _refuse_loose_coordinates(table: pathlib.Path, filled: set[str]) -> None:
-    """Refuses pairs such as `x1` and `y1`, which no geometric step would move or ask about."""
+    """Refuses pairs such as `x1` and `y1`, which no geometric step could move."""
     for path in sorted(filled):
         twins = {f"{path[:at]}y{path[at + 1 :]}" for at, letter in enumerate(path) if letter == "x"}
         twins = (twins | {path.replace("left", "top")}) & (filled - {path})
         name = path.rpartition("/")[2]
-        if not twins or table_columns.hints_at_coordinates(path) or _OFF_THE_PHOTO & {*words(name)}:
+        if not twins or _OFF_THE_PHOTO & {*words(name)}:
             continue
         twin = min(twins).rpartition("/")[2]
         raise ValueError(
