@@ -291,3 +291,14 @@ def test_a_transparent_photo_is_pointed_out(tmp_path):
     assert any("--channels 3" in note for note in builder.notes)
     with pytest.raises(ValueError, match=r"a\.png is partly transparent.*--channels 3"):
         sf.SequenceFolder(tmp_path / "in", data_dir=tmp_path / "out", encoding="jpeg")
+
+
+def test_keypoints_are_not_taken_for_polygons(tmp_path):
+    def builder(name, row):
+        write_tree(tmp_path / name, {"images/a.jpg": JPEG, "labels/a.txt": row.encode() * 4})
+        return sf.SequenceFolder(tmp_path / name, data_dir=tmp_path / "out")
+
+    with pytest.raises(ValueError, match="kpt_shape"):
+        builder("pose", "0 0.5 0.5 0.2 0.4 0.45 0.35 0.55 0.65 0 0\n")
+    small = builder("small", "0 0.5 0.5 0.55 0.5 0.56 0.53 0.55 0.55 0.5 0.55\n")
+    assert "mask" in small.info.features["objects"].feature

@@ -25,7 +25,7 @@ from tfds_seqfeat.tools.importers.photos import Photo, Photos, is_photo
 from tfds_seqfeat.tools.importers.places import Places, glance
 from tfds_seqfeat.tools.importers.yolo.config import Config, is_config
 from tfds_seqfeat.tools.importers.yolo.layout import Layout, is_among_labels, looks_like_labels
-from tfds_seqfeat.tools.importers.yolo.rows import Row, read_rows
+from tfds_seqfeat.tools.importers.yolo.rows import Row, look_like_keypoints, read_rows
 from tfds_seqfeat.tools.writing.later import Later
 
 _GLANCED_TEXTS = 10
@@ -80,6 +80,12 @@ def read(request: Request) -> Imported:
             photo = photos.open(path, is_upright=True)
             scenes[path] = _Scene(photo, rows, [_in_pixels(row, photo.size) for row in rows])
     rows = [row for scene in scenes.values() for row in scene.rows]
+    if look_like_keypoints(rows):
+        raise ValueError(
+            f"The rows in {request.root} look like a box and keypoints, and would be read as "
+            f"polygons. State `kpt_shape: [POINTS, 2]` beside `names` in data.yaml. If they are "
+            f"polygons, repeat the last corner of one."
+        )
     fields = _object_fields(rows, config)
     makers = {path: functools.partial(_example, scene, fields) for path, scene in scenes.items()}
     return Imported(

@@ -3,6 +3,7 @@
 import math
 import pathlib
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from tfds_seqfeat.tools.importers.yolo.config import MOST_CLASSES, Config
 # How far a coordinate may lie outside 0 to 1, and still be taken as a share of the photo.
 _MARGIN = 0.1
 _BOX_NUMBERS, _LEAST_POLYGON_NUMBERS = 4, 6
+# Fewer corners than this, over all rows, may look like keypoints by chance.
+_LEAST_CORNERS_TO_JUDGE = 16
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 
 
@@ -39,6 +42,26 @@ def read_rows(path: pathlib.Path, config: Config) -> list[Row]:
             if numbers := [_number(field) for field in _fields(line)]:
                 rows.append(_row(_label(numbers[0], config), numbers[1:], config))
     return rows
+
+
+def look_like_keypoints(rows: Sequence[Row]) -> bool:
+    """Says whether what was read as polygons is rather a box and keypoints of two numbers each.
+
+    Then all rows are equally long, and their first four numbers are a snug box around the rest.
+    """
+    polygons = [row.polygon for row in rows if row.polygon is not None]
+    if len(polygons) < len(rows) or len({len(polygon) for polygon in polygons}) != 1:
+        return False
+    if len(polygons) * len(polygons[0]) < _LEAST_CORNERS_TO_JUDGE:
+        return False
+
+    def is_snug(numbers: np.ndarray) -> bool:
+        centre, size, points = numbers[0], numbers[1], numbers[2:]
+        points = points[(points > 0).any(axis=1)]
+        are_inside = (abs(points - centre) <= size * (0.5 + _MARGIN)).all()
+        return bool(are_inside and (len(points) < 2 or (np.ptp(points, axis=0) > size / 4).any()))
+
+    return sum(map(is_snug, polygons)) > 0.8 * len(polygons)
 
 
 def _fields(line: str) -> list[str]:
