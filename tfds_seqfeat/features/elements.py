@@ -73,10 +73,10 @@ def columns_of(value: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterabl
 
 
 def check_lengths(lengths: Mapping[tuple[str, ...], int]) -> None:
-    for (one, length), (other, other_length) in itertools.pairwise(lengths.items()):
+    for (keys, length), (other, other_length) in itertools.pairwise(lengths.items()):
         if length != other_length:
             raise ValueError(
                 f"The length of all elements of one sequence should be the same, but "
-                f"{join(one)!r} has {length} and {join(other)!r} has {other_length}. Make them "
+                f"{join(keys)!r} has {length} and {join(other)!r} has {other_length}. Make them "
                 f"equal, or declare a Sequence for each."
             )

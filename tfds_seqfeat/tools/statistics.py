@@ -64,12 +64,14 @@ def statistics(
         quantiles come from a seeded sample if there are over a million elements, or 64 MB of them.
     """
     chain = open_sources(Options(source, split=split, data_dir=data_dir), NumpyFunctionRunner())
-    one, *others = chain.sources
+    planned, *others = chain.sources
     if others:
         raise ValueError("statistics takes one source. Call it for each source of a mixture.")
-    known, chosen = one.schema.fields, set()
+    known, chosen = planned.schema.fields, set()
     for path in checked_fields("statistics fields", fields) or [""]:
-        numeric = [i for i in select(one.schema.paths, path, "statistics") if is_numeric(known[i])]
+        numeric = [
+            i for i in select(planned.schema.paths, path, "statistics") if is_numeric(known[i])
+        ]
         if not numeric:
             raise ValueError(
                 f"statistics: {path!r} holds no numeric leaf. Name some of "
@@ -81,9 +83,9 @@ def statistics(
     @functools.cache
     def read() -> None:
         # With no steps, nothing needs the other leaves.
-        kept = range(len(known)) if one.all_stages else list(summaries)
-        leaves = one.leaves if one.all_stages else tuple(one.leaves[i] for i in kept)
-        for block in _blocks(dataclasses.replace(one, leaves=leaves)):
+        kept = range(len(known)) if planned.all_stages else list(summaries)
+        leaves = planned.leaves if planned.all_stages else tuple(planned.leaves[i] for i in kept)
+        for block in _blocks(dataclasses.replace(planned, leaves=leaves)):
             for i, summary in summaries.items():
                 summary.add(block.columns[kept.index(i)])
 
@@ -91,8 +93,8 @@ def statistics(
         read()
         return summaries[index].table()
 
-    key = ("statistics", chain.steps_identity, one.fingerprint())
-    if one.calls_function:
+    key = ("statistics", chain.steps_identity, planned.fingerprint())
+    if planned.calls_function:
         return {known[i].path: _named(table(i)) for i in summaries}
     with cache.alone(repr(key)):  # One rank reads all the fields, and the others then find them.
         return {

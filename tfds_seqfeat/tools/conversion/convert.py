@@ -13,7 +13,6 @@ import tensorflow_datasets as tfds
 from etils import epath
 from google.protobuf import json_format
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import tfds_private
@@ -22,7 +21,7 @@ from tfds_seqfeat.pipeline.roles import checked_roles
 from tfds_seqfeat.roles.spelling import GivenRole
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
-from tfds_seqfeat.storage.splits import open_builder, open_split
+from tfds_seqfeat.storage.splits import Dataset, open_builder, open_split
 from tfds_seqfeat.tools.conversion.record_change import RecordChange
 from tfds_seqfeat.tools.conversion.schema import SchemaChange
 from tfds_seqfeat.tools.writing import disk, options
@@ -46,7 +45,7 @@ _SAMPLE_SHARE, _MOST_SAMPLES = 16, 8
 
 
 def convert(
-    source: Tree,
+    source: Dataset,
     *,
     data_dir: options.Path | None = None,
     name: str | None = None,
@@ -115,7 +114,7 @@ class Conversion:
 
     def __init__(
         self,
-        source: Tree,
+        source: Dataset,
         data_dir: options.Path | None,
         name: str | None,
         storing: Storing,
@@ -254,7 +253,7 @@ class Conversion:
         (draft / _RECIPE_FILE).write_text(self._recipe)
 
 
-def _open_source(source: Tree, data_dir: options.Path | None) -> tfds.core.DatasetBuilder:
+def _open_source(source: Dataset, data_dir: options.Path | None) -> tfds.core.DatasetBuilder:
     """`data_dir` may only say where the result goes, so a name is sought in TFDS's own too."""
     if isinstance(source, str | os.PathLike) and data_dir is not None:
         for place in (data_dir, None):

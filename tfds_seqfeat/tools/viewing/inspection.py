@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import tqdm
+from etils import epath
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.axes import Axes
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, Packing
@@ -28,6 +28,7 @@ from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.signs import suspects
+from tfds_seqfeat.storage.splits import Dataset
 from tfds_seqfeat.tools.statistics import Summary, is_numeric
 from tfds_seqfeat.tools.viewing.report import FieldReport, Prediction, Report, Spread
 
@@ -35,10 +36,10 @@ _PATCH, _FEWEST_TOKENS, _MOST_BUCKETS, _MOST_PIXELS = 16, 2048, 32, 100_000_000
 
 
 def inspect(
-    source: Tree,
+    source: Dataset,
     *,
     split: str = "train",
-    data_dir: Tree = None,
+    data_dir: epath.PathLike | None = None,
     batch_size: int = 32,
     progress: bool = True,
 ) -> Report:
@@ -59,22 +60,22 @@ def inspect(
         batch_size: The batch size for which padding is predicted.
         progress: Whether to show a progress bar.
     """
-    one, *others = make_plan(Options(source, split=split, data_dir=data_dir)).sources
-    if others or not one.split.size:
+    planned, *others = make_plan(Options(source, split=split, data_dir=data_dir)).sources
+    if others or not planned.split.size:
         raise ValueError(f"inspect takes one dataset with at least one example in {split!r}.")
     # A custom connector that decodes to a dict has no shape to report.
-    one = dataclasses.replace(
-        one, leaves=tuple(leaf for leaf in one.leaves if not leaf.field.opaque)
+    planned = dataclasses.replace(
+        planned, leaves=tuple(leaf for leaf in planned.leaves if not leaf.field.opaque)
     )
     batch_size = whole_number("batch_size", batch_size)
-    scan = _Scan(one, progress)
-    axes = _batch_plan(one, batch_size, Batching()).axes
+    scan = _Scan(planned, progress)
+    axes = _batch_plan(planned, batch_size, Batching()).axes
     has_images = any(field.pixel_axes for field in axes.fields)
     real = sum(scan.pixels.values()) if has_images else scan.bytes
     cost = Axes.pixels if has_images else Axes.bytes
 
     def predict(size: int | None, options: Batching) -> Prediction:
-        plan = _batch_plan(one, size, options)
+        plan = _batch_plan(planned, size, options)
         buckets, batches, total = plan.assign(numpy_ops, scan.extents), 0, 0.0
         for bucket in np.unique(buckets):
             members = scan.extents[buckets == bucket]
@@ -96,10 +97,10 @@ def inspect(
             predictions["budget"] = predict(None, Batching(buckets=buckets, **{name: budget}))  # type: ignore[arg-type]
     suggestion = list(predictions.values())[-1].arguments
     if scan.patches:
-        predictions["packing"] = _predict_packing(one, scan, batch_size)
+        predictions["packing"] = _predict_packing(planned, scan, batch_size)
     unit = "pixels" if has_images else "bytes"
     return Report(
-        one.split.name,
+        planned.split.name,
         str(split),
         len(scan.extents),
         scan.fields,
@@ -109,8 +110,10 @@ def inspect(
     )
 
 
-def _batch_plan(one: PlannedSource, batch_size: int | None, options: Batching) -> BatchPlan:
-    return batch_plan(batch_size, options, [one], schema_of(one.leaves), NumpyFunctionRunner(), "")
+def _batch_plan(planned: PlannedSource, batch_size: int | None, options: Batching) -> BatchPlan:
+    return batch_plan(
+        batch_size, options, [planned], schema_of(planned.leaves), NumpyFunctionRunner(), ""
+    )
 
 
 class _Scan:
@@ -122,8 +125,8 @@ class _Scan:
         patches: for each image field, the patches that each example needs.
     """
 
-    def __init__(self, one: PlannedSource, progress: bool) -> None:
-        fields = schema_of(one.leaves).fields
+    def __init__(self, planned: PlannedSource, progress: bool) -> None:
+        fields = schema_of(planned.leaves).fields
         self.fields = {
             f.path: FieldReport(
                 "string" if f.dtype.kind == "O" else f.dtype.name,
@@ -148,13 +151,13 @@ class _Scan:
         }
         extents, patches = [], []
         with tqdm.tqdm(
-            total=one.split.size,
+            total=planned.split.size,
             desc="Reading headers",
             unit=" examples",
             disable=not progress,
             leave=False,
         ) as bar:
-            for block in BlockReader(one).blocks(range(one.split.size)):
+            for block in BlockReader(planned).blocks(range(planned.split.size)):
                 extents.append(measure(numpy_ops, fields, block))
                 patches.append(
                     [packer.patches(numpy_ops, block.columns) for packer in packers.values()]
@@ -195,13 +198,13 @@ class _Scan:
             report.bytes += sum(map(len, part.flat)) if part.dtype.kind == "O" else part.nbytes
 
 
-def _predict_packing(one: PlannedSource, scan: _Scan, batch_size: int) -> Prediction:
+def _predict_packing(planned: PlannedSource, scan: _Scan, batch_size: int) -> Prediction:
     """For the field with the most pixels, whose share alone this gives."""
     path = max(scan.patches, key=lambda path: scan.pixels[path])
     patches = scan.patches[path]
     tokens = max(1 << int(patches.max() - 1).bit_length(), _FEWEST_TOKENS)
     options = Packing(path, patch_size=_PATCH, tokens=tokens)
-    plan = pack_plan(options, [one], schema_of(one.leaves), NumpyFunctionRunner(), "")
+    plan = pack_plan(options, [planned], schema_of(planned.leaves), NumpyFunctionRunner(), "")
     blocks = (patches[start : start + plan.block] for start in range(0, len(patches), plan.block))
     rows = sum(len(plan.arrange(numpy_ops, needs)[1]) - 1 for needs in blocks)
     size = max(round(batch_size * rows / len(patches)), 1)

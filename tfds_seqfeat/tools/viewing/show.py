@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -17,7 +18,7 @@ from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.schedule import State
-from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.options import Options, Sources
 from tfds_seqfeat.pipeline.planning import make_plan
 from tfds_seqfeat.roles.rasters import MASK
 from tfds_seqfeat.tools.viewing.class_names import ClassNames, class_names, name_of
@@ -25,12 +26,12 @@ from tfds_seqfeat.tools.viewing.overlay import holds_depths, is_picture, overlai
 
 
 def show(
-    source: Tree,
+    source: Sources,
     *,
     split: str = "train",
     batch_size: int | None = 4,
     fields: str | Sequence[str] = (),
-    **arguments: Tree,
+    **arguments: Any,
 ) -> PIL.Image.Image:
     """Draws a dataset's first batch: a row for each example, with its padding hatched.
 
