@@ -34,7 +34,8 @@ def test_a_strategy_shards_the_decoy_and_not_the_hidden_readers(tmp_path):
         writer.write(b"b")
 
     def records():
-        return tf.data.TFRecordDataset(path)
+        variant = tf.raw_ops.TFRecordDataset(filenames=path, compression_type="", buffer_size=0)
+        return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
 
     def read(numbers):
         found = tf_private.hidden_readers(numbers[0] >= 0, records, records)

@@ -75,7 +75,7 @@ def read_files(
 
         def tfrecords() -> Dataset:
             path = tf.gather(tf.constant(paths, tf.string), file)
-            return tf.data.TFRecordDataset(path, buffer_size=buffer_bytes)
+            return _read_tfrecords(path, buffer_bytes)
 
         def part() -> Dataset:
             return tfrecords().skip(row).take(count)
@@ -111,6 +111,14 @@ def read_files(
     return files.interleave(
         graph(read_file), cycle, run, threads if ahead < _READ_AHEAD_BYTES else None
     )
+
+
+def _read_tfrecords(path: tf.Tensor, buffer_bytes: int) -> Dataset:
+    """`TFRecordDataset` without its `flat_map` over file names, which is slow to start."""
+    variant = tf.raw_ops.TFRecordDataset(
+        filenames=path, compression_type="", buffer_size=buffer_bytes
+    )
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
 
 
 def _read_by_number(records: Records, first: tf.Tensor, count: tf.Tensor) -> Dataset:
