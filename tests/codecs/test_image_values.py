@@ -289,24 +289,6 @@ def test_what_is_stored():
     assert np.abs(upright.astype(int) - pillow(turned(6))).mean() < 3
 
 
-@pytest.mark.parametrize(
-    ("declare", "message"),
-    [
-        (lambda: sf.Image(shape=(4, 4)), "should be"),
-        (lambda: sf.Image(dtype=np.float64), "Acceptable `dtype`"),
-        (lambda: sf.Image(dtype=np.uint16, encoding_format="jpeg"), "Acceptable `dtype` for jpeg"),
-        (lambda: Img(5, encoding_format="png"), "Acceptable `channels`"),
-        (lambda: sf.Image(encoding_format="gif"), "must be one of"),
-        (lambda: sf.Image(use_colormap=True), "Colormap"),
-        (lambda: sf.Mask(shape=(4, 4, 3)), "Mask shape"),
-        (lambda: sf.Mask(dtype=np.float64), "Acceptable `dtype`"),
-    ],
-)
-def test_bad_declarations(declare, message):
-    with pytest.raises(ValueError, match=message):
-        declare()
-
-
 def real_case(path: pathlib.Path):
     """The field that a real file belongs in, and Pillow's frames for it."""
     opened = PIL.Image.open(path)

@@ -34,3 +34,21 @@ def test_cmyk_and_16_bits_in_a_stock_image_read_as_tensorflow_reads_them(build):
     stock = [example["x"].numpy() for example in builder.as_dataset(split="train")]
     np.testing.assert_allclose(turned, stock[0].astype(int), atol=4)
     assert_same(narrowed, stock[1])
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: sf.Image(shape=(4, 4)), "should be"),
+        (lambda: sf.Image(dtype=np.float64), "Acceptable `dtype`"),
+        (lambda: sf.Image(dtype=np.uint16, encoding_format="jpeg"), "Acceptable `dtype` for jpeg"),
+        (lambda: sf.Image(shape=(None, None, 5), encoding_format="png"), "Acceptable `channels`"),
+        (lambda: sf.Image(encoding_format="gif"), "must be one of"),
+        (lambda: sf.Image(use_colormap=True), "Colormap"),
+        (lambda: sf.Mask(shape=(4, 4, 3)), "Mask shape"),
+        (lambda: sf.Mask(dtype=np.float64), "Acceptable `dtype`"),
+    ],
+)
+def test_bad_declarations(declare, message):
+    with pytest.raises(ValueError, match=message):
+        declare()

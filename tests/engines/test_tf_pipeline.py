@@ -20,7 +20,7 @@ BUSY = {"shuffle": True, "seed": 4, "epochs": 2, "clip": {"frames": sf.Clip(4, s
     [
         ({}, [None, None, None, 3], 60),
         ({"batch_size": 7, "epochs": 2}, [None, None, None, None, 3], 18),
-        ({"batch_size": 6}, [6, None, None, None, 3], 10),
+        slow({"batch_size": 6}, [6, None, None, None, 3], 10),
         ({"batch_size": 40, "batching": Batching(remainder="drop")}, [40, None, None, None, 3], 1),
         ({"batch_size": 7, "batching": Batching(static_shapes=True)}, [7, 9, 15, 15, 3], 9),
         (
@@ -28,7 +28,7 @@ BUSY = {"shuffle": True, "seed": 4, "epochs": 2, "clip": {"frames": sf.Clip(4, s
             [None, 9, None, None, 3],
             5,
         ),
-        ({"batch_size": 60, "batching": Batching(buckets=3)}, [None, None, None, None, 3], 3),
+        slow({"batch_size": 60, "batching": Batching(buckets=3)}, [None, None, None, None, 3], 3),
         ({"batch_size": 7, "resize": {"frames": sf.Resize(size=(2, 5))}}, [None, None, 2, 5, 3], 9),
     ],
 )

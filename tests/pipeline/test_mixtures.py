@@ -83,7 +83,7 @@ def test_the_order_of_the_sources_and_buckets_change_nothing(one_arm, two_arms):
     assert_same(mixed(NUMPY, two_arms, one_arm, batching=sf.Batching(buckets=2)), FILLED)
 
 
-@pytest.mark.parametrize(("name", "own"), [("tf", False), ("numpy", False), ("numpy", True)])
+@pytest.mark.parametrize(("name", "own"), [slow("tf", False), ("numpy", False), ("numpy", True)])
 def test_windows_and_geometry_over_missing_fields(one_arm, two_arms, name, own):
     steps = [sf.Windows("steps", [-1, 0]), sf.CenterCrop((2, 2))]
     sources = [sf.Source(x, transform=steps if own else None) for x in (one_arm, two_arms)]

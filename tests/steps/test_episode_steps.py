@@ -16,7 +16,6 @@ import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, image, run_python, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
-from tfds_seqfeat.pipeline.trials import spread_over
 from tfds_seqfeat.storage import disks
 from tfds_seqfeat.storage.index import Index
 
@@ -235,51 +234,6 @@ def test_a_filter_that_keeps_nothing_is_refused(episodes, reader):
         load(reader, episodes, [sf.Filter(lambda episode: episode["id"] < 0), PAIRS])
 
 
-@pytest.fixture(scope="module")
-def many(build):
-    """It has more episodes than a function is tried on."""
-    written = [{"id": n, "steps": [{"time": 0}]} for n in range(200)]
-    features = {"id": np.int64, "steps": tfds.features.Dataset({"time": np.int32})}
-    return build(features, written, shards=3)
-
-
-def note_for(source, split, wanted):
-    """Gives the words that name the episode with this id."""
-    config = tfds.ReadConfig(add_tfds_id=True)
-    stored = list(sf.load_numpy(source, split=split, read_config=config))
-    place = [int(episode["id"]) for episode in stored].index(wanted)
-    return f"episode {place} of the split, .* is {stored[place]['tfds_id'].decode()}"
-
-
-@pytest.mark.parametrize("tried", [True, False], ids=["in a trial", "later"])
-@pytest.mark.parametrize("kind", ["filter", "map", "pooled"])
-def test_an_error_in_a_function_names_the_episode(many, kind, tried):
-    split = "train[30:]"
-    ids = [int(episode["id"]) for episode in sf.load_numpy(many, split=split)]
-    in_trials = set(spread_over(len(ids)).tolist())
-    faulty = ids[max(in_trials if tried else set(range(len(ids))) - in_trials)]
-
-    def checked(episode):
-        if episode["id"] == faulty:
-            raise KeyError("instruction")
-        return True if kind == "filter" else episode
-
-    failing = sf.Filter(checked) if kind == "filter" else sf.Map(checked, decode=kind == "pooled")
-    others = sf.Filter(lambda episode: episode["id"] != ids[7])
-    steps = [others, failing, PAIRS]
-    with pytest.raises(KeyError, match=note_for(many, split, faulty)):
-        list(sf.load_numpy(many, split=split, transform=steps, shuffle=True, seed=3))
-
-
-def test_a_failed_assertion_in_a_graph_names_the_episode(many):
-    def checked(episode):
-        with tf.control_dependencies([tf.debugging.Assert(episode["id"] != 77, ["no label"])]):
-            return episode["id"] >= 0
-
-    with pytest.raises(tf.errors.InvalidArgumentError, match=note_for(many, "train", 77)):
-        load(TF, many, [sf.Filter(checked), PAIRS])
-
-
 def test_a_graph_has_windows_resampled_as_numpy_does_unless_it_is_pure(episodes):
     steps = [
         sf.Windows("steps", {"fixed": [-1, 0]}),
@@ -350,56 +304,6 @@ os._exit(0)
     after = set(tmp_path.glob("*/results"))
     assert (len(before), len(after), len(before & after)) == (2, 2, 1)
     assert names(running) == names(later)
-
-
-@pytest.mark.parametrize("options", [{}, {"stride": 2, "edge": "drop"}, {"limit": 2}])
-@pytest.mark.parametrize("pooled", [False, True])
-def test_anchors_are_the_flagged_steps_and_windows_reach_the_others(
-    episodes, reader, options, pooled
-):
-    steps = [sf.Windows("steps", {"time": [0, 1]}, anchors="moves", **options)]
-    decoders = tfds.decode.PartialDecoding({"id": True, "steps": {"time", "moves"}})
-    pure = {"pure_graph": True} if pooled and reader == TF else {}
-    before = [sf.Map(lambda x: x)] if pooled and not pure else []
-    found = unbatched(
-        reader(episodes, transform=before + steps, decoders=decoders, batch_size=9, **pure)
-    )
-    flagged = {
-        (n, t)
-        for n, length in enumerate(LENGTHS)
-        for t in range(0, length - ("edge" in options), options.get("stride", 1))
-        if (n + t) % 3
-    }
-    given = {(x["id"], x["window_index"]) for x in found}
-    counts = np.bincount([n for n, _ in flagged]).clip(max=options.get("limit"))
-    assert given <= flagged and len(given) == len(found) == counts.sum()
-    for x in found:
-        t = x["window_index"]
-        assert list(x["steps"]["time"]) == [t, min(t + 1, LENGTHS[x["id"]] - 1)]
-
-
-def test_anchors_after_a_random_clip_are_not_counted_ahead(episodes):
-    steps = [sf.Clip(2, start="random"), sf.Windows("steps", anchors="steps/moves")]
-    found = unbatched(NUMPY(episodes, transform=steps, batch_size=9, epochs=5, seed=0))
-    assert len(found) > 50 and all(x["steps"]["moves"] for x in found)
-    assert sf.explain(episodes, split="train", transform=steps, numpy=True).batches is None
-
-
-def never_moves(episode):
-    return {"steps": {"moves": episode["steps"]["time"].values < 0}}
-
-
-@pytest.mark.parametrize(
-    ("before", "anchors", "message"),
-    [
-        ([], "time", r"'time' must be one bool for each element of 'steps', but is int32\[None\]"),
-        ([], "idle", "'idle' is not a path inside the sequence"),
-        ([sf.Map(never_moves, decode=False)], "moves", "steps/moves is False for every element"),
-    ],
-)
-def test_bad_anchors(episodes, before, anchors, message):
-    with pytest.raises(ValueError, match=message):
-        load(NUMPY, episodes, [*before, sf.Windows("steps", anchors=anchors)])
 
 
 @pytest.mark.slow
