@@ -107,6 +107,9 @@ def test_ctrl_c_inside_next_loses_no_batch(numbers, workers, monkeypatch):
     """A timer interrupts at many different places, but only inside the iterator's own `_next`."""
 
     def interrupt(_, frame):
+        # Interrupted here, Python may keep the lock that all its thread pools share, for good.
+        if frame.f_code is concurrent.futures.ThreadPoolExecutor.submit.__code__:
+            return
         while frame and frame.f_code.co_name != "_next":
             frame = frame.f_back
         if frame and len(interruptions) < 300:

@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tensorflow_datasets as tfds
-from helpers import CLIPS, Reader, image
+from helpers import CLIPS, Reader, image, slow
 
 import tfds_seqfeat as sf
 
@@ -34,7 +34,7 @@ def test_inspect_describes_each_field(clips):
     assert "lengths at level 1: 0-9 (mean 4.5), 6 empty" in str(report)
 
 
-@pytest.mark.parametrize("name", ["plain", "buckets", "budget", "packing"])
+@pytest.mark.parametrize("name", [slow("plain"), "buckets", slow("budget"), "packing"])
 def test_predictions_equal_what_load_delivers(clips, name):
     prediction = sf.inspect(clips, batch_size=4, progress=False).predictions[name]
     batches = [

@@ -82,7 +82,6 @@ def test_a_store_that_fails_while_the_pool_reads_ahead_costs_no_batch(server, la
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @only_tfrecord
 def test_worker_processes_split_an_endless_stream_and_resume_it(server, large):
     pytest.importorskip("torch")
