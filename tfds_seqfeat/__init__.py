@@ -53,7 +53,7 @@ from tfds_seqfeat.tools.viewing.inspection import inspect
 from tfds_seqfeat.tools.viewing.show import show
 from tfds_seqfeat.tools.writing.write import write
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batching",

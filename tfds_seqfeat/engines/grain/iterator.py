@@ -55,18 +55,22 @@ class BatchIterator(ResumableIterator):
         if self._threads and user_function.in_function():
             self._stop()  # Our threads could wait for the very lock that this one holds.
             self._threads = 0
+        if self._batches is None:
+            self._start()
+        # A generator that an error has ended would seem to have run out. So it is only put back
+        # on success, which holds even if a second Ctrl-C cuts the handler short.
+        batches, self._batches = self._batches, None
+        assert batches is not None
         try:
-            if self._batches is None:
-                self._start()
-            assert self._batches is not None
-            batch, state = next(self._batches)
+            batch, state = next(batches)
             self._before_delivery()
         except StopIteration:
+            self._batches = batches
             raise
         except BaseException:
-            self._stop()
+            batches.close()
             raise
-        self._state = state
+        self._batches, self._state = batches, state
         return batch
 
     def get_state(self) -> SavedState:
@@ -117,9 +121,9 @@ class BatchIterator(ResumableIterator):
         return identity(self._maker, self._maker.plan.shard)
 
     def _stop(self) -> None:
-        if self._batches is not None:
-            self._batches.close()
-        self._batches = None
+        batches, self._batches = self._batches, None
+        if batches is not None:
+            batches.close()
 
 
 def identity(maker: BatchMaker, shard: tuple[int, int]) -> str:
