@@ -79,8 +79,8 @@ def docstring_data(build):
     objects = {"box": np.float32([[0, 0, 0.2, 0.2], [0.4, 0.4, 0.6, 0.6]])}
     objects["name"] = ["in a corner", "in the middle"]
     element = {"box": tfds.features.BBoxFeature(), "name": np.str_}
-    scene = {"image": sf.Image(), "objects": sf.Sequence(element)}
-    names["scenes"] = build(scene, [{"image": image(10, 10), "objects": objects}])
+    scene = {"photo": sf.Image(), "objects": sf.Sequence(element)}
+    names["scenes"] = build(scene, [{"photo": image(10, 10), "objects": objects}])
     return names
 
 
