@@ -1,4 +1,4 @@
-"""Finds where the values of a serialised `tf.train.Example` lie, without decoding them."""
+"""The fields of a serialised `tf.train.Example`: finding and making them without a copy."""
 
 from collections.abc import Iterator
 
@@ -56,6 +56,15 @@ def fields(record: bytes, at: int, stop: int) -> Iterator[tuple[int, int, int]]:
             raise UnusualRecordError
         yield tag >> 3, at + 1, at + 1 + length
         at += 1 + length
+
+
+def field(number: int, pieces: list[bytes]) -> list[bytes]:
+    """Puts a field's number and length before its content, without copying that."""
+    start, length = [number << 3 | _LENGTH_DELIMITED], sum(map(len, pieces))
+    while length >= 0x80:
+        start.append(length & 0x7F | 0x80)
+        length >>= 7
+    return [bytes((*start, length)), *pieces]
 
 
 def _integers(record: bytes, start: int, stop: int, per_span: int) -> tuple[int, list[int]]:

@@ -87,7 +87,10 @@ class ExampleEncoder:
         example = _Example(self._images)
 
         def finish(outcomes: Sequence[Outcome]) -> Result:
-            message = self._serializer.message(filled(example.encoded, outcomes))
+            record = self._serializer(filled(example.encoded, outcomes))
+            if not self._moved:
+                return Result(record)
+            message = tfds_private.Example.FromString(record)
             for leaf in self._moved:
                 lists = message.features.feature
                 rewrite_tensor(lists, leaf, leaf, leaf.field, self._scaling, example.resized)
