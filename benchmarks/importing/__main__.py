@@ -4,7 +4,7 @@ import pathlib
 import tempfile
 
 from benchmarks import options
-from benchmarks.importing import coco, cores, lerobot
+from benchmarks.importing import coco, cores, formats, lerobot
 from benchmarks.results import Recorder
 
 # Each takes a folder of its own, which --keep keeps, and the arguments. It yields `results.Row`s.
@@ -12,6 +12,7 @@ MEASURES = {
     "cores": cores.rows,
     "lerobot_windows": lerobot.windows,
     "lerobot_import": lerobot.importing,
+    "formats": formats.rows,
     "coco": coco.speed,
     "coco_memory": coco.memory,
 }

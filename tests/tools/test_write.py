@@ -166,7 +166,7 @@ def test_bad_examples_can_be_skipped(write):
         (np.int32, 2.7, "cannot hold 2.7"),
         (np.int64, np.nan, "cannot hold nan"),
         (tfds.features.Sequence(np.int8), np.array([1, 200]), "cannot hold 200"),
-        (sf.Tensor(shape=(None,), dtype=np.int32), np.array([0, 0.5]), "cannot hold 0.5"),
+        (sf.Tensor(shape=(None,), dtype=np.int32), np.array([0, 0.5]), "Cast the array"),
         (tfds.features.ClassLabel(names=["a", "b"]), 0.7, "cannot hold 0.7"),
         (tfds.features.ClassLabel(names=["a", "b"]), "c", r"\['a', 'b'\]"),
         (sf.Image, None, r"'x' is .* such as sf.Image\(\)"),

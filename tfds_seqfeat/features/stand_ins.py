@@ -30,6 +30,8 @@ def exactly(value: Any, dtype: np.dtype) -> Any:
     given = np.asarray(value)
     if given.dtype == dtype or given.dtype.kind not in "biuf":
         return value
+    if given is value and given.ndim and given.dtype.kind == "f" and dtype.kind != "f":
+        return value  # As in stock TFDS, an array of floats is refused even if they are whole.
     if given.dtype.kind == "f" and dtype == np.uint64:
         given = np.asarray(value, object)  # NumPy makes floats of a mix of small and huge integers.
     with np.errstate(all="ignore"):
