@@ -146,10 +146,8 @@ def _plain_file(array: np.ndarray, encoding_format: str, quality: int) -> bytes:
         # As in stock TFDS, a float is the four bytes of an RGBA pixel.
         array = array.view(np.uint8) if array.dtype == "f4" else array
         return bytes(imagecodecs.png_encode(array[..., 0] if array.shape[2] == 1 else array))
-    stream = io.BytesIO()
-    image = PIL.Image.fromarray(array[..., 0] if channels == 1 else array)
-    image.save(stream, "JPEG", quality=quality)
-    return stream.getvalue()
+    # Pillow gives the same bytes, but holds the GIL.
+    return bytes(imagecodecs.jpeg8_encode(array[..., 0] if channels == 1 else array, level=quality))
 
 
 def _zstd(array: np.ndarray, method: int) -> bytes:
