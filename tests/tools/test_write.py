@@ -256,6 +256,13 @@ def test_what_cannot_follow_a_resize_is_refused(write, features, message):
         write({"image": sf.Image(), **features}, [{}], max_side=20)
 
 
+@pytest.mark.parametrize("channels", [4, None])
+def test_jpeg_is_refused_for_channels_that_it_may_not_hold(write, channels):
+    features = {"image": sf.Image(shape=(None, None, channels))}
+    with pytest.raises(ValueError, match="jpeg cannot hold"):
+        write(features, [{"image": image(4, 4, 4)}], encoding="jpeg")
+
+
 def test_a_turned_photo_beside_boxes_needs_a_choice(write):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6

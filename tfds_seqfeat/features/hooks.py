@@ -175,6 +175,10 @@ def _padded(xp: Backend, leaf: Leaf, elements: Column) -> Tree:
     """Pads the outermost sequence's elements as if they were a batch."""
     length = leaf.levels[0].length
     count = xp.int32(elements.rows(xp))
+    if leaf.is_plain and not (elements.splits or leaf.field.sized) and length is None:
+        # One level of elements of one shape needs no padding, and so few ops.
+        values = xp.view(elements.values, leaf.field.dtype)
+        return Padded(values, (count,), xp.zeros([count, 0], "int32"))
     batch = pad(xp, dataclasses.replace(leaf, levels=leaf.levels[1:]).field, elements, length)
 
     def with_length(node: object) -> Padded | None:

@@ -98,11 +98,11 @@ class ImageJobs:
 
     def _asked_storing(self, asked: Storing) -> Storing:
         encoding, dtype, channels = asked.encoding_format, self._spec.dtype, self._spec.channels
-        if encoding in ("png", "jpeg") and not file_holds(encoding, dtype, channels or 1):
+        if encoding in ("png", "jpeg") and not file_holds(encoding, dtype, channels):
             raise ValueError(
-                f"{self._path} has {channels} channels of {dtype}, which {encoding} cannot hold. "
-                f"Leave out the encoding, give the field a role such as 'mask', or store fewer "
-                f"channels."
+                f"{self._path} has {channels or 'any number of'} channels of {dtype}, which "
+                f"{encoding} cannot hold. Leave out the encoding, declare 1 or 3 channels of "
+                f"uint8, or give a field of labels or depths the role 'mask'."
             )
         return dataclasses.replace(self._storing, encoding_format=encoding, quality=asked.quality)
 
