@@ -33,7 +33,6 @@ from tfds_seqfeat.tools.writing.writer import (
     Split,
     Work,
     Writer,
-    successes,
     warn_of_skipped,
 )
 
@@ -220,8 +219,10 @@ class Conversion:
             return [result.record]
 
         def finish(outcomes: Sequence[Outcome]) -> Result:
-            ((record,),) = successes(outcomes)
-            return Result(record)
+            (outcome,) = outcomes
+            if isinstance(outcome, ValueError):
+                raise outcome
+            return Result(outcome[0])
 
         starts = range(0, split.size, split.block)
         blocks = (records.read(range(at, min(at + split.block, split.size))) for at in starts)

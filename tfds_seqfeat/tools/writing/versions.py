@@ -12,26 +12,32 @@ from tfds_seqfeat.features import tfds_private
 
 def latest_metadata(dataset: pathlib.Path) -> dict[str, object] | None:
     """Gives None if the dataset's folder has no version."""
-    if not (versions := tfds_private.list_all_versions(os.fspath(dataset))):
-        return None
-    path = dataset / str(versions[-1]) / "metadata.json"
-    return json.loads(path.read_text()) if path.exists() else {}
+    versions = _versions(dataset)
+    return _metadata(dataset, versions[-1]) if versions else None
 
 
-def version_for(dataset: pathlib.Path, fingerprint: str | None) -> tfds.core.Version:
+def version_for(dataset: pathlib.Path, fingerprint: str) -> tfds.core.Version:
     """Gives the latest version if it has this fingerprint, and otherwise the next."""
-    if (metadata := latest_metadata(dataset)) is None:
+    if not (versions := _versions(dataset)):
         return tfds.core.Version("1.0.0")
-    latest = tfds_private.list_all_versions(os.fspath(dataset))[-1]
-    is_same = fingerprint is not None and metadata.get("fingerprint") == fingerprint
+    latest = versions[-1]
+    is_same = _metadata(dataset, latest).get("fingerprint") == fingerprint
     return latest if is_same else tfds.core.Version(f"{latest.major + 1}.0.0")
 
 
 def earlier_versions(dataset: pathlib.Path) -> list[pathlib.Path]:
-    versions = tfds_private.list_all_versions(os.fspath(dataset))
-    return [dataset / str(version) for version in versions[:-1]]
+    return [dataset / str(version) for version in _versions(dataset)[:-1]]
 
 
 def delete_earlier_versions(dataset: pathlib.Path) -> None:
     for folder in earlier_versions(dataset):
         shutil.rmtree(folder)
+
+
+def _versions(dataset: pathlib.Path) -> list[tfds.core.Version]:
+    return tfds_private.list_all_versions(os.fspath(dataset))
+
+
+def _metadata(dataset: pathlib.Path, version: tfds.core.Version) -> dict[str, object]:
+    path = dataset / str(version) / "metadata.json"
+    return json.loads(path.read_text()) if path.exists() else {}

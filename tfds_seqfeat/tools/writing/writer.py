@@ -190,14 +190,6 @@ def run_job(job: Job) -> Outcome:
     return made
 
 
-def successes(outcomes: Iterable[Outcome]) -> Iterator[Sequence[bytes]]:
-    """For an example that needs all its jobs: raises the first failure."""
-    for outcome in outcomes:
-        if isinstance(outcome, ValueError):
-            raise outcome
-        yield outcome
-
-
 class _Making:
     """An example whose jobs are under way."""
 
