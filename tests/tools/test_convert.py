@@ -260,3 +260,9 @@ def test_bridge_dataset_to_augmented_batches(real_data, tmp_path, reader):
         "bridge"
     )
     assert augmented_steps(reader, "small", tmp_path, "image_0").shape == (8, 2, 24, 24, 3)
+
+
+def test_a_conversion_that_may_lack_examples_does_not_pass_for_a_whole_one(clips, tmp_path):
+    sf.convert(clips, data_dir=tmp_path, skip_bad=True)
+    with pytest.raises(ValueError, match="other options"):
+        sf.convert(clips, data_dir=tmp_path)

@@ -142,6 +142,8 @@ class Conversion:
         self.folder = self.data_dir / self.name / (info.config_name or "") / str(info.version)
         files = [split.fingerprint() for split in self._splits.values()]
         recipe = {"from": info.full_name, "how": repr((storing, given, self.file_format.value))}
+        if skip_bad:  # Such a result may lack examples, so it never passes for a whole one.
+            recipe["bad examples"] = "skipped"
         self._recipe = json.dumps({**recipe, "files": options.digest(files)}, indent=2)
         self.is_done = self._check_target(overwrite)
 
