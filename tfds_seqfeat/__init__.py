@@ -13,7 +13,7 @@ from tfds_seqfeat.features.image import Image, Mask
 from tfds_seqfeat.features.sequence import Sequence
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.video import Video
-from tfds_seqfeat.pipeline.source import Source
+from tfds_seqfeat.pipeline.options import Source
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.steps.choices import RandomApply, RandomChoice
 from tfds_seqfeat.steps.clip import Clip

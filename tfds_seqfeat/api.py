@@ -14,7 +14,7 @@ from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, checked_batching
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.pipeline import assembly, jobs
-from tfds_seqfeat.pipeline.batch_steps import check_largest
+from tfds_seqfeat.pipeline.batch_planning import check_largest
 from tfds_seqfeat.pipeline.explanation import Explanation
 from tfds_seqfeat.pipeline.options import NumpyOptions, Options, Sources
 from tfds_seqfeat.pipeline.plan import Engine, Plan

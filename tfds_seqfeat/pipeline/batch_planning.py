@@ -10,10 +10,10 @@ from tfds_seqfeat.batching.packing import PackPlan
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.padding import measure
 from tfds_seqfeat.data.spec import FieldSpec, Schema
-from tfds_seqfeat.pipeline import batch_steps
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.surveys import survey_of
 from tfds_seqfeat.pipeline.trials import FunctionRunner
+from tfds_seqfeat.steps.step import Stage
 
 
 def batch_plan(
@@ -33,7 +33,7 @@ def batch_plan(
     surveys = [survey_of(source, runner, extents, width, cache_key) for source in sources]
     batching = BatchPlan(schema.fields, batch_size, options, surveys)
     if options.static_shapes:
-        batch_steps.check_largest("static_shapes", on_batches, batching)
+        check_largest("static_shapes", on_batches, batching)
     return batching
 
 
@@ -50,6 +50,17 @@ def pack_plan(
     cache_key = repr((steps_identity, options.field, options.patch_size))
     packing.fit([survey_of(source, runner, patches, 1, cache_key) for source in sources])
     return packing
+
+
+def check_largest(wanted_by: str, stages: Sequence[Stage], batching: BatchPlan) -> None:
+    """No survey of single samples tells how large one is after these stages of batches."""
+    axes = batching.axes
+    if stages and axes.free:
+        varying = sorted({axes.fields[axes.pairs[n][0]].path for n in axes.free})
+        raise ValueError(
+            f"{wanted_by} cannot find the largest shapes after {stages[0].name}. Give those of "
+            f"{varying} in padded_shapes."
+        )
 
 
 def _extents(fields: Sequence[FieldSpec], xp: Backend, block: Block) -> Array:

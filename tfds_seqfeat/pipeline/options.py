@@ -10,15 +10,47 @@ from typing import Any, Literal
 import tensorflow_datasets as tfds
 from etils import epath
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.batching.options import Batching, Packing, checked_batching
 from tfds_seqfeat.data.checks import whole_number
-from tfds_seqfeat.pipeline.source import Source, Transform
-from tfds_seqfeat.pipeline.step_list import transform_steps
+from tfds_seqfeat.pipeline.step_list import Transform, transform_steps
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
 from tfds_seqfeat.steps.step import Step
 from tfds_seqfeat.storage.splits import Dataset
+
+# TFDS decoders by field path or in nested dicts, or a choice of the fields to read.
+type Decoders = Mapping[str, Decoders] | tfds.decode.Decoder | tfds.decode.PartialDecoding | None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """A dataset with a split and steps of its own, as a key of a mixture or by itself.
+
+    Its own steps run before the shared ones, and the sources' fields are compared after them.
+
+    >>> short = sf.Source(clips, split="train[:4]", transform=[sf.Clip(1)])
+    >>> batches = sf.load_numpy({short: 1, sf.Source(clips, split="train[4:]"): 1}, batch_size=12)
+    >>> sorted(next(iter(batches))["frames"].lengths[0].tolist())
+    [0, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+
+    Args:
+        source: A dataset's name, a builder or a prepared directory.
+        split: Its split. The default is the reader's.
+        data_dir: Where to look for the name. The default is the reader's.
+        transform: Its own steps.
+        roles: What its fields are, in addition to the reader's `roles`.
+        decoders: TFDS decoders by field, or a `tfds.decode.PartialDecoding`. The default is the
+            reader's, and `{}` stands for none.
+    """
+
+    source: Dataset
+    _: dataclasses.KW_ONLY
+    split: str | None = None
+    data_dir: epath.PathLike | None = None
+    transform: Transform = None
+    roles: Mapping[str, object] | None = None
+    decoders: Decoders = None
+
 
 # One source, or a mixture of them with their weights.
 type Sources = Dataset | Source | Mapping[Dataset | Source, float]
@@ -74,7 +106,7 @@ class Options:
     transform: Transform = None
     roles: Mapping[str, object] | None = None
     missing: Literal["empty"] | None = None
-    decoders: Tree = None
+    decoders: Decoders = None
     as_supervised: bool = False
     read_config: tfds.ReadConfig | None = None
     pure_graph: bool | None = None

@@ -123,7 +123,7 @@ class Plan:
 
     Attributes:
         engine: What runs it.
-        inputs: The sources, each with its stages.
+        sources: The sources, each with its stages.
         routes: How each of them is read.
         schema: The samples after all stages.
         decoding: Where each field of the schema is decoded.

@@ -5,6 +5,8 @@ steps and chooses the buckets, and `Draft.plan` settles the rest for one shard.
 """
 
 import dataclasses
+import hashlib
+from collections.abc import Sequence
 
 from tfds_seqfeat.batching.batch_plan import BatchPlan
 from tfds_seqfeat.batching.options import Batching, Packing
@@ -13,24 +15,16 @@ from tfds_seqfeat.codecs.images import Images
 from tfds_seqfeat.data.contents import Plain
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline import batch_steps, emptiness, jobs, routing, shorthand
+from tfds_seqfeat.pipeline import emptiness, jobs, routing, shorthand
 from tfds_seqfeat.pipeline.batch_planning import batch_plan, pack_plan
-from tfds_seqfeat.pipeline.identity import fingerprints_of, identity_of
 from tfds_seqfeat.pipeline.jobs import Shard
 from tfds_seqfeat.pipeline.labels import LabelsAhead
 from tfds_seqfeat.pipeline.lengths import Counting, pass_length
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.plan import (
-    Decoding,
-    Engine,
-    Grouping,
-    Plan,
-    Sharing,
-    WorkerSharing,
-)
+from tfds_seqfeat.pipeline.plan import Decoding, Engine, Grouping, Plan, Sharing, WorkerSharing
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.step_chain import StepChain, open_sources
-from tfds_seqfeat.pipeline.step_list import Placed
+from tfds_seqfeat.pipeline.step_list import Placed, split_steps
 from tfds_seqfeat.pipeline.trials import FunctionRunner, NumpyFunctionRunner
 from tfds_seqfeat.steps.functions import Map
 
@@ -61,7 +55,7 @@ def draft(options: Options, runner: FunctionRunner) -> Draft:
 def _bind_shared_steps(chain: StepChain, options: Options) -> tuple[Map, str] | None:
     """Adds the reader's own steps to the chain, except for `Plan.last_function`, which it gives."""
     steps = shorthand.shared_steps(options, chain.schema)
-    steps, on_batches = batch_steps.split_steps(steps, options.batching)
+    steps, on_batches = split_steps(steps, options.batching)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):
         last_function = (steps[-1].step, steps.pop().place)
@@ -143,8 +137,8 @@ class Draft:
             first_epoch=options.first_epoch,
             supervised_keys=sources[0].split.supervised_keys if options.as_supervised else None,
             read_config=config,
-            identity=identity_of(sources, self.steps_identity, options, engine, shard[1]),
-            fingerprints=tuple(digest for source in sources for digest in fingerprints_of(source)),
+            identity=self._identity(sources, engine, shard[1]),
+            fingerprints=tuple(digest for source in sources for digest in _fingerprints(source)),
         )
 
     def _labels_ahead(self, shard: Shard) -> list[LabelsAhead]:
@@ -184,6 +178,33 @@ class Draft:
             for source in self.sources
         )
         return WorkerSharing.SPLIT_SAMPLES if cannot_agree else WorkerSharing.TAKE_TURNS
+
+    def _identity(self, sources: Sequence[PlannedSource], engine: Engine, shards: int) -> str:
+        """Is alike in every process, so that a saved state is refused by any other pipeline."""
+        options = self.options
+        data = [
+            (source.split.identity, source.weight, [leaf.path for leaf in source.leaves])
+            for source in sources
+        ]
+        # A copy of the data in another place may be read in another order.
+        orders = [
+            (
+                routing.shuffling_of(source, options, engine, (0, shards)).name,
+                source.expansion and (source.pool, bool(source.split.remote_files)),
+            )
+            for source in sources
+        ]
+        batching = (options.batch_size, options.batching, options.epochs is None)
+        return repr((data, self.steps_identity, batching, orders, shards))
+
+
+def _fingerprints(source: PlannedSource) -> list[str | None]:
+    stages = (*source.stages_ahead, *source.all_stages)
+    digests = [stage.fingerprint for stage in stages if stage.calls_function]
+    if source.results and source.expansion:
+        # A position means another sample if any example's count differs.
+        digests.append(hashlib.sha256(source.expansion.starts.tobytes()).hexdigest()[:16])
+    return digests
 
 
 def _resampled_in_numpy(field: FieldSpec) -> FieldSpec:

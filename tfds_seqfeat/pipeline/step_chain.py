@@ -3,33 +3,24 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-import tensorflow_datasets as tfds
-import tree
-
-from tfds_seqfeat.arrays.backend import Backend, Tree
+from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.data.spec import Schema
-from tfds_seqfeat.features.leaves import Leaf, walk
-from tfds_seqfeat.pipeline import (
-    batch_steps,
-    mixing,
-    step_list,
-    stored_schema,
-)
+from tfds_seqfeat.features.leaves import walk
+from tfds_seqfeat.pipeline import mixing
 from tfds_seqfeat.pipeline.conform import Conform
 from tfds_seqfeat.pipeline.emptiness import nothing_stays
 from tfds_seqfeat.pipeline.expansion import counting, example_steps
-from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.options import Options, Source
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.roles import checked_roles, with_roles
-from tfds_seqfeat.pipeline.source import Source
-from tfds_seqfeat.pipeline.step_list import Placed
+from tfds_seqfeat.pipeline.step_list import Placed, source_steps
+from tfds_seqfeat.pipeline.stored_schema import fields_to_read
 from tfds_seqfeat.pipeline.trials import FunctionRunner, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.steps.step import Expansion, Stage, Step, run
 from tfds_seqfeat.storage.index import index_of
-from tfds_seqfeat.storage.record_layout import TFDS_ID
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import StoredSplit, open_split
 
@@ -53,7 +44,7 @@ class StepChain:
     runner: FunctionRunner
     roles: Mapping[str, Role]
     steps_identity: str
-    padded_shapes: Tree = None
+    padded_shapes: object = None
     tries_pixels: bool = True
 
     @property
@@ -86,7 +77,7 @@ class StepChain:
             raise nothing_stays(self.sources, self.runner)
         return results
 
-    def add(self, placed: Placed, padded_shapes: Tree = None) -> None:
+    def add(self, placed: Placed, padded_shapes: object = None) -> None:
         """Binds a step, and appends its stage to every source."""
         context = dataclasses.replace(
             self, padded_shapes=padded_shapes, tries_pixels=placed.step.tries_pixels
@@ -149,12 +140,10 @@ def open_sources(options: Options, runner: FunctionRunner) -> StepChain:
     for number, ((given, weight), split) in enumerate(zip(weights.items(), splits, strict=True)):
         own_roles = checked_roles(given.roles)
         all_roles = {**roles, **own_roles}
-        leaves = _leaves(split, given, options, all_paths)
-        empty_dicts = stored_schema.empty_dicts_of(split, _decoders(given, options))
-        stored = with_roles(stored_schema.schema_of(leaves, empty_dicts), all_roles)
-        source = PlannedSource(number, split, weight, tuple(leaves), options.adds_ids, stored)
-        own_steps = step_list.transform_steps(given.transform, "source")
-        batch_steps.refuse_in_source(own_steps)
+        leaves, schema = fields_to_read(split, given, options, all_paths)
+        stored = with_roles(schema, all_roles)
+        source = PlannedSource(number, split, weight, leaves, options.adds_ids, stored)
+        own_steps = source_steps(given.transform)
         source = _ready_to_expand(source, options.steps_of(given), options)
         decoded = "".join(repr(leaf.path) for leaf in leaves if leaf.decoder and given.decoders)
         chain = StepChain([source], options, runner, all_roles, repr(all_roles) + decoded)
@@ -211,37 +200,3 @@ def _open(source: Source, options: Options) -> StoredSplit:
                 f"ReadConfig enable_ordering_guard=False."
             )
     return split
-
-
-def _decoders(source: Source, options: Options) -> Tree:
-    return options.decoders if source.decoders is None else source.decoders
-
-
-def _leaves(
-    split: StoredSplit, source: Source, options: Options, all_paths: Sequence[str]
-) -> list[Leaf]:
-    if source.decoders is not None:
-        all_paths = [leaf.path for leaf in walk(split.features)]
-    leaves = stored_schema.leaves_of(split, _decoders(source, options), all_paths)
-    if options.as_supervised:
-        has_steps = options.transform is not None or source.transform is not None
-        leaves = _supervised(
-            options, split, leaves, has_steps or bool(options.roles or source.roles)
-        )
-    return [*leaves, Leaf(TFDS_ID, tfds.features.Text())] if options.adds_ids else leaves
-
-
-def _supervised(
-    options: Options, split: StoredSplit, leaves: list[Leaf], needs_all: bool
-) -> list[Leaf]:
-    """Leaves out what is not delivered, unless a step or the packing may need it."""
-    if not split.supervised_keys:
-        raise ValueError(f"as_supervised=True, but {split.name} declares no supervised_keys.")
-    needed, known = set(tree.flatten(split.supervised_keys)), {leaf.keys[0] for leaf in leaves}
-    if missing := needed - known:
-        raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
-    named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
-    needed |= {path.partition("/")[0] for path in named if path} | known.intersection(named)
-    return (
-        leaves if needs_all or not needed <= known else [x for x in leaves if x.keys[0] in needed]
-    )

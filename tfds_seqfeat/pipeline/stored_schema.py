@@ -4,24 +4,48 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import tensorflow_datasets as tfds
+import tree
 
-from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.features.tfds_private import Feature
+from tfds_seqfeat.pipeline.options import Decoders, Options, Source
 from tfds_seqfeat.storage import record_layout
 from tfds_seqfeat.storage.splits import StoredSplit
 
 Keys = tuple[str, ...]
 
 
-def leaves_of(split: StoredSplit, decoders: Tree, all_paths: Sequence[str]) -> list[Leaf]:
-    """Gives the leaves to read, each with its decoder.
+def fields_to_read(
+    split: StoredSplit, source: Source, options: Options, all_paths: Sequence[str]
+) -> tuple[tuple[Leaf, ...], Schema]:
+    """Gives the leaves to read of one source, each with its decoder, and their schema.
 
-    `decoders` may name any of `all_paths`, which are those of all sources of a mixture.
+    The reader's `decoders` may name any of `all_paths`, which are those of all its sources.
     """
+    decoders = options.decoders
+    if source.decoders is not None:
+        decoders, all_paths = source.decoders, [leaf.path for leaf in walk(split.features)]
+    leaves = _chosen_leaves(split, decoders, all_paths)
+    if options.as_supervised:
+        has_steps = options.transform is not None or source.transform is not None
+        leaves = _supervised(
+            options, split, leaves, has_steps or bool(options.roles or source.roles)
+        )
+    if options.adds_ids:
+        leaves.append(Leaf(record_layout.TFDS_ID, tfds.features.Text()))
+    return tuple(leaves), schema_of(leaves, _chosen_empty_dicts(split, decoders))
+
+
+def schema_of(leaves: Sequence[Leaf], empty_dicts: Iterable[Keys] = ()) -> Schema:
+    nodes: list[tuple[Keys, object]] = [(leaf.keys, None) for leaf in leaves]
+    nodes += [(keys, {}) for keys in empty_dicts]
+    return Schema(tuple(leaf.field for leaf in leaves), paths.nested(nodes))
+
+
+def _chosen_leaves(split: StoredSplit, decoders: Decoders, all_paths: Sequence[str]) -> list[Leaf]:
     leaves = list(walk(split.features))
     known = [leaf.path for leaf in leaves]
     keep = set(range(len(leaves)))
@@ -54,13 +78,23 @@ def leaves_of(split: StoredSplit, decoders: Tree, all_paths: Sequence[str]) -> l
     return kept
 
 
-def schema_of(leaves: Sequence[Leaf], empty_dicts: Iterable[Keys] = ()) -> Schema:
-    nodes: list[tuple[Keys, Tree]] = [(leaf.keys, None) for leaf in leaves]
-    nodes += [(keys, {}) for keys in empty_dicts]
-    return Schema(tuple(leaf.field for leaf in leaves), paths.nested(nodes))
+def _supervised(
+    options: Options, split: StoredSplit, leaves: list[Leaf], needs_all: bool
+) -> list[Leaf]:
+    """Leaves out what is not delivered, unless a step or the packing may need it."""
+    if not split.supervised_keys:
+        raise ValueError(f"as_supervised=True, but {split.name} declares no supervised_keys.")
+    needed, known = set(tree.flatten(split.supervised_keys)), {leaf.keys[0] for leaf in leaves}
+    if missing := needed - known:
+        raise ValueError(f"as_supervised=True needs {sorted(missing)}, which decoders leaves out.")
+    named = [*(options.clip or ()), *(options.resize or ()), getattr(options.batching, "field", "")]
+    needed |= {path.partition("/")[0] for path in named if path} | known.intersection(named)
+    return (
+        leaves if needs_all or not needed <= known else [x for x in leaves if x.keys[0] in needed]
+    )
 
 
-def empty_dicts_of(split: StoredSplit, decoders: Tree) -> list[Keys]:
+def _chosen_empty_dicts(split: StoredSplit, decoders: Decoders) -> list[Keys]:
     """Gives the keys of the dicts that hold no leaf. As in TFDS, examples have them too."""
     found = list(_empty_dicts(split.features, ()))
     if not isinstance(decoders, tfds.decode.PartialDecoding):

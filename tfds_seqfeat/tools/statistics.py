@@ -18,9 +18,8 @@ from tfds_seqfeat.data.padding import decode_elements
 from tfds_seqfeat.data.paths import select
 from tfds_seqfeat.data.spec import FieldSpec, sized_axes
 from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
-from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.options import Options, Source
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
-from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.step_chain import open_sources
 from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
 from tfds_seqfeat.roles.rasters import IMAGE

@@ -14,18 +14,15 @@ from tfds_seqfeat.data import draws
 from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.engines.tfdata import fetch, graph_pools, record_reading, rows
-from tfds_seqfeat.engines.tfdata.dataset_ops import (
-    quick_map,
-)
+from tfds_seqfeat.engines.tfdata.dataset_ops import quick_map
 from tfds_seqfeat.engines.tfdata.numpy_bridge import TracedStage, op_types
 from tfds_seqfeat.engines.tfdata.samples import prepare
-from tfds_seqfeat.pipeline import jobs, step_list
+from tfds_seqfeat.pipeline import jobs
 from tfds_seqfeat.pipeline.jobs import Shard
 from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.plan import Engine, Plan
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.planning import draft
-from tfds_seqfeat.pipeline.source import Source
 from tfds_seqfeat.pipeline.trials import Measure, NeedsPythonError, NumpyFunctionRunner
 from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage.splits import check_tensorflow_reads
@@ -36,7 +33,7 @@ def plan_for_graph(options: Options) -> Plan:
     schemes = tf.io.gfile.get_registered_schemes()
     for source in options.sources():
         # Python reads a store's examples for an expansion, unless the graph is pure.
-        if not (options.expands_in_python and _expands(source, options)):
+        if not (options.expands_in_python and any(x.expands for x in options.steps_of(source))):
             check_tensorflow_reads(source.source, source.data_dir or options.data_dir, schemes)
     made = draft(options, GraphFunctionRunner(refuses_python=bool(options.pure_graph)))
     for split in (source.split for source in made.sources):
@@ -54,12 +51,6 @@ def plan_for_graph(options: Options) -> Plan:
         x.split.file_format != "parquet" for x in made.sources
     )
     return made.plan(Engine.PURE_GRAPH if is_pure else Engine.GRAPH, _shard(options))
-
-
-def _expands(source: Source, options: Options) -> bool:
-    own = step_list.transform_steps(source.transform, "source")
-    shared = step_list.transform_steps(options.transform, "transform")
-    return any(placed.step.expands for placed in (*own, *shared))
 
 
 def check_job(options: Options) -> None:
