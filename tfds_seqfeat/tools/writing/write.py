@@ -1,12 +1,14 @@
 """`sf.write`."""
 
 import contextlib
+import functools
 import pathlib
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 
+import google_crc32c
 import tensorflow_datasets as tfds
 
 from tfds_seqfeat.features.tfds_private import Feature
@@ -14,7 +16,7 @@ from tfds_seqfeat.tools.writing import disk, options, versions
 from tfds_seqfeat.tools.writing.examples import ExampleEncoder, exact_features
 from tfds_seqfeat.tools.writing.images import ImageOptions
 from tfds_seqfeat.tools.writing.parallel import worker_count
-from tfds_seqfeat.tools.writing.writer import Split, Work, Writer, warn_of_skipped
+from tfds_seqfeat.tools.writing.writer import Outcome, Result, Split, Work, Writer, warn_of_skipped
 
 _SIZE_OPTIONS = 'encoding="jpeg", quality, min_side or max_side'
 
@@ -84,9 +86,11 @@ def write(
     storing = options.storing_for(encoding, quality, min_side, max_side, apply_exif=True)
     encoder = ExampleEncoder(features, ImageOptions(storing, apply_exif))
     _check_splits(splits)
+    checksums = dict.fromkeys(splits, 0)
     planned = {
         split: Split(
-            _works(encoder, split, given), len(given) if isinstance(given, Sized) else None
+            _works(encoder, split, given, checksums),
+            len(given) if isinstance(given, Sized) else None,
         )
         for split, given in splits.items()
     }
@@ -104,7 +108,7 @@ def write(
                 f"see whether its generator was used up before."
             )
         described = (options.described(features), description, supervised_keys, stored_as.value)
-        fingerprint = options.digest((*described, writer.bad, writer.checksums))
+        fingerprint = options.digest((*described, writer.bad, checksums))
         version = versions.version_for(dataset, fingerprint)
         if not (folder := dataset / str(version)).exists():
             info = tfds.core.DatasetInfo(
@@ -139,9 +143,19 @@ def _check_splits(splits: Mapping[str, object]) -> None:
             )
 
 
-def _works(encoder: ExampleEncoder, split: str, examples: Iterable[object]) -> Iterator[Work]:
+def _works(
+    encoder: ExampleEncoder, split: str, examples: Iterable[object], checksums: dict[str, int]
+) -> Iterator[Work]:
+    """Extends the split's checksum by each record, since only they show what has changed."""
+
+    def finish(work: Work, outcomes: Sequence[Outcome]) -> Result:
+        result = work.finish(outcomes)
+        checksums[split] = google_crc32c.extend(checksums[split], result.record or b"")
+        return result
+
     for number, example in enumerate(examples):
-        yield encoder.work(f"In example {number} of {split!r}", example)
+        work = encoder.work(f"In example {number} of {split!r}", example)
+        yield work._replace(finish=functools.partial(finish, work))
 
 
 def _say_sizes(writer: Writer, splits: Mapping[str, Split]) -> None:

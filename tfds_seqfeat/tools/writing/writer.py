@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import google_crc32c
 import tensorflow_datasets as tfds
 import tqdm
 
@@ -69,7 +68,6 @@ class Writer:
 
     Attributes:
         bad: What was wrong with the examples so far.
-        checksums: For each split, a checksum of the records so far.
     """
 
     def __init__(
@@ -86,7 +84,6 @@ class Writer:
         self._results = {name: _results(split.examples, workers) for name, split in splits.items()}
         self._first: dict[str, list[Result]] = {}
         self.bad: list[str] = []
-        self.checksums = dict.fromkeys(splits, 0)
 
     def expected_bytes(self, split: str) -> int:
         """Gives 0 for a stream of unknown length, which may depend on the splits before it."""
@@ -148,7 +145,6 @@ class Writer:
             if faults and not self._finds_all_bad:
                 self._stop_unless_skipped(faults)
             if record is not None and (self._skip_bad or not self.bad):
-                self.checksums[split] = google_crc32c.extend(self.checksums[split], record)
                 yield record
 
     def _stop_unless_skipped(self, faults: Sequence[str]) -> None:
