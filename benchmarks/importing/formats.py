@@ -75,8 +75,9 @@ def voc(root, scenes, boxes):
     for name, image in scenes.items():
         size = f"<size><width>{image['width']}</width><height>{image['height']}</height></size>"
         objects = "".join(
-            f"<object><name>{label}</name><bndbox><xmin>{x}</xmin><ymin>{y}</ymin>"
-            f"<xmax>{x + w}</xmax><ymax>{y + h}</ymax></bndbox></object>"
+            f"<object><name>{label}</name><bndbox>"
+            f"<xmin>{int(x) + 1}</xmin><ymin>{int(y) + 1}</ymin>"
+            f"<xmax>{int(x + w) + 1}</xmax><ymax>{int(y + h) + 1}</ymax></bndbox></object>"
             for label, x, y, w, h in boxes[image["id"]]
         )
         (root / name).with_suffix(".xml").write_text(f"<annotation>{size}{objects}</annotation>")

@@ -59,6 +59,23 @@ def test_the_whole_official_download(tmp_path):
     assert re.search(r"no JSON file lists.*: 1, .*9\.jpg", notes)
 
 
+def test_lvis(tmp_path):
+    def entry(number, subset, **lists):
+        return {"id": number, "coco_url": f"http://example.com/{subset}/{number}.jpg", **lists}
+
+    images = [
+        entry(1, "val2017", neg_category_ids=[3], not_exhaustive_category_ids=[7]),
+        entry(2, "train2017", neg_category_ids=[3, 7], not_exhaustive_category_ids=[]),
+    ]
+    photos = ["val2017/1.jpg", "train2017/2.jpg", "train2017/3.jpg"]
+    found = examples(folder(tmp_path, {"lvis_v1_val.json": coco([annotation(1)], images)}, photos))
+    assert {
+        name: [list(x["objects"]["category_id"])]
+        + [list(x[key]) for key in ("neg_category_ids", "not_exhaustive_category_ids")]
+        for name, x in found["val"].items()
+    } == {"1": [[7], [3], [7]], "2": [[], [3, 7], []]}
+
+
 @pytest.mark.parametrize(("used", "names"), [(1, ["pets"]), (0, ["pets", "pets (1)"])])
 def test_roboflows_first_category(tmp_path, used, names):
     categories = [

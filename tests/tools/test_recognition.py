@@ -2,7 +2,7 @@
 
 import pytest
 from coco_files import JPEG, annotation, coco
-from labelled_folders import opened, refusal
+from labelled_folders import built, by_name, column, opened, refusal
 
 PETS = dict.fromkeys(["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"], JPEG)
 XML = "<annotation><filename>1.jpg</filename></annotation>"
@@ -38,10 +38,20 @@ def test_what_comes_with_a_download_may_be_left_out(tmp_path):
     assert opened(tmp_path, files).contents.counts == {"val": 1}
 
 
-def test_so_may_the_photos_that_roboflows_table_has_no_rows_for(tmp_path):
-    table = {"train/_annotations.csv": "filename,xmin,ymin,xmax,ymax\n1.jpg,1,2,3,4"}
-    builder = opened(tmp_path, table | {"train/1.jpg": JPEG, "train/empty.jpg": JPEG})
-    assert builder.contents.counts == {"train": 1}
+def test_not_one_image_is_left_out_unasked(tmp_path):
+    photos = {f"{n}.jpg": JPEG for n in range(30)}
+    table = "\n".join(["file_name", *list(photos)[1:]])
+    assert "1 of the 30 images" in refusal(tmp_path, photos | {"metadata.csv": table})
+
+
+def test_photos_that_roboflows_table_has_no_rows_for_have_no_objects(tmp_path):
+    table = "filename,width,height,class,xmin,ymin,xmax,ymax\n1.jpg,32,24,cat,1,2,3,4"
+    files = {"valid/_annotations.csv": table, "valid/1.jpg": JPEG, "valid/empty.jpg": JPEG}
+    found = by_name(built(tmp_path, files), "valid")
+    assert {name: column(x, "box") for name, x in found.items()} == {
+        "1": [[1, 2, 3, 4]],
+        "empty": [],
+    }
 
 
 @pytest.mark.parametrize("row", ["0 .5 .5 .1 .1", "0 0.5 0.5 5e-02 1.5e-02"])

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import PIL.Image
 import pytest
+from helpers import write_tree
 from labelled_folders import (
     JPEG,
     RECIPE,
@@ -22,10 +23,11 @@ from labelled_folders import (
 
 import tfds_seqfeat as sf
 
-BOX = [2, 3, 10, 12]
+# The same pixels, as VOC writes them and in XYXY.
+WRITTEN, BOX = [3, 4, 10, 12], [2, 3, 10, 12]
 
 
-def thing(name="dog", box=BOX, more=""):
+def thing(name="dog", box=WRITTEN, more=""):
     corners = zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
     numbers = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners)
     return f"<object>{more}<name>{name}</name><bndbox>{numbers}</bndbox></object>"
@@ -120,15 +122,55 @@ def test_objects(tmp_path):
         thing("cat", (-9, 1, 5, 5)),
     ]
     files = {"a.jpg": JPEG, "a.xml": "\ufeff" + xml(*things, size=(0, 0)), "b.jpg": JPEG}
-    builder = built(tmp_path, files)
+    builder = built(tmp_path, files, corners="xyxy")
     found = by_name(builder)
     assert class_names(builder) == ["cat", "person"]
     assert column(found["a"], "label") == [1, 0, 0, 0]
-    assert column(found["a"], "box") == [BOX, [0, 0.5, 40, 19.25], [5, 5, 5, 5], [0, 1, 5, 5]]
+    assert column(found["a"], "box") == [WRITTEN, [0, 0.5, 40, 19.25], [5, 5, 5, 5], [0, 1, 5, 5]]
     assert column(found["a"], "difficult") == [True, False, False, False]
     assert column(found["b"], "box") == []
     assert has_note(builder, "clipped to their photo: 1,")
     assert has_note(builder, "no objects: 1,")
+
+
+def boxes(tmp_path, text, **options):
+    return column(by_name(built(tmp_path, {"a.jpg": JPEG, "a.xml": text}, **options))["a"], "box")
+
+
+def test_pixels_count_from_one_and_both_ends_are_inside(tmp_path):
+    whole, one_pixel, stray_fraction = (1, 1, 40, 20), (5, 5, 5, 5), (3, 4.5, 9, 9)
+    text = xml(*(thing(box=box) for box in (whole, one_pixel, stray_fraction)))
+    assert boxes(tmp_path, text) == [[0, 0, 40, 20], [4, 4, 5, 5], [2, 3.5, 9, 9]]
+
+
+def test_roboflow_adds_one_to_every_corner(tmp_path):
+    source = "<source><database>roboflow.ai</database></source>"
+    text = xml(source, thing(), thing(box=(0, 1, 41, 21)))
+    assert boxes(tmp_path, text) == [[2, 3, 9, 11], [0, 0, 40, 20]]
+
+
+@pytest.mark.parametrize(
+    ("box", "cause", "by_vocs_rule"),
+    [
+        ((0, 4, 10, 12), "a corner at 0", [0, 3, 10, 12]),
+        ((3.0, 4.0, 10.0, 12.0), "have decimals", BOX),
+    ],
+)
+def test_files_that_seem_to_count_from_zero(tmp_path, box, cause, by_vocs_rule):
+    text = xml(thing(box=box))
+    with pytest.raises(ValueError, match=f"a.xml, line 3: .*{cause}.*--corners xyxy"):
+        boxes(tmp_path, text)
+    assert boxes(tmp_path, text, corners="xyxy") == [list(box)]
+    assert boxes(tmp_path, text, corners="voc") == [by_vocs_rule]
+
+
+def test_the_command_takes_corners(tmp_path, command):
+    write_tree(tmp_path / "in", {"a.jpg": JPEG, "a.xml": DOG.encode()})
+    line = "tfds-seqfeat build in --name pets --data-dir out --corners xyxy+1"
+    assert "do not go together" in command(f"{line} --format coco")[1]
+    assert command(line)[0] == 0
+    assert column(by_name("pets", data_dir="out")["a"], "box") == [[2, 3, 9, 11]]
+    assert "corners must be one of" in refusal(tmp_path, kit("a"), corners="xywh")
 
 
 def test_masks_that_only_some_photos_have(tmp_path):
@@ -171,9 +213,9 @@ def test_cvat_masks_in_colour(tmp_path):
 @pytest.mark.parametrize(
     ("box", "size", "apply_exif"),
     [
-        ((12, 0, 20, 16), (20, 40), None),
-        ((0, 0, 16, 8), (40, 20), None),
-        ((12, 0, 20, 16), (0, 0), True),
+        ((13, 1, 20, 16), (20, 40), None),
+        ((1, 1, 16, 8), (40, 20), None),
+        ((13, 1, 20, 16), (0, 0), True),
     ],
 )
 def test_boxes_on_a_turned_photo(tmp_path, box, size, apply_exif):
@@ -255,9 +297,8 @@ def test_blood_cells_equal_their_annotations(tmp_path, real_data):
     for name, example in by_name(builder, transform=[sf.Resize((8, 8), fields="image")]).items():
         text = (root / f"Annotations/{name}.xml").read_text()
         assert [classes[n] for n in column(example, "label")] == re.findall(r"<name>(\w+)", text)
-        corners = np.array(re.findall(r"<[xy]m..>(\d+)", text), int).reshape(-1, 4).tolist()
-        assert column(example, "box") == corners
+        corners = np.array(re.findall(r"<[xy]m..>(\d+)", text), int).reshape(-1, 4)
+        assert column(example, "box") == (corners - [1, 1, 0, 0]).tolist()
         boxes += column(example, "box")
     assert len(boxes) == 4888
-    assert sum(box[:2] == box[2:] for box in boxes) == 2
-    assert has_note(builder, "2 boxes of no size")
+    assert [*np.min(boxes, axis=0)[:2], *np.max(boxes, axis=0)[2:]] == [0, 0, 640, 480]

@@ -17,6 +17,7 @@ from tfds_seqfeat.tools.importers import formats
 from tfds_seqfeat.tools.importers.contents import ImportedContents
 from tfds_seqfeat.tools.importers.imported import Request
 from tfds_seqfeat.tools.writing import disk, options, versions
+from tfds_seqfeat.tools.writing.contents import Contents
 from tfds_seqfeat.tools.writing.parallel import worker_count
 from tfds_seqfeat.tools.writing.shards import even_lengths
 from tfds_seqfeat.tools.writing.writer import Writer, bad_files_error, check_bad
@@ -44,6 +45,9 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             By default the folder's layout says. `labels`, `fields` and `masks` imply `"files"`.
         table: A CSV, TSV or JSON Lines file that names the files. It implies `"table"`.
         file_column: The table's column of file names, if that is not `file_name` or `filename`.
+        corners: How VOC files write a box: `"voc"` for pixels from 1 with both ends included,
+            `"xyxy"` for edges from 0, or `"xyxy+1"` for edges from 1. It implies the format. The
+            default is `"voc"`, or `"xyxy+1"` for a file that names Roboflow as its source.
         allow_outside: Lets annotations name files outside the folder.
         labels: Whether the first level of folders gives each example's `label`.
         fields: A path pattern for each field, such as `{"mask": "Masks/{name}_mask.png"}`. A
@@ -85,6 +89,7 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
         format: str | None = None,
         table: options.Path | None = None,
         file_column: str | None = None,
+        corners: str | None = None,
         allow_outside: bool = False,
         labels: bool = False,
         fields: Mapping[str, str] | Sequence[str] | bool | None = None,
@@ -125,19 +130,20 @@ class SequenceFolder(tfds_private.BuilderBase, skip_registration=True):  # type:
             channels=channels,
             table=None if table is None else _table_path(table, self.root),
             file_column=file_column,
+            corners=corners,
             allow_outside=allow_outside,
             progress=progress,
         )
         choice = formats.chosen(request, format, labels or fields is not None or bool(masks))
         self.format = choice.name
-        self.contents: FolderContents | ImportedContents
+        self.contents: Contents
         with choice.explained():
             if self.format == formats.FILES:
                 self.contents = FolderContents(
                     request, data_dir, fields, masks, labels, self._workers
                 )
             else:
-                self.contents = ImportedContents(request, formats.read(choice, request))
+                self.contents = ImportedContents(request, formats.read(choice, request, skip_bad))
             self.notes, self.other_files = self.contents.notes, self.contents.other_files
             if self.contents.faults and not (skip_bad and self.contents.counts):
                 raise bad_files_error(self.contents.faults, self.contents.remedy)

@@ -60,6 +60,7 @@ def _builder(arguments: argparse.Namespace) -> sf.SequenceFolder:
             format=arguments.format,
             table=arguments.table,
             file_column=arguments.file_column,
+            corners=arguments.corners,
             allow_outside=arguments.allow_outside,
             labels=arguments.labels,
             fields=_fields(arguments.fields),

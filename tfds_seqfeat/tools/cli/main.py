@@ -87,6 +87,12 @@ def _build_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument("--table", metavar="FILE", help="a CSV, TSV or JSON Lines that names files")
     sub.add_argument("--file-column", metavar="NAME", help="of a table (default: file_name)")
     sub.add_argument(
+        "--corners",
+        choices=formats.CORNERS,
+        help="how VOC files write boxes: in pixels from 1, or edges from 0 or from 1 "
+        "(default: voc, and xyxy+1 for Roboflow's files)",
+    )
+    sub.add_argument(
         "--allow-outside", action="store_true", help="let annotations name files outside the folder"
     )
     sub.add_argument("--labels", action="store_true", help="the first level of folders are classes")

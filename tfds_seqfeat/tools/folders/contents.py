@@ -16,14 +16,7 @@ from tfds_seqfeat.tools.writing.writer import Outcome, Result, Split, Work
 
 
 class FolderContents:
-    """The options are those of `SequenceFolder`.
-
-    Attributes:
-        counts: The number of examples of each split.
-        faults: What is wrong with the examples that are left out before any file is read.
-        remedy: What to do about them.
-        leaves_gaps: Whether a bad file leaves a 0x0 image in its sequence.
-    """
+    """The `Contents` of a folder of plain files. The options are those of `SequenceFolder`."""
 
     def __init__(
         self,
@@ -43,7 +36,9 @@ class FolderContents:
         self.counts = {split: len(examples) for split, examples in layout.splits.items()}
         self.leaves_gaps = any(map(layout.is_aligned, layout.fields))
         is_supervised = layout.classes and len(layout.fields) == 1
-        self.supervised_keys = (*layout.fields, "label") if is_supervised else None
+        self.supervised_keys: tuple[str, ...] | None = (
+            (*layout.fields, "label") if is_supervised else None
+        )
         self.remedy = (
             "Add their partners, or skip them with --skip-bad (skip_bad=True)."
             if layout.splits
@@ -54,7 +49,6 @@ class FolderContents:
             raise ValueError(f"--fps acts on videos, but {self._root} holds none. Leave it out.")
 
     def fingerprint(self, settings: tuple[object, ...]) -> str:
-        """Changes whenever a build would give other records."""
         layout = self.layout
         kinds = [type(field.connector).__name__ for field in layout.fields.values()]
         examples = ((split, example) for split, part in layout.splits.items() for example in part)
@@ -65,7 +59,7 @@ class FolderContents:
         return list(report.first_examples(self.layout, str(self._root)))
 
     def splits(self, limit: int | None) -> dict[str, Split]:
-        """Gives at most `limit` examples of each split, in the order that TFDS would shuffle to."""
+        """The examples come in the order that TFDS would shuffle to."""
         sizes, splits = encoding.expected_bytes(self.layout, self.fps, self._workers), {}
         for split, examples in self.layout.splits.items():
             place = tfds_private.shuffle_key(split)

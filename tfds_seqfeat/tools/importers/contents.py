@@ -19,7 +19,7 @@ _FIRST_EXAMPLES = 3
 
 
 class ImportedContents:
-    """Has the attributes and methods of `FolderContents`."""
+    """The `Contents` of a folder of annotations."""
 
     leaves_gaps = False
 
@@ -37,7 +37,9 @@ class ImportedContents:
         if not self.counts and not self.faults:
             raise ValueError(f"The annotations in {request.root} name no example.")
         images = self.features.keys() & {"image", "images"}
-        self.supervised_keys = (*images, "label") if images and "label" in self.features else None
+        self.supervised_keys: tuple[str, ...] | None = (
+            (*images, "label") if images and "label" in self.features else None
+        )
         leaves = list(walk(self.features))
         self.notes += [
             f"{leaf.path!r} has an alpha channel, as some file is partly transparent. To drop it, "
@@ -52,10 +54,10 @@ class ImportedContents:
         self._encoder = ExampleEncoder(self.features, asked)
 
     def fingerprint(self, settings: tuple[object, ...]) -> str:
-        """Changes whenever a build would give other records."""
         request, imported = self._request, self._imported
-        asked = (request.storing, request.apply_exif, request.file_column, request.channels)
-        described = (settings, asked, options.described(self.features), imported.faults)
+        asked = (request.storing, request.apply_exif, request.channels)
+        reading = (request.file_column, request.corners)
+        described = (settings, asked, reading, options.described(self.features), imported.faults)
         keys = ((split, entry.key) for split, part in imported.splits.items() for entry in part)
         return options.digest(itertools.chain(described, keys, map(_state, imported.files)))
 

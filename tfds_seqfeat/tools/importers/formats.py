@@ -12,6 +12,8 @@ from tfds_seqfeat.tools.importers.imported import Imported, Request
 from tfds_seqfeat.tools.importers.lerobot import importer as lerobot
 from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.importers.table import importer as table
+from tfds_seqfeat.tools.importers.unread import refuse_unread
+from tfds_seqfeat.tools.importers.voc import corners as voc_corners
 from tfds_seqfeat.tools.importers.voc import importer as voc
 from tfds_seqfeat.tools.importers.yolo import importer as yolo
 
@@ -31,17 +33,14 @@ IMPORTERS: dict[str, Importer] = {
 }
 FILES = "files"
 NAMES = (*IMPORTERS, FILES)
+CORNERS = tuple(voc_corners.ADDED)
 # The paths of the images that come with a format, but that nobody expects in the dataset.
 _SPARE = {
     "coco": r"(^|/)(annotations|(train|val|test|unlabeled)20\d\d|(panoptic|stuff)_\w+)/",
     "yolo": r"(^|/)runs/|\.npy$",
     "voc": r"(^|/)segmentation(class|object)",
-    "lerobot": r"^(videos|images)/",
+    "lerobot": r".",  # Its examples are episodes, and a loose picture is none.
 }
-# Roboflow's table, which has no rows for the photos with no objects.
-_OMITS_EMPTY_PHOTOS = "_annotations.csv"
-# The share of a folder's images that a format which nobody named may leave out.
-_MOST_LEFT_OUT = 0.1
 
 
 class Choice(NamedTuple):
@@ -68,11 +67,15 @@ def chosen(request: Request, named: str | None, has_options_for_files: bool) -> 
     """Gives the format that the user names or implies, or else the one that the layout shows."""
     if named not in (None, *NAMES):
         raise ValueError(f"format must be one of {NAMES}, but is {named!r}.")
+    if request.corners not in (None, *CORNERS):
+        raise ValueError(f"corners must be one of {CORNERS}, but is {request.corners!r}.")
     reasons = {named: f"--format {named}"} if named else {}
     if has_options_for_files:
         reasons.setdefault(FILES, "--labels, --fields or --mask")
     if request.table or request.file_column:
         reasons.setdefault("table", "--table or --file-column")
+    if request.corners:
+        reasons.setdefault("voc", "--corners")
     if len(reasons) > 1:
         given = " and ".join(f"{reason} (for {name})" for name, reason in reasons.items())
         raise ValueError(f"{given} do not go together. Leave one out.")
@@ -85,18 +88,21 @@ def chosen(request: Request, named: str | None, has_options_for_files: bool) -> 
             f"{request.root} has annotations in several formats: {found}. Choose with --format, "
             f"or give --format files to take the images alone."
         )
+    if not signs:
+        refuse_unread(request.root)
     return Choice(*next(iter(signs.items()), (FILES, None)))
 
 
-def read(choice: Choice, request: Request) -> Imported:
+def read(choice: Choice, request: Request, skip_bad: bool) -> Imported:
     imported = IMPORTERS[choice.name].read(request)
-    if choice.sign and choice.sign.name != _OMITS_EMPTY_PHOTOS:
+    # Faults that stop the build come first, since they may be why images are left out.
+    if choice.sign and (skip_bad or not imported.faults):
         _refuse_leaving_out(choice.name, request.root, imported)
     return imported
 
 
 def _refuse_leaving_out(name: str, root: pathlib.Path, imported: Imported) -> None:
-    """A stray file may look like a format's, and must not cost the folder its other images."""
+    """A format that nobody named must not cost the folder an image."""
     media = [path for path in Places(root).files(root) if MEDIA_SUFFIXES.fullmatch(path.suffix)]
     unused = set(media).difference(imported.files)
     spare = {
@@ -106,7 +112,7 @@ def _refuse_leaving_out(name: str, root: pathlib.Path, imported: Imported) -> No
     }
     left_out, total = unused - spare, len(media) - len(spare)
     # A fault may stand for an image, and is reported anyway.
-    if len(left_out) - len(imported.faults) > _MOST_LEFT_OUT * total:
+    if len(left_out) > len(imported.faults):
         raise ValueError(
             f"{len(left_out):,} of the {total:,} images and videos in {root} would be left out, "
             f"such as {min(left_out)}. If you want that, give --format {name} (format={name!r})."

@@ -7,8 +7,10 @@ an `Imported`.
 
 import dataclasses
 import pathlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
+
+import tqdm
 
 from tfds_seqfeat.codecs.encode import Storing
 
@@ -27,8 +29,13 @@ class Request:
     channels: int | None = None
     table: pathlib.Path | None = None
     file_column: str | None = None
+    corners: str | None = None
     allow_outside: bool = False
     progress: bool = True
+
+    def with_progress[T](self, files: Iterable[T], title: str) -> Iterable[T]:
+        hidden = None if self.progress else True
+        return tqdm.tqdm(files, title, unit=" files", disable=hidden, leave=False)
 
 
 class Entry(NamedTuple):

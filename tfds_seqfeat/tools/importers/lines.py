@@ -30,12 +30,16 @@ def finite_number(text: str) -> float | None:
 
 
 @contextlib.contextmanager
-def at_line(path: pathlib.Path, number: int) -> Iterator[None]:
-    """Puts the file and the line before the message of a `ValueError`."""
+def at_place(place: str) -> Iterator[None]:
+    """Puts the place before the message of a `ValueError`."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path}, line {number}: {error}") from None
+        raise ValueError(f"{place}: {error}") from None
+
+
+def at_line(path: pathlib.Path, number: int) -> contextlib.AbstractContextManager[None]:
+    return at_place(f"{path}, line {number}")
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow_datasets as tfds
-import tqdm
 
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.image import Mask
@@ -58,7 +57,7 @@ def read(request: Request) -> Imported:
         categories += split.categories
         faults += split.faults
         files += [source.path for source in its_sources] + [scene.path for scene in scenes]
-        bar = tqdm.tqdm(scenes, name, unit=" photos", delay=1, disable=not request.progress or None)
+        bar = request.with_progress(scenes, f"Reading headers of {name}")
         opened[name] = _open_photos(bar, photos, places, faults)
 
     scenes = [scene for pairs in opened.values() for scene, _ in pairs]
@@ -98,6 +97,7 @@ class _Schema:
     def __init__(self, scenes: Sequence[Scene], classes: Classes) -> None:
         self.classes, self.notes = classes, classes.notes()
         self._has_captions = any(scene.captions for scene in scenes)
+        self._category_lists = sorted({key for scene in scenes for key in scene.category_lists})
         self._image_id, self._as_image_id = _id_type(scene.id for scene in scenes)
         connector, as_id = _id_type(category.id for category in classes.categories)
         self._fields = {"category_id": _Field(connector, lambda x, _: as_id(x.category.id))}
@@ -117,7 +117,7 @@ class _Schema:
             features["objects"] = objects_feature(self.classes.names, others)
         if self._has_captions:
             features["captions"] = sequence.Sequence(tfds.features.Text())
-        return features
+        return features | {x: sequence.Sequence(_scalar(np.int64)) for x in self._category_lists}
 
     def example(self, scene: Scene, photo: Photo) -> dict[str, object]:
         example = {"name": scene.path.stem, "image": photo.value()}
@@ -131,7 +131,7 @@ class _Schema:
             example["objects"] = {"label": labels, "box": _boxes(scene.objects), **objects}
         if self._has_captions:
             example["captions"] = scene.captions
-        return example
+        return example | {x: scene.category_lists.get(x, []) for x in self._category_lists}
 
     def _add_masks(self, objects: Sequence[Instance]) -> None:
         def mask(instance: Instance, size: Size) -> Later:

@@ -20,6 +20,7 @@ _STRING_OR_BRACE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}]')
 # The images or the annotations start within this many bytes, even after a thousand categories.
 _START_BYTES = 1 << 20
 _START_OF_COCO = re.compile(r'"(images|annotations)"\s*:\s*\[\s*\{')
+_KEY_OF_COCO = re.compile(r'"(file_name|image_id|coco_url)"')
 
 
 class JsonFile:
@@ -86,7 +87,7 @@ def starts_like_coco(path: pathlib.Path) -> bool:
             start = _text(stream.read(_START_BYTES))
     except OSError:
         return False
-    return bool(_START_OF_COCO.search(start)) and ('"file_name"' in start or '"image_id"' in start)
+    return bool(_START_OF_COCO.search(start) and _KEY_OF_COCO.search(start))
 
 
 def identifier(fields: Fields, key: str) -> Id:

@@ -13,7 +13,7 @@ from tfds_seqfeat.tools.importers.places import Places
 _KINDS = ("instances", "person_keypoints", "captions", "image_info")
 _OFFICIAL_NAME = re.compile(rf"({'|'.join(_KINDS)})(?:[_-](.+))?", re.IGNORECASE)
 # These label the same photos for another task, with classes and ids of their own.
-_OTHER_TASK = re.compile(r"(stuff|panoptic|densepose|labels)_.+", re.IGNORECASE)
+_OTHER_TASK = re.compile(r"(stuff|panoptic|densepose|labels|lvis)_.+", re.IGNORECASE)
 # CVAT's name for the photos of a task that has no subsets.
 _UNNAMED = "default"
 

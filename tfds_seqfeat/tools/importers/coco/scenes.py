@@ -22,6 +22,8 @@ from tfds_seqfeat.tools.importers.places import Places
 
 # Two files may give the corners of one box this many pixels apart.
 _ROUNDING = 2
+# LVIS says of each photo which categories it lacks, and which are labelled only in part.
+_CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 @dataclasses.dataclass(slots=True)
@@ -59,6 +61,7 @@ class Scene:
     file_name: str
     path: pathlib.Path
     size: tuple[int, int] | None
+    category_lists: dict[str, list[int]]
     objects: list[Instance] = dataclasses.field(default_factory=list)
     captions: list[str] = dataclasses.field(default_factory=list)
     listed_by: dict[str, pathlib.Path] = dataclasses.field(default_factory=dict)
@@ -152,7 +155,7 @@ class Split:
                         raise ValueError("another image has this id too. Give each its own.")
                     continue
             except ValueError as error:
-                if (name := str(fields.get("file_name"))) not in self._refused:
+                if (name := str(_file_name(fields))) not in self._refused:
                     faults.append((place, str(error)))
                     self._refused.add(name)
                 if namesake := scenes.get(str(fields.get("id"))):
@@ -176,7 +179,7 @@ class Split:
         return scenes
 
     def _scene(self, fields: Fields, place: Place, folders: list[pathlib.Path]) -> Scene:
-        name = fields.get("file_name")
+        name = _file_name(fields)
         if not isinstance(name, str) or not name:
             raise refusal(fields, "file_name", "the photo's path")
         path = self._places.locate(name, folders)
@@ -187,7 +190,22 @@ class Split:
             )
         height, width = (round(_number(fields, side) or 0) for side in ("height", "width"))
         size = (height, width) if height and width else None
-        return Scene(place, identifier(fields, "id"), name, path, size)
+        lists = {key: _whole_numbers(fields, key) for key in _CATEGORY_LISTS if key in fields}
+        return Scene(place, identifier(fields, "id"), name, path, size, lists)
+
+
+def _file_name(fields: Fields) -> object:
+    """LVIS gives only an address, which ends in a photo's folder and name in COCO's download."""
+    if "file_name" not in fields and isinstance(url := fields.get("coco_url"), str):
+        return "/".join(url.split("/")[-2:])
+    return fields.get("file_name")
+
+
+def _whole_numbers(fields: Fields, key: str) -> list[int]:
+    numbers = fields[key] or []
+    if not isinstance(numbers, list) or any(type(number) is not int for number in numbers):
+        raise refusal(fields, key, "a list of whole numbers")
+    return numbers
 
 
 def _annotate(scene: Scene, fields: Fields, place: Place, categories: dict[str, Category]) -> None:

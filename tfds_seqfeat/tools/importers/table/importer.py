@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import tensorflow_datasets as tfds
-import tqdm
 
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.roles.signs import words
 from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES, read_header
 from tfds_seqfeat.tools.importers.imported import Entry, Imported, Request
+from tfds_seqfeat.tools.importers.lines import at_place
 from tfds_seqfeat.tools.importers.objects import (
     box_feature,
     box_notes,
@@ -49,7 +49,9 @@ class _Example(NamedTuple):
 
 def sign(root: pathlib.Path) -> pathlib.Path | None:
     with contextlib.suppress(OSError):
-        return next(iter(table_layout.tables_in(Places(root), FILE_COLUMNS)), None)
+        places = Places(root)
+        tables = table_layout.tables_in(places, FILE_COLUMNS)
+        return next((table for table in tables if table_layout.names_media(table, places)), None)
     return None
 
 
@@ -64,12 +66,9 @@ def read(request: Request) -> Imported:
     are_photos = _are_photos(subjects)
     arrangement = Arrangement(subjects.values(), are_photos)
     photos, examples = Photos(request), []
-    hidden = None if request.progress else True
-    for subject, own in tqdm.tqdm(
-        subjects.items(), "Reading headers", unit=" files", disable=hidden, leave=False
-    ):
+    for subject, own in request.with_progress(subjects.items(), "Reading headers"):
         try:
-            with _naming(own[0]):
+            with at_place(own[0].where):
                 for file in subject.files:
                     places.refuse_rivals(file)
             examples.append(_example(subject, own, arrangement, photos, are_photos))
@@ -138,7 +137,7 @@ def _example(
     objects: list[tuple[Row, dict[str, object]]] = []
     stated = None
     for row in rows:
-        with _naming(row):
+        with at_place(row.where):
             if row.fault:
                 raise ValueError(row.fault)
             size = arrangement.stated_size(row)
@@ -147,7 +146,7 @@ def _example(
             stated = size or stated
             if found := arrangement.row_object(row):
                 objects.append((row, found))
-    with _naming(rows[0]):
+    with at_place(rows[0].where):
         fields = arrangement.file_fields(rows[0])
         boxes = [(rows[0], boxes_in(fields))]
         if objects:
@@ -163,20 +162,12 @@ def _example(
                 advice = " If width and height are not its size, rename them." if stated else ""
                 raise ValueError(f"{error}{advice}") from error
     for row, own in boxes:
-        with _naming(row):
+        with at_place(row.where):
             for box in own.tolist():
                 check_box(box, stills[0] if stills else None)
     frames = [still.value() for still in stills]
     pixels = frames[0] if are_photos else frames or subject.files[0]
     return _Example(subject, rows[0], pixels, fields)
-
-
-@contextlib.contextmanager
-def _naming(row: Row) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{row.where}: {error}") from error
 
 
 def _filled_paths(value: object, keys: tuple[str, ...] = ()) -> set[str]:

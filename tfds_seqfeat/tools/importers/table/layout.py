@@ -2,17 +2,21 @@
 
 import collections
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tfds_seqfeat.tools.folders.headers import MEDIA_SUFFIXES
 from tfds_seqfeat.tools.folders.split_names import is_split, split_names, split_words
+from tfds_seqfeat.tools.importers.photos import is_photo
 from tfds_seqfeat.tools.importers.places import Places
-from tfds_seqfeat.tools.importers.table.rows import SUFFIXES, Row, names_files
+from tfds_seqfeat.tools.importers.table.rows import SUFFIXES, Row, first_files
 
 FILE_COLUMNS = ("file_name", "filename", "file_names")
 # A folder with more tables than this has one for each file, and none that lists them.
 _MOST_TABLES = 20
 _TABLE_FOLDERS = ("annotations", "data", "images")
+# Roboflow's table of boxes, which has no rows for the photos with no objects.
+_OMITS_EMPTY_PHOTOS = "_annotations.csv"
 
 
 class Subject(NamedTuple):
@@ -40,7 +44,19 @@ def _tables_among(
     named = [table for table in tables if table.stem.lower() == "metadata"]
     if named or len(tables) > _MOST_TABLES:
         return named
-    return [table for table in tables if names_files(table, file_columns)]
+    return [table for table in tables if first_files(table, file_columns)]
+
+
+def names_media(table: pathlib.Path, places: Places) -> bool:
+    """Says whether a table starts with images or videos, and so is no stray one."""
+    for name in first_files(table, FILE_COLUMNS):
+        try:
+            file = places.locate(name, _file_folders(table, places)) or pathlib.PurePath(name)
+        except ValueError:  # Reading the table names the cause.
+            return True
+        if MEDIA_SUFFIXES.fullmatch(file.suffix):
+            return True
+    return False
 
 
 def go_together(tables: Sequence[pathlib.Path], root: pathlib.Path) -> bool:
@@ -74,7 +90,26 @@ def rows_by_subject(
             subjects[Subject(names[split], files)].append(row)
         else:
             faults.append(f"{row.where}: its split is empty. Fill it in.")
-    return dict(subjects)
+    return {**subjects, **_empty_photos(subjects, places)}
+
+
+def _empty_photos(
+    subjects: Mapping[Subject, Sequence[Row]], places: Places
+) -> dict[Subject, list[Row]]:
+    """Gives a row with no box to each photo that Roboflow's table beside it does not name."""
+    named = {file for subject in subjects for file in subject.files}
+    splits = {
+        row.table: subject.split
+        for subject, (row, *_) in subjects.items()
+        if row.table.name.casefold() == _OMITS_EMPTY_PHOTOS and "xmin" in row.cells
+    }
+    return {
+        Subject(split, (path,)): [Row(table, 0, path.name, {})]
+        for table, split in splits.items()
+        if table.is_relative_to(places.root)
+        for path in places.entries(table.parent)
+        if is_photo(path) and path not in named
+    }
 
 
 def _file_folders(table: pathlib.Path, places: Places) -> list[pathlib.Path]:

@@ -11,9 +11,11 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-_JSON_SUFFIXES = (".jsonl", ".ndjson")
-SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES)
-_SEPARATORS = ",;\t|"
+from tfds_seqfeat.tools.importers.lines import at_line
+
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES)
+SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _SPACE_OR_PUNCTUATION = re.compile(r"[\s!-/:-@\[-^`{-~]+")
 _CORNER = re.compile(r"([xy])_(min|max)")
@@ -31,7 +33,7 @@ class Row(NamedTuple):
 
     Attributes:
         table: Its file.
-        line: The line that it starts on, counted from 1.
+        line: The line that it starts on, counted from 1, or 0 for a row that is only implied.
         file: What its file column holds.
         cells: Its other values by `column_name`. An empty cell is None.
         fault: Why it cannot be used, if it cannot.
@@ -45,7 +47,7 @@ class Row(NamedTuple):
 
     @property
     def where(self) -> str:
-        return f"{self.table}, line {self.line}"
+        return f"{self.table}, line {self.line}" if self.line else str(self.table)
 
 
 @functools.lru_cache(4096)
@@ -56,17 +58,18 @@ def column_name(written: str) -> str:
     return name.replace("_", "") if _CORNER.fullmatch(name) else name
 
 
-def names_files(table: pathlib.Path, file_columns: Collection[str]) -> bool:
-    """Says whether a file starts as a table with one of these columns."""
+def first_files(table: pathlib.Path, file_columns: Collection[str]) -> list[str]:
+    """Gives what the first rows name, if a file starts as a table with one of these columns."""
     try:
-        return any(row.file for row in itertools.islice(rows(table, file_columns), 10))
+        cells = [row.file for row in itertools.islice(rows(table, file_columns), 10) if row.file]
     except ValueError, OSError:
-        return False
+        return []
+    return [str(cell[0] if isinstance(cell, list) else cell) for cell in cells]
 
 
 def rows(table: pathlib.Path, file_columns: Collection[str]) -> Iterator[Row]:
     """Yields all rows but empty ones. The first of `file_columns` that there is names the files."""
-    read = _json_rows if table.suffix.lower() in (*_JSON_SUFFIXES, ".json") else _csv_rows
+    read = _json_rows if table.suffix.lower() in (*JSON_SUFFIXES, ".json") else _csv_rows
     try:
         with table.open(encoding="utf-8-sig") as lines:
             yield from read(table, lines, file_columns)
@@ -109,10 +112,8 @@ def _csv_rows(
 ) -> Iterator[Row]:
     start = list(itertools.islice(lines, _MOST_TITLE_LINES + 1))
     header_line, separator, header = _header(table, start, file_columns)
-    try:
+    with at_line(table, header_line):
         names = _column_names(header)
-    except ValueError as error:
-        raise ValueError(f"{table}, line {header_line}: {error}") from None
     column = _first_among(file_columns, names)
     least = max(at for at, written in enumerate(header, 1) if written)
     below = itertools.chain(start[header_line:], lines)
@@ -148,7 +149,7 @@ def _header(
     readings = [
         (line, separator, [cell.strip() for cell in _cells(text, separator)])
         for line, text in enumerate(start, 1)
-        for separator in _SEPARATORS
+        for separator in SEPARATORS
     ]
     readings.sort(key=lambda reading: -sum(map(bool, reading[2])))
     for reading in readings:

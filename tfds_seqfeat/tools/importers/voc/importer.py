@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow_datasets as tfds
-import tqdm
 
 from tfds_seqfeat.features.image import Mask
 from tfds_seqfeat.tools.folders.scan import as_text
@@ -19,6 +18,7 @@ from tfds_seqfeat.tools.importers.lines import at_line, collecting
 from tfds_seqfeat.tools.importers.membership import entries_by_split
 from tfds_seqfeat.tools.importers.photos import Photo, Photos
 from tfds_seqfeat.tools.importers.places import Places, glance
+from tfds_seqfeat.tools.importers.voc import corners as voc_corners
 from tfds_seqfeat.tools.importers.voc import masks as voc_masks
 from tfds_seqfeat.tools.importers.voc.layout import Layout, Parts, is_annotation
 from tfds_seqfeat.tools.importers.voc.masks import VOID, LabelMap
@@ -32,7 +32,7 @@ class _Scene(NamedTuple):
     """A photo with all that lies on it.
 
     Attributes:
-        boxes: Those of `objects`, not yet clipped.
+        boxes: Those of `objects` in XYXY, not yet clipped.
         has_mask: Which objects have a mask. None if the mask's values are not these objects.
     """
 
@@ -65,14 +65,13 @@ def read(request: Request) -> Imported:
     label_map = _label_map(layout)
     numbers = {name: number for number, name in enumerate(label_map.names)}
     scenes: dict[pathlib.Path, _Scene] = {}
-    hidden = None if request.progress else True
-    for path, parts in tqdm.tqdm(
-        layout.parts.items(), "Reading headers", unit=" photos", disable=hidden, leave=False
-    ):
+    for path, parts in request.with_progress(layout.parts.items(), "Reading headers"):
         with collecting(faults):
-            scenes[path] = _scene(_open(photos, path, parts), parts, numbers)
-    annotations = filter(None, (scene.parts.annotation for scene in scenes.values()))
+            scenes[path] = _scene(_open(photos, path, parts), parts, numbers, request.corners)
+    annotations = [*filter(None, (scene.parts.annotation for scene in scenes.values()))]
     objects.refuse_relative((x.path.parent, item.box) for x in annotations for item in x.objects)
+    if request.corners is None:
+        voc_corners.refuse_doubt(annotations)
     examples = _Examples(scenes.values(), layout, label_map)
     makers = {path: functools.partial(examples.make, scene) for path, scene in scenes.items()}
     return Imported(
@@ -109,10 +108,10 @@ def _open(photos: Photos, path: pathlib.Path, parts: Parts) -> Photo:
         return photos.open(path, annotation.size, is_upright=not (annotation.objects or has_masks))
 
 
-def _scene(photo: Photo, parts: Parts, classes: Collection[str]) -> _Scene:
-    items = parts.annotation.objects if parts.annotation else []
-    boxes = np.reshape([item.box for item in items], (-1, 4))
+def _scene(photo: Photo, parts: Parts, classes: Collection[str], corners: str | None) -> _Scene:
+    items, boxes = [], np.zeros((0, 4))
     if parts.annotation:
+        items, boxes = parts.annotation.objects, voc_corners.boxes_of(parts.annotation, corners)
         for item, overhangs in zip(items, objects.overhanging(boxes, photo.size), strict=True):
             with at_line(parts.annotation.path, item.line):
                 if item.name not in classes:

@@ -105,7 +105,7 @@ def masked_objects(instances: np.ndarray, boxes: Sequence[np.ndarray]) -> list[b
     if areas[len(boxes) + 1 :].any():
         return None
     for value, box in enumerate(boxes, 1):
-        left, top, right, bottom = map(int, box)
+        left, top, right, bottom = map(int, box.clip(0))
         around = instances[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
         if 2 * np.count_nonzero(around == value) < areas[value]:
             return None

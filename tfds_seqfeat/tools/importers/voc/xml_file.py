@@ -13,11 +13,12 @@ _FLAGS = {"1": True, "true": True, "0": False, "false": False, "unspecified": Fa
 
 
 class VocObject(NamedTuple):
-    """`box` is XYXY as it is written, and `difficult` None if it is not stated."""
+    """`box` has the corners as they are written, and `difficult` None if it is not stated."""
 
     line: int
     name: str
     box: list[float]
+    has_decimals: bool
     difficult: bool | None
 
 
@@ -26,6 +27,7 @@ class Annotation(NamedTuple):
 
     path: pathlib.Path
     filename: str
+    database: str
     size: tuple[int, int] | None
     size_line: int
     objects: list[VocObject]
@@ -48,6 +50,7 @@ def read_annotation(path: pathlib.Path) -> Annotation:
     return Annotation(
         path,
         _text(root, "filename"),
+        _text(root, "source/database"),
         (sides[0], sides[1]) if all(sides) else None,
         size_line,
         [_object(path, element) for element in root.iter("object") if len(element)],
@@ -95,7 +98,8 @@ def _object(path: pathlib.Path, element: Element) -> VocObject:
         if difficult not in _FLAGS:
             raise ValueError(f"<difficult> is {difficult[:40]!r}. Write 0 or 1.")
     box = [_number(path, boxes[0], tag) for tag in _CORNERS]
-    return VocObject(_line(element), name, box, _FLAGS[difficult])
+    has_decimals = any("." in _text(boxes[0], tag) for tag in _CORNERS)
+    return VocObject(_line(element), name, box, has_decimals, _FLAGS[difficult])
 
 
 def _number(path: pathlib.Path, parent: Element, tag: str) -> float:

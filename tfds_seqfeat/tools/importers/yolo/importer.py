@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow_datasets as tfds
-import tqdm
 
 from tfds_seqfeat.features.image import Mask
 from tfds_seqfeat.features.tensor import Tensor
@@ -70,10 +69,7 @@ def read(request: Request) -> Imported:
             f'labels/a.txt. To take the folder as it is, give --format files (format="files").'
         )
     scenes: dict[pathlib.Path, _Scene] = {}
-    hidden = None if request.progress else True
-    for path, labels in tqdm.tqdm(
-        layout.labels.items(), "Reading labels", unit=" photos", disable=hidden, leave=False
-    ):
+    for path, labels in request.with_progress(layout.labels.items(), "Reading labels"):
         with collecting(faults):
             rows = read_rows(labels, config) if labels else []
             # YOLO's trainers set photos upright, so that is how their labels lie.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tfds_seqfeat.tools.folders.split_names import is_split, split_names
-from tfds_seqfeat.tools.importers.lines import at_line, collecting, numbered_lines
+from tfds_seqfeat.tools.importers.lines import at_line, at_place, collecting, numbered_lines
 from tfds_seqfeat.tools.importers.membership import all_splits
 from tfds_seqfeat.tools.importers.objects import counted
 from tfds_seqfeat.tools.importers.photos import is_photo
@@ -86,10 +86,8 @@ class Layout:
         for split, entries in self.config.splits.items():
             for entry in entries:
                 written = os.path.normpath(os.path.join(self.config.path, entry).replace("\\", "/"))
-                try:
+                with at_place(f"{source}, `{split}`"):
                     place = self._locate(written, source.parent)
-                except ValueError as error:
-                    raise ValueError(f"{source}, `{split}`: {error}") from None
                 if place and spellings.setdefault(place, written) != written:
                     raise ValueError(
                         f"{source}: both {spellings[place]!r} and {written!r} may mean {place}. "
