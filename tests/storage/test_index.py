@@ -143,9 +143,9 @@ def test_images_are_given_as_places_with_their_sizes(build):
     ]
     split = open_split(build(features, written, shards=2), "train", None, None)
     leaves, examples = list(walk(split.features)), [3, 0, 2, 2]
-    index = Index(split, index_of(split, range(4), leaves))
+    index = Index(split, index_of(split, range(4), leaves), leaves)
     whole = Parser(leaves).parse(Records(split).read(examples))
-    found = [column.values.read() for column in index.columns(leaves, examples, places=True)]
+    found = [column.values.read() for column in index.columns(examples, places=True)]
     for places, column in zip(found, whole, strict=True):
         assert places.dtype == np.int64
         assert index.read_places(places[::-1, :4]) == column.values[::-1].tolist()
@@ -197,9 +197,9 @@ def test_whole_lists_take_few_reads_and_no_data_file_stays_open(build):
     steps = {"text": [b"%d" % t for t in range(5000)], "number": np.arange(5000) ** 3 - 99}
     split = open_split(build(features, [{"steps": steps}] * 2, shards=2), "train", None, None)
     leaves, descriptors = list(walk(split.features)), len(os.listdir("/proc/self/fd"))
-    index = Index(split, index_of(split, range(2), leaves))
+    index = Index(split, index_of(split, range(2), leaves), leaves)
     before = io_counter("syscr")
-    numbers, texts = (column.values.read() for column in index.columns(leaves, [0, 1]))
+    numbers, texts = (column.values.read() for column in index.columns([0, 1]))
     assert io_counter("syscr") - before < 15
     assert len(os.listdir("/proc/self/fd")) <= descriptors + 1
     assert texts.tolist() == steps["text"] * 2 and numbers.tolist() == [*steps["number"]] * 2
@@ -211,7 +211,7 @@ def test_lists_longer_than_one_part_of_the_work(build):
     builder = build({"x": tfds.features.Tensor(shape=(None,), dtype=np.int64)}, written)
     split = open_split(builder, "train", None, None)
     leaves = [leaf.with_own_levels() for leaf in walk(split.features)]
-    (column,) = Index(split, index_of(split, range(3), leaves)).columns(leaves, [0, 1, 2])
+    (column,) = Index(split, index_of(split, range(3), leaves), leaves).columns([0, 1, 2])
     every, some = np.concatenate([x["x"] for x in written]), rng.integers(sum(LONG), size=999)
     assert_same(column.values.read(), every)
     assert_same(column.values.take(some).read(), every[some])
@@ -274,8 +274,8 @@ def test_a_wrong_span_is_an_error_that_names_the_index(videos, cache, span):
     with pytest.raises(OSError, match=f"delete .*{index.name}"):
         split = open_split(videos, "train", None, None)
         leaves = list(walk(split.features))
-        opened = Index(split, index_of(split, range(4), leaves))
-        opened.read_places(opened.columns(leaves, range(4), places=True)[0].values.read())
+        opened = Index(split, index_of(split, range(4), leaves), leaves)
+        opened.read_places(opened.columns(range(4), places=True)[0].values.read())
 
 
 def test_a_damaged_frame_is_an_error_before_and_after_indexing(build, cache):

@@ -42,7 +42,7 @@ class BlockReader:
         self.source, self.records = source, records or Records(source.split)
         self._leaves = source.leaves[:-1] if source.with_ids else source.leaves
         self._parser = Parser(self._leaves)
-        self._index = source.index and Index(source.split, source.index)
+        self._index = source.index and Index(source.split, source.index, self._leaves)
         is_deferred = source.index or source.results
         self._at_once = SAMPLES_AT_ONCE if is_deferred else source.split.records_in(_PARSED_BYTES)
         delays_images = source.results or source.stages_on_references or not source.needs_images
@@ -178,10 +178,10 @@ class BlockReader:
         if self.source.results:
             return self.source.results.columns(examples)
         if self._index and self._uses_references:
-            places = self._index.columns(self._leaves, examples, places=True)
+            places = self._index.columns(examples, places=True)
             columns = list(map(_as_references, self._leaves, places))
         elif self._index:
-            columns = self._index.columns(self._leaves, examples)
+            columns = self._index.columns(examples)
         else:
             columns = self._parser.parse(self.records.read(examples))
         if self.source.with_ids:

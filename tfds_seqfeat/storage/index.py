@@ -16,7 +16,7 @@ from tfds_seqfeat.features.tfds_private import Int64List
 from tfds_seqfeat.storage import index_file, indexing, record_layout
 from tfds_seqfeat.storage.index_file import COUNTS, FIRST_SPAN, MISSING, NO_SIZE, OFFSET, Layout
 from tfds_seqfeat.storage.index_reader import IndexedFiles, IndexReader
-from tfds_seqfeat.storage.record_layout import Wanted
+from tfds_seqfeat.storage.record_layout import LeafLayout, Wanted
 from tfds_seqfeat.storage.splits import StoredSplit
 
 __all__ = ["Index", "IndexedFiles", "index_of"]
@@ -76,12 +76,11 @@ class _Where(NamedTuple):
 class Index:
     """Threads may share it. Making one reads nothing, and it keeps no data file open."""
 
-    def __init__(self, split: StoredSplit, indexed: IndexedFiles) -> None:
+    def __init__(self, split: StoredSplit, indexed: IndexedFiles, leaves: Sequence[Leaf]) -> None:
         self._reader, self._layout = IndexReader(split, indexed), indexed.layout
+        self._leaves, self._leaf_layouts = leaves, list(map(LeafLayout, leaves))
 
-    def columns(
-        self, leaves: Sequence[Leaf], examples: Sequence[int], places: bool = False
-    ) -> list[Column]:
+    def columns(self, examples: Sequence[int], places: bool = False) -> list[Column]:
         """Gives the examples' columns, of which only the lengths have been read.
 
         With `places`, an image is a row of seven int64: its file's position in the split, its
@@ -94,10 +93,10 @@ class Index:
         first_spans = rows[:, FIRST_SPAN, None] + spans.cumsum(1) - spans
         where = _Where(files, rows[:, OFFSET], counts, first_spans)
         omitted = set(itertools.compress(self._layout.lists, (counts == MISSING).any(0).tolist()))
-        columns = [self._column(leaf, where, omitted, places) for leaf in leaves]
+        columns = [self._column(stored, where, omitted, places) for stored in self._leaf_layouts]
         if omitted:
-            sequences = {x.key for x in record_layout.wanted(leaves) if x.default is None}
-            record_layout.check_omissions(leaves, columns, omitted & sequences)
+            sequences = {x.key for x in record_layout.wanted(self._leaves) if x.default is None}
+            record_layout.check_omissions(self._leaves, columns, omitted & sequences)
         return columns
 
     def read_places(self, places: np.ndarray) -> list[bytes]:
@@ -109,11 +108,9 @@ class Index:
         which[order] = is_new.cumsum() - 1
         return [found[n] for n in which.tolist()]
 
-    def _column(self, leaf: Leaf, where: _Where, omitted: set[str], places: bool) -> Column:
-        lists, parsed = record_layout.wanted([leaf]), {}
-        shapes = [tuple(info.shape)[leaf.own_axes :] for info in tree.flatten(leaf.stored)]
-        parts, lengths = lists[: len(shapes)], lists[len(shapes) :]
-        for wanted in lists:
+    def _column(self, stored: LeafLayout, where: _Where, omitted: set[str], places: bool) -> Column:
+        leaf, parts, parsed = stored.leaf, stored.parts, {}
+        for wanted in stored.lists:
             counts = where.counts[:, self._layout.columns[wanted.key]]
             if wanted.key in omitted:
                 if wanted.shape is not None and wanted.default is None:
@@ -121,7 +118,7 @@ class Index:
                 stand_in = 0 if wanted.default is None else np.asarray(wanted.default).size
                 counts = np.where(counts == MISSING, stand_in, counts)
             starts, values = numpy_ops.splits_from(counts), None
-            if wanted in lengths:
+            if wanted in stored.lengths:
                 values = self._elements(wanted, where, starts, np.arange(starts[-1]))[:, 0]
             parsed[wanted.key] = values, starts
         starts = parsed[parts[0].key][1] // parts[0].element
@@ -131,13 +128,11 @@ class Index:
                 return self._images(leaf.image, parts[0].key, where, *_locate(starts, indices))
             found = [
                 self._elements(wanted, where, starts, indices).reshape(len(indices), *shape)
-                for wanted, shape in zip(parts, shapes, strict=True)
+                for wanted, shape in zip(parts, stored.shapes, strict=True)
             ]
             return tree.unflatten_as(leaf.stored, found)
 
-        return Column(
-            Deferred(int(starts[-1]), load), record_layout.splits_of(numpy_ops, leaf, parsed)
-        )
+        return Column(Deferred(int(starts[-1]), load), stored.splits(numpy_ops, parsed))
 
     def _images(
         self, spec: ImageSpec, key: str, where: _Where, owners: np.ndarray, positions: np.ndarray

@@ -26,7 +26,8 @@ class Parser:
     """Parses some leaves of records, and skips the others."""
 
     def __init__(self, leaves: Sequence[Leaf]) -> None:
-        self._leaves, self._wanted = leaves, record_layout.wanted(leaves)
+        self._leaves, self._layouts = leaves, list(map(record_layout.LeafLayout, leaves))
+        self._wanted = [wanted for layout in self._layouts for wanted in layout.lists]
         self._keys = {wanted.key for wanted in self._wanted}
 
     def parse(self, records: Sequence[bytes]) -> list[Column]:
@@ -36,7 +37,7 @@ class Parser:
             raise ValueError(f"A record is damaged ({error}). Build the dataset again.") from error
         omitted: set[str] = set()
         parsed = {wanted.key: _gather(examples, wanted, omitted) for wanted in self._wanted}
-        columns = [record_layout.to_column(numpy_ops, leaf, parsed) for leaf in self._leaves]
+        columns = [layout.column(numpy_ops, parsed) for layout in self._layouts]
         record_layout.check_omissions(self._leaves, columns, omitted)
         return columns
 
@@ -68,7 +69,7 @@ def _cut_lists(record: bytes, keys: Container[str]) -> dict[str, list[bytes] | E
 def _gather(
     examples: Sequence[_Lists], wanted: record_layout.Wanted, omitted: set[str]
 ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-    """Joins the wanted list of all examples, in the form that `record_layout.to_column` takes.
+    """Joins the wanted list of all examples, as an entry of `record_layout.Parsed`.
 
     An example that lacks a sequence's list counts as having an empty one, and the key is then added
     to `omitted`, to be checked.

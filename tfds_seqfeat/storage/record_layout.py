@@ -1,20 +1,22 @@
 """Which lists of a `tf.train.Example` hold a leaf, and how they make its column."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow_datasets as tfds
 import tree
 
 from tfds_seqfeat.arrays import numpy_ops
-from tfds_seqfeat.arrays.backend import Array, Backend, Tree
+from tfds_seqfeat.arrays.backend import Array, Backend, Shape
 from tfds_seqfeat.data.column import Column, lengths_of
 from tfds_seqfeat.data.paths import join
 from tfds_seqfeat.features.leaves import Leaf
 
 TFDS_ID = ("tfds_id",)
+
+# Some records' lists by key: an array if `Wanted.shape` is known, and otherwise values and splits.
+type Parsed = Mapping[str, Array | tuple[Array, Array]]
 
 
 class Wanted(NamedTuple):
@@ -46,54 +48,65 @@ class Wanted(NamedTuple):
         return {"O": "bytes_list", "i": "int64_list", "f": "float_list"}[self.wire_dtype.kind]
 
 
-def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
-    lists = []
-    for leaf in leaves:
-        for key, info in _parts(leaf):
-            dtype = np.dtype(info.np_dtype)
-            element = math.prod(dim or 1 for dim in tuple(info.shape)[leaf.own_axes :])
+class LeafLayout:
+    """Where one leaf lies in a record. A reader works that out once, and not for each block.
+
+    Attributes:
+        leaf: The leaf.
+        parts: The list of values of each array in which it is stored.
+        shapes: The shape of an element in each of those.
+        lengths: The lists of the lengths of its inner sequences, if it has any.
+    """
+
+    def __init__(self, leaf: Leaf) -> None:
+        self.leaf, self.parts, self.shapes = leaf, list[Wanted](), list[Shape]()
+        keys = keys_by_part(leaf)
+        for (key, *_), info in zip(keys, tree.flatten(leaf.stored), strict=True):
+            shape = tuple(info.shape)[leaf.own_axes :]
+            part = Wanted(key, np.dtype(info.np_dtype), math.prod(dim or 1 for dim in shape))
             if not leaf.levels:
-                lists.append(Wanted(key, dtype, element, tuple(info.shape), info.default_value))
-            elif not _is_ragged(leaf):
-                lists.append(Wanted(key, dtype, element))
-            else:
-                lists.append(Wanted(f"{key}/ragged_flat_values", dtype, element))
-        lists.extend(Wanted(key, np.dtype(np.int32)) for key in _length_keys(leaf))
-    return lists
+                part = part._replace(shape=tuple(info.shape), default=info.default_value)
+            self.parts.append(part)
+            self.shapes.append(shape)
+        self.lengths = [Wanted(key, np.dtype(np.int32)) for key in keys[0][1:]]
+
+    @property
+    def lists(self) -> list[Wanted]:
+        return [*self.parts, *self.lengths]
+
+    def column(self, xp: Backend, parsed: Parsed) -> Column:
+        """Gives the leaf's column of some parsed records."""
+        arrays = []
+        for part, shape in zip(self.parts, self.shapes, strict=True):
+            if not self.leaf.levels:
+                arrays.append(parsed[part.key])
+                continue
+            values, _ = parsed[part.key]
+            arrays.append(xp.reshape(values, [-1, *shape]) if shape else values)
+        return Column(tree.unflatten_as(self.leaf.stored, arrays), self.splits(xp, parsed))
+
+    def splits(self, xp: Backend, parsed: Parsed) -> tuple[Array, ...]:
+        """Gives the column's splits. Of the parsed values, it needs only those of `lengths`."""
+        if self.lengths:
+            inner = [parsed[wanted.key] for wanted in self.lengths]
+            return inner[0][1], *(xp.splits_from(lengths) for lengths, _ in inner)
+        if not self.leaf.levels:
+            return ()
+        first, (_, starts) = self.parts[0], parsed[self.parts[0].key]
+        return _dense_splits(xp, self.leaf, starts // first.element if self.shapes[0] else starts)
+
+
+def wanted(leaves: Sequence[Leaf]) -> list[Wanted]:
+    return [entry for leaf in leaves for entry in LeafLayout(leaf).lists]
 
 
 def keys_by_part(leaf: Leaf) -> list[list[str]]:
     """For each stored part, gives the key of its values and those of its sequences' lengths."""
+    keys = [join((*leaf.keys, *inner)) for inner, _ in tree.flatten_with_path(leaf.stored)]
     if not _is_ragged(leaf):
-        return [[key] for key, _ in _parts(leaf)]
+        return [[key] for key in keys]
     lengths = [f"ragged_row_lengths_{i}" for i in range(len(leaf.levels) - 1)]
-    return [
-        [f"{key}/{name}" for name in ("ragged_flat_values", *lengths)] for key, _ in _parts(leaf)
-    ]
-
-
-def to_column(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> Column:
-    """`parsed` holds an array for a list of known shape, and otherwise (values, splits)."""
-    parts = []
-    for key, info in _parts(leaf):
-        if not leaf.levels:
-            parts.append(parsed[key])
-            continue
-        shape = tuple(info.shape)[leaf.own_axes :]
-        values, _ = parsed[f"{key}/ragged_flat_values" if _is_ragged(leaf) else key]
-        parts.append(xp.reshape(values, [-1, *shape]) if shape else values)
-    return Column(tree.unflatten_as(leaf.stored, parts), splits_of(xp, leaf, parsed))
-
-
-def splits_of(xp: Backend, leaf: Leaf, parsed: Mapping[str, Tree]) -> tuple[Array, ...]:
-    """Gives a column's splits. Of the parsed values, it needs only those of lists of lengths."""
-    if keys := _length_keys(leaf):
-        return parsed[keys[0]][1], *(xp.splits_from(parsed[key][0]) for key in keys)
-    if not leaf.levels:
-        return ()
-    key, info = next(_parts(leaf))
-    shape, starts = tuple(info.shape)[leaf.own_axes :], parsed[key][1]
-    return _dense_splits(xp, leaf, starts // math.prod(shape) if shape else starts)
+    return [[f"{key}/{name}" for name in ("ragged_flat_values", *lengths)] for key in keys]
 
 
 def check_omissions(
@@ -125,7 +138,7 @@ def missing_list(key: str) -> ValueError:
 
 
 def check_readable(leaf: Leaf) -> None:
-    inner = [tuple(info.shape)[leaf.own_axes :] for _, info in _parts(leaf)]
+    inner = [tuple(info.shape)[leaf.own_axes :] for info in tree.flatten(leaf.stored)]
     unclear = leaf.own_axes and (_is_ragged(leaf) or None in [n.length for n in leaf.levels[:-1]])
     if unclear or any(None in shape or (leaf.levels and 0 in shape) for shape in inner):
         raise ValueError(
@@ -134,19 +147,9 @@ def check_readable(leaf: Leaf) -> None:
         )
 
 
-def _parts(leaf: Leaf) -> Iterator[tuple[str, tfds.features.TensorInfo]]:
-    """Yields the key and the declaration of each array in which a leaf is stored."""
-    for keys, info in tree.flatten_with_path(leaf.stored):
-        yield join((*leaf.keys, *keys)), info
-
-
 def _is_ragged(leaf: Leaf) -> bool:
     """The rule that TFDS's writer follows. Its parser's differs, for fixed lengths."""
     return len(leaf.levels) - leaf.own_axes > 1
-
-
-def _length_keys(leaf: Leaf) -> list[str]:
-    return keys_by_part(leaf)[0][1:]
 
 
 def _dense_splits(xp: Backend, leaf: Leaf, starts: Array) -> tuple[Array, ...]:

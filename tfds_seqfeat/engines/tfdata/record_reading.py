@@ -19,7 +19,7 @@ from tfds_seqfeat.engines.tfdata.dataset_ops import (
 )
 from tfds_seqfeat.features.leaves import Leaf
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
-from tfds_seqfeat.storage import record_layout
+from tfds_seqfeat.storage.record_layout import LeafLayout
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE
 
@@ -145,7 +145,8 @@ def parse(source: PlannedSource, stored: tf.Tensor | Mapping[str, tf.Tensor]) ->
 
 
 def _columns(leaves: Sequence[Leaf], records: tf.Tensor) -> list[Column]:
-    wanted = record_layout.wanted(leaves)
+    layouts = list(map(LeafLayout, leaves))
+    wanted = [entry for layout in layouts for entry in layout.lists]
     dense = [entry for entry in wanted if entry.shape is not None]
     ragged = [entry for entry in wanted if entry.shape is None]
     found = tf.raw_ops.ParseExampleV2(
@@ -174,4 +175,4 @@ def _columns(leaves: Sequence[Leaf], records: tf.Tensor) -> list[Column]:
         ragged, found.ragged_values, found.ragged_row_splits, strict=True
     ):
         parsed[entry.key] = (tf.cast(values, entry.dtype), splits)
-    return [record_layout.to_column(tf_ops, leaf, parsed) for leaf in leaves]
+    return [layout.column(tf_ops, parsed) for layout in layouts]
