@@ -14,7 +14,7 @@ from tfds_seqfeat.data.block import Block
 from tfds_seqfeat.data.column import Column
 from tfds_seqfeat.data.spec import Schema
 from tfds_seqfeat.features.leaves import Leaf
-from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
+from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 from tfds_seqfeat.storage import references
@@ -86,7 +86,11 @@ class BlockReader:
         It yields blocks, each with the rows of `samples` that it came from.
         """
         source = self.source
-        first = source.stages_on_references if self._uses_references else source.stages
+        if not self._uses_references:
+            for rows, block in run_stages(source.stages, samples):
+                yield rows, deferred.read(block)
+            return
+        first = source.stages_on_references
         for rows, block in run_stages(first, samples):
             block, rest = deferred.read(block), source.stages[len(first) :]
             if source.needs_images or any(stage.decodes for stage in rest):
@@ -230,12 +234,11 @@ def run_stages(stages: tuple[Stage, ...], block: Block) -> Iterator[tuple[np.nda
 
     Deferred values are read only when a stage needs them.
     """
-    together, rows = leading(stages), numpy_ops.arange(len(block.keys))
-    for stage in together:
+    rows = numpy_ops.arange(len(block.keys))
+    for done, stage in enumerate(stages, 1):
+        if stage.calls_function:
+            for rows, some in stage.apply_to_each(deferred.read(block)):
+                yield from ((rows[kept], after) for kept, after in run_stages(stages[done:], some))
+            return
         block = step.run(numpy_ops, [stage], block if stage.positional else deferred.read(block))
-    if len(together) == len(stages):
-        yield rows, block
-        return
-    function, rest = stages[len(together)], stages[len(together) + 1 :]
-    for rows, some in function.apply_to_each(deferred.read(block)):
-        yield from ((rows[kept], result) for kept, result in run_stages(rest, some))
+    yield rows, block

@@ -78,18 +78,32 @@ class BatchMaker:
             kept_groups = 2 + (parquet_groups_at_once(plan, source) if mixes_groups else 2)
             self.readers.append(BlockReader(source, Records(source.split, kept_groups)))
 
-    def prepare(self, seed: int, samples: Sequence[Sample], label: bool = True) -> list[Sample]:
-        """Reads samples, runs their stages, and gives those that no step has dropped.
+    def make(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
+        """Gives what the user gets for these rows. For no rows, that is a filler batch."""
+        plan, batching = self.plan, self.plan.batching
+        if isinstance(batching, BatchPlan) and not rows:
+            return assembly.of_leaves(plan, *counts.filler(batching))
+        block = self._block_of(seed, [sample for row in rows for sample in row])
+        if isinstance(batching, PackPlan):
+            splits = numpy_ops.splits_from(numpy_ops.int32(list(map(len, rows))))
+            columns = [Column(values, (splits, *inner)) for values, inner in block.columns]
+            return assembly.packed(numpy_ops, plan, columns)
+        return (
+            assembly.batch(numpy_ops, plan, block, bucket)
+            if batching
+            else assembly.example(numpy_ops, plan, block)
+        )
 
-        Each then has its `block` and `row`. Images are still encoded. `label` may be False for the
-        samples of a batch that has been formed already.
+    def prepare(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
+        """Reads samples ahead of their batch, and gives those that nothing has dropped.
+
+        Each then has its `label`, `block` and `row`. Images are still encoded.
         """
-        batching = self.plan.batching if label else None
-        for reader, members in self._by_source(samples):
-            for some, unprepared in self._unprepared(reader, seed, members):
-                for rows, block in reader.prepared(unprepared):
-                    labels = labels_of(numpy_ops, batching, reader.source, unprepared, block)
-                    self._attach([some[row] for row in rows.tolist()], block, labels)
+        batching = self.plan.batching
+        for reader, members, unprepared in self._read(seed, samples):
+            for rows, block in reader.prepared(unprepared):
+                labels = labels_of(numpy_ops, batching, reader.source, unprepared, block)
+                self._label([members[row] for row in rows.tolist()], block, labels)
         return [sample for sample in samples if sample.block is not None]
 
     def find_examples(self, seed: int, samples: Sequence[Sample]) -> list[Sample]:
@@ -118,25 +132,17 @@ class BatchMaker:
             if x.select is not None or not self.readers[x.source].source.expansion
         ]
 
-    def make(self, seed: int, bucket: int, rows: Sequence[Row]) -> Tree:
-        """Gives what the user gets for these rows. For no rows, that is a filler batch."""
-        plan, batching = self.plan, self.plan.batching
-        if isinstance(batching, BatchPlan) and not rows:
-            return assembly.of_leaves(plan, *counts.filler(batching))
-        samples = [sample for row in rows for sample in row]
-        self.prepare(seed, [sample for sample in samples if sample.block is None], label=False)
+    def _block_of(self, seed: int, samples: list[Sample]) -> Block:
+        """Gives a batch's samples after their stages, and reads those that `prepare` has not."""
+        unread = [sample for sample in samples if sample.block is None]
+        for reader, members, unprepared in self._read(seed, unread):
+            for kept, block in reader.prepared(unprepared):
+                for row, member in enumerate(kept.tolist()):
+                    members[member].block, members[member].row = block, row
         block = _gather([sample for sample in samples if sample.block is not None])
         for sample in samples:  # A saved state may still refer to them.
             sample.block = None
-        if isinstance(batching, PackPlan):
-            splits = numpy_ops.splits_from(numpy_ops.int32(list(map(len, rows))))
-            columns = [Column(values, (splits, *inner)) for values, inner in block.columns]
-            return assembly.packed(numpy_ops, plan, columns)
-        return (
-            assembly.batch(numpy_ops, plan, block, bucket)
-            if batching
-            else assembly.example(numpy_ops, plan, block)
-        )
+        return block
 
     def _by_source(self, samples: Sequence[Sample]) -> list[tuple[BlockReader, list[Sample]]]:
         groups = collections.defaultdict(list)
@@ -144,18 +150,23 @@ class BatchMaker:
             groups[sample.source].append(sample)
         return [(self.readers[source], members) for source, members in groups.items()]
 
-    def _unprepared(
-        self, reader: BlockReader, seed: int, samples: list[Sample]
-    ) -> Iterator[tuple[list[Sample], Block]]:
-        """Yields one source's samples in groups, each with its block before the stages."""
-        expansion, done = reader.source.expansion, 0
-        if not expansion:
-            for block in reader.stored(
-                [x.example for x in samples], seed, [x.epoch for x in samples]
-            ):
-                yield samples[done : done + len(block.keys)], block
+    def _read(
+        self, seed: int, samples: Sequence[Sample]
+    ) -> Iterator[tuple[BlockReader, list[Sample], Block]]:
+        """Yields samples in groups of one source, each with its block before the stages."""
+        for reader, members in self._by_source(samples):
+            if reader.source.expansion:
+                yield from ((reader, *group) for group in self._cut_from_examples(seed, members))
+                continue
+            examples, epochs, done = [x.example for x in members], [x.epoch for x in members], 0
+            for block in reader.stored(examples, seed, epochs):
+                yield reader, members[done : done + len(block.keys)], block
                 done += len(block.keys)
-            return
+
+    def _cut_from_examples(
+        self, seed: int, samples: list[Sample]
+    ) -> Iterator[tuple[list[Sample], Block]]:
+        """Does the same for one source whose examples each give many samples."""
         by_block = collections.defaultdict(list)
         for sample in self.find_examples(seed, samples):
             by_block[sample.select].append(sample)
@@ -168,13 +179,13 @@ class BatchMaker:
             for sample in members:
                 sample.select = None
 
-    def _attach(self, samples: Sequence[Sample], block: Block, labels: np.ndarray) -> None:
+    def _label(self, samples: Sequence[Sample], block: Block, labels: np.ndarray) -> None:
         """Gives each bucket its own block, so that a waiting sample keeps no others alive."""
         batching, each = self.plan.batching, labels.tolist()
         if isinstance(batching, BatchPlan) and len(set(each)) > 1:
             for bucket in set(each) - {DROPPED}:
                 rows = numpy_ops.flatnonzero(labels == bucket)
-                self._attach(
+                self._label(
                     [samples[row] for row in rows], block.take(numpy_ops, rows), labels[rows]
                 )
             return
