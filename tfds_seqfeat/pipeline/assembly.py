@@ -22,14 +22,14 @@ from tfds_seqfeat.steps.per_sample import example_of
 def example(xp: Backend, plan: Plan, block: Block) -> Tree:
     """Decodes a block of one sample."""
     if plan.last_function is None:
-        return deliver(plan, example_of(xp, plan.schema, block, decode=True))
+        return as_supervised(plan, example_of(xp, plan.schema, block, decode=True))
 
     def decoded(path: str, leaf: object) -> object:
         return pad_one(xp, leaf.field, leaf.column) if isinstance(leaf, Encoded) else leaf
 
     function, place = plan.last_function
     drawn = Draws(xp, block.keys, place)
-    return deliver(
+    return as_supervised(
         plan, function.call(xp, plan.schema, block, drawn, lambda x: paths.map_leaves(decoded, x))
     )
 
@@ -47,6 +47,7 @@ def batch(
     rows = plan.batching.batch_rows(xp, real, bucket)
     fields, sizings = plan.schema.fields, plan.batching.sizings(xp, bucket)
     columns = step.run(xp, plan.sources[0].batch_stages, block).columns
+    # Views of one image share its decoding, so the fields that hold any are padded together.
     leaves = pad_views(
         xp,
         fields,
@@ -62,16 +63,16 @@ def batch(
 def packed(xp: Backend, plan: Plan, columns: Sequence[Column]) -> Tree:
     """Decodes rows. Each column has one more level than its field: the row's examples."""
     assert isinstance(plan.batching, PackPlan)
-    return deliver(plan, plan.schema.nest(plan.batching.assemble(xp, columns)))
+    return as_supervised(plan, plan.schema.nest(plan.batching.assemble(xp, columns)))
 
 
 def of_leaves(plan: Plan, leaves: Sequence[Tree], mask: Array) -> Tree:
     """Gives a batch from its padded fields and its row mask."""
     assert isinstance(plan.batching, BatchPlan)
-    return plan.batching.with_mask(deliver(plan, plan.schema.nest(leaves)), mask)
+    return plan.batching.with_mask(as_supervised(plan, plan.schema.nest(leaves)), mask)
 
 
-def deliver(plan: Plan, fields: Tree) -> Tree:
+def as_supervised(plan: Plan, fields: Tree) -> Tree:
     """Makes the tuple of `as_supervised`, if the caller asked for it."""
     if not plan.supervised_keys:
         return fields

@@ -60,6 +60,23 @@ class BlockReader:
             some = slice(start, start + self._at_once)
             yield Block(tuple(self._columns(examples[some])), keys[some])
 
+    def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
+        """Runs the stages that see samples, and reads what is left of their values.
+
+        It yields blocks, each with the rows of `samples` that it came from.
+        """
+        source = self.source
+        if not self._uses_references:
+            for rows, block in run_stages(source.stages, samples):
+                yield rows, deferred.read(block)
+            return
+        first = source.stages_on_references
+        for rows, block in run_stages(first, samples):
+            block, rest = deferred.read(block), source.stages[len(first) :]
+            if source.needs_images or any(stage.decodes for stage in rest):
+                block = self.with_images(source.schema_after(first), block)
+            yield from ((rows[kept], result) for kept, result in run_stages(rest, block))
+
     def whole_examples(
         self, examples: Sequence[int], seed: int = 0, epochs: Sequence[int] = (0,)
     ) -> Iterator[tuple[np.ndarray, Block]]:
@@ -79,23 +96,6 @@ class BlockReader:
         The block's keys must be those of seed 0 and epoch 0.
         """
         return self._naming_failure(run, block) if self.source.awaits_expansion else run(block)
-
-    def prepared(self, samples: Block) -> Iterator[tuple[np.ndarray, Block]]:
-        """Runs the stages that see samples, and reads what is left of their values.
-
-        It yields blocks, each with the rows of `samples` that it came from.
-        """
-        source = self.source
-        if not self._uses_references:
-            for rows, block in run_stages(source.stages, samples):
-                yield rows, deferred.read(block)
-            return
-        first = source.stages_on_references
-        for rows, block in run_stages(first, samples):
-            block, rest = deferred.read(block), source.stages[len(first) :]
-            if source.needs_images or any(stage.decodes for stage in rest):
-                block = self.with_images(source.schema_after(first), block)
-            yield from ((rows[kept], result) for kept, result in run_stages(rest, block))
 
     def with_images(self, schema: Schema, block: Block) -> Block:
         """Reads the images to which a block only refers."""

@@ -8,13 +8,7 @@ from tfds_seqfeat.batching.survey import Sizes
 from tfds_seqfeat.pipeline.jobs import Shard
 from tfds_seqfeat.pipeline.labels import LabelsAhead
 from tfds_seqfeat.pipeline.options import Options
-from tfds_seqfeat.pipeline.plan import (
-    Engine,
-    Fetching,
-    Route,
-    Shuffling,
-    Visiting,
-)
+from tfds_seqfeat.pipeline.plan import Engine, Fetching, Route, Shuffling, Visiting
 from tfds_seqfeat.pipeline.planned_source import PlannedSource, leading
 from tfds_seqfeat.storage.index import index_of
 from tfds_seqfeat.storage.splits import FILES_AT_ONCE

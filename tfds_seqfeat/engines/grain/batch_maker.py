@@ -139,7 +139,7 @@ class BatchMaker:
             for kept, block in reader.prepared(unprepared):
                 for row, member in enumerate(kept.tolist()):
                     members[member].block, members[member].row = block, row
-        block = _gather([sample for sample in samples if sample.block is not None])
+        block = _joined([sample for sample in samples if sample.block is not None])
         for sample in samples:  # A saved state may still refer to them.
             sample.block = None
         return block
@@ -194,7 +194,7 @@ class BatchMaker:
                 sample.block, sample.row, sample.label = block, row, label
 
 
-def _gather(samples: Sequence[Sample]) -> Block:
+def _joined(samples: Sequence[Sample]) -> Block:
     """Joins prepared samples into one block, in their order."""
     by_block: dict[int, tuple[Block, list[int], list[int]]] = {}
     for place, sample in enumerate(samples):

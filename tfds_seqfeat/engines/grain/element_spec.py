@@ -33,7 +33,7 @@ def element_spec(plan: Plan) -> Tree:
         return _of_packed_rows(plan, batching)
     if plan.last_function or any(field.opaque for field in fields):
         return _of_first_examples(plan)
-    return assembly.deliver(plan, plan.schema.nest([_of_field(x, x.dims) for x in fields]))
+    return assembly.as_supervised(plan, plan.schema.nest([_of_field(x, x.dims) for x in fields]))
 
 
 def _of_batches(plan: Plan, batching: BatchPlan) -> Tree:
@@ -70,7 +70,7 @@ def _of_packed_rows(plan: Plan, batching: PackPlan) -> Tree:
         lengths=(_integers((rows,)), *(_integers(slots) for _ in field.levels)),
         sizes=_integers((*slots, 2)),
     )
-    return assembly.deliver(plan, plan.schema.nest(leaves))
+    return assembly.as_supervised(plan, plan.schema.nest(leaves))
 
 
 def _of_field(field: FieldSpec, shape: Shape) -> ShapeDtypeStruct | Padded:
