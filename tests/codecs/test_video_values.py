@@ -71,6 +71,13 @@ def test_colours_at_odd_sizes(pixel_format, dtype, scale):
         assert np.abs(np.divide(found, scale) - frames).max() <= 2
 
 
+@pytest.mark.parametrize("pixel_format", ["gray10le", "gray16le", "gbrp12le", "rgb48le"])
+def test_grey_or_rgb_of_more_than_8_bits_is_not_cut(pixel_format):
+    data = encoded([converted(np.full((16, 16, 3), 100, np.uint8), pixel_format)])
+    with pytest.raises(ValueError, match=r"cut to 8. Declare dtype=np\.uint16"):
+        round_trip(sf.Video(), data)
+
+
 def test_lossless_16_bit_colour_is_exact():
     pixels = np.random.default_rng(0).integers(0, 1 << 16, (17, 33, 3), np.uint16)
     for codec, pixel_format in [("ffv1", "rgb48le"), ("png", "rgb48be")]:

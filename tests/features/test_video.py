@@ -1,6 +1,7 @@
 """sf.Video, and video files in folders."""
 
 import io
+import re
 import tracemalloc
 
 import av
@@ -57,6 +58,55 @@ def test_a_truncated_file_is_refused(kind, share):
 def test_a_trailer_and_a_live_recording_are_no_truncation():
     assert len(decoded(MP4 + b"notes of the camera")) == 10
     assert len(decoded(video_bytes(grey_frames(10), "webm", "libvpx-vp9", live="1"))) == 10
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+def recorded_live(kind, codec, **options):
+    """Gives a file whose writer could not go back to fill in lengths, and where its frames lie."""
+    with av.open(pipe := Pipe(), "w", kind, options=options) as container:
+        stream = container.add_stream(codec, 10, width=16, height=16)
+        stream.codec_context.gop_size = 3
+        for n in range(8):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image(16, 16, seed=n), "rgb24")))
+        container.mux(stream.encode())
+    data = pipe.getvalue()
+    with av.open(io.BytesIO(data)) as container:
+        packets = [bytes(packet) for packet in container.demux() if packet.size]
+    return data, [range(data.rindex(x), data.rindex(x) + len(x)) for x in packets]
+
+
+def as_a_browser_records(data):
+    """Blanks the length of each of WebM's clusters."""
+    data, cluster = bytearray(data), b"\x1f\x43\xb6\x75"
+    for at in (found.end() for found in re.finditer(cluster, bytes(data))):
+        width = 9 - data[at].bit_length()
+        data[at : at + width] = ((2 << 7 * width) - 1).to_bytes(width)
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec", "options", "change"),
+    [
+        ("webm", "libvpx", {"live": "1"}, bytes),
+        ("webm", "libvpx", {"live": "1"}, as_a_browser_records),
+        ("matroska", "libx264", {}, bytes),
+        ("avi", "mpeg4", {}, bytes),
+        ("mp4", "libx264", {"movflags": "frag_keyframe+empty_moov"}, bytes),
+    ],
+)
+def test_a_live_recording_that_ends_inside_a_frame_is_refused(kind, codec, options, change):
+    data, places = recorded_live(kind, codec, **options)
+    data = change(data)
+    for trailer in (b"", bytes(40), b"notes of the camera"):
+        assert len(decoded(data + trailer)) == len(places) == 8
+    for place in places:
+        for end in (place.start - 5 * (kind == "webm"), place.start + 1, place.stop - 1):
+            with pytest.raises(ValueError, match="truncated"):
+                decoded(data[:end])
 
 
 def test_paths_file_objects_and_frames(tmp_path):

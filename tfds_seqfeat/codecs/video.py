@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import struct
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tfds_seqfeat.codecs import files, signatures
+from tfds_seqfeat.codecs import containers, files, signatures
 from tfds_seqfeat.codecs.video_labels import LabelReader
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ _DEMUXERS = {"MP4": "mov", "Matroska": "matroska", "AVI": "avi"}
 _TIME_MARGIN = 0.001
 # The coarsest clock that rounds the times of frames is QuickTime's. Coarser ones count frames.
 _COARSEST_CLOCK = 1 / 600
-_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
 class VideoHeader(NamedTuple):
@@ -76,12 +74,24 @@ def frames(
         for frame in each if fps is None else _at_rate(each, video, fps):
             turn = turn or _turn(frame)
             pixels = labels.read(frame) if sixteen_bits is None else None
+            if sixteen_bits is False:
+                _check_fits_8_bits(frame.format)
             if pixels is None:
                 pixels = colours(frame, reformatter, sixteen_bits)
             transpose, down, across = turn
             yield (pixels.swapaxes(0, 1) if transpose else pixels)[::down, ::across]
     if turn is None:
         raise ValueError("the video holds no frame. Replace it, or leave it out.")
+
+
+def _check_fits_8_bits(pixel_format: av.VideoFormat) -> None:
+    """YUV is rounded on its way to RGB at any depth, but grey and RGB have values to keep."""
+    channels, bits = _channels_and_bits(pixel_format)
+    if bits > 8 and (channels == 1 or pixel_format.is_rgb):
+        raise ValueError(
+            f"the video holds {bits} bits a value, which would be cut to 8. Declare "
+            f"dtype=np.uint16, with any encoding but JPEG, or convert it to 8 bits yourself."
+        )
 
 
 def import_av() -> None:
@@ -99,8 +109,7 @@ def opened(stream: IO[bytes], start: bytes) -> Iterator[tuple[InputContainer, av
     import av
 
     kind = signatures.format_of(start) or ""
-    size = stream.seek(0, os.SEEK_END)
-    if _claimed_size(stream, start, kind, size) > size:
+    if containers.ends_early(stream, kind):
         raise ValueError("the video is truncated. Copy it again, or leave it out.")
     stream.seek(0)
     try:
@@ -118,36 +127,6 @@ def opened(stream: IO[bytes], start: bytes) -> Iterator[tuple[InputContainer, av
 
 def _can_be_decoded(video: av.VideoStream) -> bool:
     return video.codec_context is not None and video.codec_context.format is not None
-
-
-def _claimed_size(stream: IO[bytes], start: bytes, kind: str, size: int) -> int:
-    """Says how long the container says that it is. FFmpeg takes an early end for the real one."""
-    if kind == "Matroska":
-        at = start.find(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
-        if at < len(_MATROSKA_SEGMENT):
-            return 0
-        stream.seek(at)
-        number = stream.read(8) or b"\xff"
-        width = 9 - number[0].bit_length()
-        unknown = (1 << 7 * width) - 1  # As a live recording leaves it.
-        length = int.from_bytes(number[:width]) & unknown
-        return 0 if length == unknown else at + width + length
-    at = 0
-    while at + 8 <= size:
-        stream.seek(at)
-        head = stream.read(16)
-        if kind == "AVI":
-            name, length = struct.unpack_from("<4sI", head)
-            length = length + 8 if name == b"RIFF" and length < 0xFFFFFFFF else 0
-        else:
-            length, name = struct.unpack_from(">I4s", head)
-            length = int.from_bytes(head[8:]) if length == 1 else length
-            if at + length > size and name not in (b"mdat", b"moov", b"moof"):
-                break  # Some cameras append notes of their own.
-        if length < 8:
-            break
-        at += length
-    return at
 
 
 def decoded(container: InputContainer, video: av.VideoStream) -> Iterator[av.VideoFrame]:
