@@ -50,6 +50,14 @@ def png(width, height, bits, rows):
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
+def avif(values, bits):
+    return imagecodecs.avif_encode(values, level=100, bitspersample=bits, speed=10)
+
+
+def filling_16_bits(values, bits):
+    return np.rint(values / (2**bits - 1) * 65535).astype(np.uint16)
+
+
 PHOTO, IDS = photo(48, 70), np.uint8([[0, 1, 2]])
 COLOURS = [0, 0, 0, 128, 0, 0, 0, 128, 0]
 JPEG, RGBA = file_bytes(PHOTO, "JPEG"), image(5, 6, 4)
@@ -87,12 +95,10 @@ ACCEPTED = {
     "CMYK": as_pillow(Img(), file_bytes(PIL.Image.fromarray(PHOTO).convert("CMYK"), "JPEG")),
     "RGB JPEG into grey": as_pillow(Img(1), JPEG, "L"),
     "RGB into RGBA": as_pillow(Img(4), JPEG, "RGBA"),
-    "16-bit colour into uint8": (Img(), imagecodecs.png_encode(DEEP), (DEEP >> 8).astype("u1")),
-    "16-bit grey and alpha into uint8": (
-        Img(2),
-        imagecodecs.png_encode(DEEP[..., :2].copy()),
-        (DEEP[..., :2] >> 8).astype("u1"),
-    ),
+    "8-bit AVIF": as_pillow(Img(), file_bytes(PHOTO, "AVIF")),
+    "10-bit AVIF": (Img(3, np.uint16), avif(DEEP >> 6, 10), filling_16_bits(DEEP >> 6, 10)),
+    "12-bit grey AVIF": (Img(1, np.uint16), avif(DEEP_GREY, 12), filling_16_bits(DEEP_GREY, 12)),
+    "12-bit AVIF into Mask": (sf.Mask(dtype=np.int32), avif(DEEP_GREY, 12), np.int32(DEEP_GREY)),
     "8-bit into uint16": (
         Img(1, np.uint16),
         file_bytes(IDS + 5, "PNG"),
@@ -198,6 +204,16 @@ REFUSED = {
     "colour palette": (Img(1), palette(COLOURS), "ambiguous.*sf.Mask"),
     "colours into Mask": (sf.Mask(), file_bytes(PHOTO, "PNG"), "channels differ"),
     "16-bit into uint8": (Img(1), file_bytes(DEEP_GREY[..., 0], "PNG"), r"dtype=np\.uint16"),
+    **{
+        f"{name} into uint8": (Img(), data, r"more than 8 bits.*dtype=np\.uint16")
+        for name, data in {
+            "16-bit colour": imagecodecs.png_encode(DEEP),
+            "16-bit grey and alpha": imagecodecs.png_encode(DEEP[..., :2].copy()),
+            "16-bit colour TIFF": tiff(DEEP, photometric="rgb"),
+            "10-bit AVIF": avif(DEEP >> 6, 10),
+            "12-bit grey AVIF": avif(DEEP_GREY, 12),
+        }.items()
+    },
     "small 16-bit into uint8": (
         sf.Mask(),
         file_bytes(IDS.astype("u2"), "PNG"),
@@ -262,6 +278,13 @@ def test_every_way_to_give_a_file(tmp_path):
             assert_same(feature.decode_example_np(feature.encode_example(value)), DEEP)
 
 
+def test_an_avif_that_pillow_has_only_opened_keeps_its_bits():
+    feature, opened = Img(3, np.uint16), PIL.Image.open(io.BytesIO(avif(DEEP >> 6, 10)))
+    assert_same(feature.decode_example_np(feature.encode_example(opened)) >> 6, DEEP >> 6)
+    with pytest.raises(ValueError, match="would change the values"):
+        sf.Sequence(feature).encode_example(avif(np.stack([DEEP >> 6] * 2), 10))
+
+
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF"])
 def test_animation_gives_a_sequence_its_frames(kind):
     feature, data = sf.Sequence({"x": sf.Sequence(Img())}), animation(kind)
@@ -294,6 +317,8 @@ def real_case(path: pathlib.Path):
     opened = PIL.Image.open(path)
     if opened.mode.startswith("I"):
         return "deep", [np.atleast_3d(opened).astype(np.uint16)]
+    if opened.format == "PNG" and path.read_bytes()[24] == 16:
+        return "deep colour", [tf.io.decode_png(path.read_bytes(), 3, tf.uint16).numpy()]
     if getattr(opened, "is_animated", False):
         return "frames", [
             np.asarray(frame.convert("RGBA"))[..., :3]
@@ -309,6 +334,7 @@ def test_real_files_equal_pillow(real_data, build):
     features = {
         "photo": sf.Sequence(Img()),
         "deep": sf.Sequence(Img(1, np.uint16)),
+        "deep colour": sf.Sequence(Img(3, np.uint16)),
         "frames": sf.Sequence(Img()),
         "mask": sf.Sequence(sf.Mask()),
     }

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 import PIL.Image
 from etils import epath
@@ -108,7 +109,8 @@ def is_animation(image: PIL.Image.Image) -> bool:
 def unread_file(image: PIL.Image.Image) -> bytes | None:
     """The file behind a PIL image that is not loaded yet. It may hold more than Pillow gives."""
     stream = getattr(image, "fp", None)
-    if not stream or not getattr(image, "tile", None) or image.format not in ("PNG", "TIFF", "PPM"):
+    has_tiles = image.format in ("PNG", "TIFF", "PPM") and getattr(image, "tile", None)
+    if not stream or not (has_tiles or image.format == "AVIF"):  # An AVIF lets go of it on loading.
         return None
     position = stream.tell()
     stream.seek(0)
@@ -148,6 +150,8 @@ def samples(image: PIL.Image.Image, start: bytes) -> Samples:
         top = 2 ** start[24] - 1
     elif start and image.format == "PPM" and image.tile[0].codec_name != "raw":  # type: ignore[attr-defined]
         top = top if image.mode == "1" else image.tile[0].args[-1]  # type: ignore[attr-defined]
+    elif start and image.format == "AVIF" and (data := unread_file(image)):
+        top = 2 ** avif_bits(data) - 1
     elif start and image.format == "TIFF":
         tags = image.tag_v2  # type: ignore[attr-defined]
         top = 2 ** max(tags.get(_BITS, (1,))) - 1
@@ -159,8 +163,12 @@ def samples(image: PIL.Image.Image, start: bytes) -> Samples:
         np.dtype(f"{kind}{size}").name,
         tags[_SAMPLES] if extra else channels,
         max((0xFFFF if wide else 0xFF) / top, 1) if stretched else 1,
-        extra or (bands > 1 and size > 1) or (kind, size) in (("i", 1), ("u", 4)),
+        extra or (size > 1 and not (wide or kind == "f")) or (kind, size) in (("i", 1), ("u", 4)),
     )
+
+
+def avif_bits(data: bytes) -> int:
+    return imagecodecs.avif_info(data)["bitspersample"]
 
 
 class JpegFrame(NamedTuple):

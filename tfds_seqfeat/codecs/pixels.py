@@ -76,20 +76,32 @@ def from_pil(image: PIL.Image.Image, data: bytes, spec: ImageSpec, apply_exif: b
         PIL.Image.open(io.BytesIO(data)).verify()  # Decoding alone skips the chunks' checksums.
     found, orientation = files.samples(image, data), files.orientation(image)
     wanted = orientation if apply_exif else 1
-    # A uint8 image takes the top 8 bits of 16-bit colour, which is what Pillow gives.
-    top_bits = spec.dtype == np.uint8 and found.dtype == "uint16" and not spec.labels
-    if found.beyond_pillow and not top_bits:
-        if image.format != "PNG":
-            raise ValueError(
-                f"this {image.mode} file is not read exactly from {image.format}. Save it as PNG."
-            )
-        return from_picture(turn(imagecodecs.png_decode(data), wanted), spec)
+    if found.beyond_pillow:
+        return from_picture(turn(_all_bits(image, data, spec), wanted), spec)
     array = _labels(image, spec) if spec.one_label else _colours(image, found.channels, spec)
     if found.stretch != 1 and (spec.labels or found.dtype != "uint8"):
         array = np.rint(array / found.stretch).astype(array.dtype)
     if files.orientation(image) != orientation:  # Pillow sets a TIFF upright as it loads.
         wanted = 1 if apply_exif else {6: 8, 8: 6}.get(orientation, orientation)
     return from_array(turn(array, wanted), spec)
+
+
+def _all_bits(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> np.ndarray:
+    """Decodes a file of which Pillow would drop a part."""
+    if image.format not in ("PNG", "AVIF"):
+        raise ValueError(
+            f"this {image.mode} file is not read exactly from {image.format}. Save it as PNG."
+        )
+    if not spec.labels:
+        _check_wide_enough(spec, floats=False)
+    if image.format == "PNG":
+        return imagecodecs.png_decode(data)
+    values = imagecodecs.avif_decode(data, numthreads=1)
+    if spec.labels:
+        return values
+    # As with a video, colours of 10 or 12 bits fill the range, so that white is white.
+    top = 2 ** files.avif_bits(data) - 1
+    return ((values * np.uint32(0xFFFF) + top // 2) // top).astype(np.uint16)
 
 
 def _is_plain_png(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> bool:
@@ -125,9 +137,6 @@ def from_values(
     array: np.ndarray, file: ValueFile, spec: ImageSpec, apply_exif: bool
 ) -> np.ndarray:
     """Converts one frame of a file. Bands that are no colours are never dropped or mixed."""
-    is_colour = file.is_picture and array.shape[2] > 1
-    if is_colour and (array.dtype, spec.dtype) == (np.uint16, np.uint8) and not spec.labels:
-        array = (array >> 8).astype(np.uint8)
     if file.format != "NPY" and array.itemsize > 1:
         _check_wide_enough(spec, floats=array.dtype.kind == "f")
     array = turn(array, file.orientation if apply_exif else 1)
@@ -166,8 +175,8 @@ def _check_wide_enough(spec: ImageSpec, floats: bool) -> None:
         raise ValueError("the file holds floats. Declare sf.Image(dtype=np.float32).")
     if spec.dtype.itemsize == 1:
         raise ValueError(
-            f"the file holds more than 8 bits a pixel, which {spec.dtype} would cut. Declare "
-            f"dtype=np.uint16."
+            f"the file holds more than 8 bits a value, which {spec.dtype} would cut. Declare "
+            f"dtype=np.uint16, or convert it to 8 bits yourself."
         )
 
 
