@@ -1,12 +1,14 @@
 """Steps before `sf.Windows` run once for each episode, and leave the source on the index."""
 
 import collections
+import functools
 import gc
 import itertools
 import json
 import os
 import pickle
 import random
+import sys
 import tempfile
 
 import numpy as np
@@ -16,6 +18,7 @@ import tensorflow_datasets as tfds
 from helpers import Reader, assert_same, image, run_python, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
+from tfds_seqfeat.pipeline.trials import spread_over
 from tfds_seqfeat.storage import disks
 from tfds_seqfeat.storage.index import Index
 
@@ -210,6 +213,47 @@ def test_a_draw_that_rarely_matters_is_not_frozen(episodes):
         assert "pool" in shuffling(episodes, [rare], numpy=True)
     assert "pool" in shuffling(episodes, [sf.Filter(lambda _: tf.random.uniform([]) > 1e-9)])
     assert "uniformly" in shuffling(episodes, [sf.Filter(seeded)], numpy=True)
+
+
+OWN, OLD, PYTHONS = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+DRAWS = {
+    "a Generator": lambda: OWN.random(),
+    "a RandomState": lambda: OLD.uniform(0, 1),
+    "a Random": lambda: PYTHONS.uniform(0, 1),
+    "a method that is kept": OWN.random,
+    "a partial": functools.partial(OWN.uniform, 0, 1),
+    "a new Generator": lambda: np.random.default_rng().random(),
+    "a new Random": lambda: random.Random().random(),
+    "the system's": lambda: random.SystemRandom().random(),
+    "PyTorch's": lambda: float(pytest.importorskip("torch").rand(())) + 0.1,
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_generator_of_ones_own_that_rarely_matters_is_not_frozen(episodes, name):
+    draw = DRAWS[name]
+    assert "pool" in shuffling(episodes, [sf.Filter(lambda _: draw() > 1e-12)], numpy=True)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_generator_that_the_episode_seeds_keeps_the_index(episodes, make):
+    half = sf.Filter(lambda episode: make(int(episode["id"])).random() < 0.5)
+    assert "uniformly" in shuffling(episodes, [half], numpy=True)
+
+
+def test_a_draw_on_an_episode_that_no_trial_has_is_new_in_each_epoch(build):
+    source = build(
+        {"id": np.int64, "steps": sf.Sequence(np.int32)},
+        [{"id": n, "steps": [0]} for n in range(80)],
+    )
+    untried, rng = min(set(range(80)) - set(spread_over(80))), np.random.default_rng(0)
+
+    def noisy(episode):
+        return {**episode, "noise": rng.random() if episode["id"] == untried else 0.0}
+
+    batches = load(NUMPY, source, [sf.Map(noisy, decode=False), PAIRS], batch_size=80, epochs=3)
+    assert len({batch["noise"].max() for batch in batches}) == 3
+    assert not any("seqfeat" in (sys.monitoring.get_tool(n) or "") for n in range(6))
 
 
 def test_a_changed_function_of_the_same_name_gets_nothing_from_an_earlier_call(episodes):

@@ -1,10 +1,9 @@
 """Runs the steps before `Windows` once for each example, so that the index can still serve."""
 
+import contextlib
 import dataclasses
 import functools
 import io
-import pickle
-import random
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,13 +14,17 @@ from tfds_seqfeat.pipeline.block_reader import BlockReader, progress
 from tfds_seqfeat.pipeline.expansion.example_results import ExampleResults
 from tfds_seqfeat.pipeline.planned_source import PlannedSource
 from tfds_seqfeat.pipeline.trials import spread_over
-from tfds_seqfeat.steps import calls
+from tfds_seqfeat.steps import calls, generators
 from tfds_seqfeat.steps.functions import Map
 from tfds_seqfeat.steps.step import Step
 from tfds_seqfeat.storage.block_file import BlockWriter
 
 # The numbers of whole examples are read in blocks that stand for about this many bytes of records.
 _BLOCK_BYTES = 32 << 20
+
+
+class _DrawsError(ValueError):
+    """A function has drawn on an example that no trial had."""
 
 
 def may_use_index(steps: Sequence[Step]) -> bool:
@@ -46,18 +49,26 @@ def run_ahead(source: PlannedSource) -> PlannedSource:
         return source
     ahead = dataclasses.replace(source, stages=source.stages[:count], needs_images=False)
     unfit = (stage.random or stage.decodes or stage.draws_unseeded for stage in ahead.stages)
-    if any(unfit) or not _repeats(ahead):
-        return dataclasses.replace(source, index=None)
-    results = ExampleResults(ahead.stages, functools.partial(_all_results, ahead))
-    return dataclasses.replace(source, results=results, stages=source.stages[count:])
+    if not any(unfit) and _passes_trials(ahead):
+        with contextlib.suppress(_DrawsError):
+            results = ExampleResults(ahead.stages, functools.partial(_all_results, ahead))
+            return dataclasses.replace(source, results=results, stages=source.stages[count:])
+    return dataclasses.replace(source, index=None)
 
 
 def _all_results(source: PlannedSource) -> Iterator[tuple[np.ndarray, Block]]:
+    """Wherever a function calls a generator, it is tried again, since it may have seeded that."""
     reader, size = BlockReader(source), source.split.records_in(_BLOCK_BYTES)
-    with progress(f"Running episode steps on {source.split.name}", source.size) as bar:
+    title = f"Running episode steps on {source.split.name}"
+    with progress(title, source.size) as bar, generators.watch() as watch:
         for start in range(0, source.size, size):
             examples = np.arange(start, min(start + size, source.size))
             yield from _results(reader, examples)
+            if watch.take_states() and not _repeats(reader, examples, watch):
+                raise _DrawsError(
+                    "A function before sf.Windows draws at random in this process, but did not in "
+                    "the one that made the dataset. Call the reader again here."
+                )
             bar.update(len(examples))
 
 
@@ -66,19 +77,23 @@ def _results(reader: BlockReader, examples: np.ndarray) -> Iterator[tuple[np.nda
         yield examples[places], deferred.read(block)
 
 
-def _repeats(source: PlannedSource) -> bool:
-    """Tries the stages twice on examples from all over the data, and compares every byte.
-
-    A draw that rarely changes the result still moves its generator, so the global ones count too.
-    """
+def _passes_trials(source: PlannedSource) -> bool:
+    """Says whether the stages repeat themselves on examples from all over the data."""
+    if not source.calls_function:
+        return True
     reader = BlockReader(source)
+    with generators.watch() as watch:
+        return all(_repeats(reader, x, watch) for x in spread_over(source.size)[:, None])
 
-    def outcome(example: np.ndarray) -> tuple[object, ...]:
-        writer = BlockWriter(stream := io.BytesIO(), source.schema)
-        for _, block in _results(reader, example):
+
+def _repeats(reader: BlockReader, examples: np.ndarray, watch: generators.Watch) -> bool:
+    """Runs the stages twice, and compares every byte, and the states of the generators."""
+
+    def outcome() -> tuple[object, ...]:
+        writer = BlockWriter(stream := io.BytesIO(), reader.source.schema)
+        for _, block in _results(reader, examples):
             writer.add(block)
-        return stream.getvalue(), random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
+        return stream.getvalue(), watch.take_states(), generators.global_states()
 
-    tried = spread_over(source.size)[:, None]
     with calls.alone():
-        return not source.calls_function or all(outcome(x) == outcome(x) for x in tried)
+        return outcome() == outcome()
