@@ -4,6 +4,7 @@ import dataclasses
 import io
 import struct
 import threading
+from collections.abc import Callable
 
 import imagecodecs
 import numpy as np
@@ -68,8 +69,16 @@ class Storing:
         return dataclasses.replace(spec, shape=(None, None, spec.channels))
 
 
-def encode(value: object, spec: fmt.ImageSpec, storing: Storing) -> bytes:
-    """Encodes an array, path, file object, file's bytes or PIL image, or raises `ValueError`."""
+def encode(
+    value: object,
+    spec: fmt.ImageSpec,
+    storing: Storing,
+    if_turned: Callable[[object], None] | None = None,
+) -> bytes:
+    """Encodes an array, path, file object, file's bytes or PIL image, or raises `ValueError`.
+
+    `if_turned` is called with `value` if that has an EXIF orientation.
+    """
     if isinstance(value, Stored):
         return bytes(value)
     if isinstance(value, PIL.Image.Image):
@@ -77,6 +86,8 @@ def encode(value: object, spec: fmt.ImageSpec, storing: Storing) -> bytes:
     unscaled = storing.before_scaling(spec)
     if isinstance(value, PIL.Image.Image):
         with files.naming_errors(None):
+            if if_turned and files.orientation(value) != 1:
+                if_turned(value)
             array = pixels.from_pil(value, b"", unscaled, storing.apply_exif)
         return _encode_array(array, spec, storing)
     if isinstance(value, np.ndarray) or not files.is_file(value):
@@ -85,10 +96,14 @@ def encode(value: object, spec: fmt.ImageSpec, storing: Storing) -> bytes:
         if start.startswith(fmt.MAGIC):
             raise ValueError("these bytes are a stored image. Decode them, and yield the array.")
         if file := open_values(stream, start):
+            if if_turned and file.orientation != 1:
+                if_turned(value)
             array = pixels.from_value_file(file, unscaled, storing.apply_exif)
         else:
             data = stream.read()
             image = files.open_image(io.BytesIO(data))
+            if if_turned and files.may_be_turned(image, data) and files.orientation(image) != 1:
+                if_turned(value)
             if kept := _keep_jpeg(image, data, spec, storing):
                 return kept
             array = pixels.from_pil(image, data, unscaled, storing.apply_exif)

@@ -119,6 +119,12 @@ def unread_file(image: PIL.Image.Image) -> bytes | None:
     return data
 
 
+def may_be_turned(image: PIL.Image.Image, data: bytes) -> bool:
+    """Rules out most PNG files, which Pillow would decode to look for an orientation."""
+    in_header = any("xmp" in key.lower() or "exif" in key for key in map(str, image.info))
+    return image.format != "PNG" or in_header or b"eXIf" in data
+
+
 def orientation(image: PIL.Image.Image) -> int:
     value = image.getexif().get(_ORIENTATION)
     return value if isinstance(value, int) and 1 <= value <= 8 else 1

@@ -1,7 +1,7 @@
 """Takes the frames out of a file that holds several: a video, a stack or an animation."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import PIL.Image
@@ -18,9 +18,16 @@ def holds_frames(value: object) -> bool:
 
 
 def frames(
-    value: object, spec: ImageSpec, apply_exif: bool, fps: float | None = None
+    value: object,
+    spec: ImageSpec,
+    apply_exif: bool,
+    fps: float | None = None,
+    if_turned: Callable[[object], None] | None = None,
 ) -> Iterator[object]:
-    """Yields what `encode` takes, one frame at a time. `fps` acts on a video file alone."""
+    """Yields what `encode` takes, one frame at a time. `fps` acts on a video file alone.
+
+    `if_turned` is as in `encode`, for a stack, whose frames are upright when they come.
+    """
     if isinstance(value, PIL.ImageSequence.Iterator):
         yield from _pillow_frames(value, spec.labels)
         return
@@ -38,6 +45,8 @@ def frames(
             for frame in video.frames(stream, start, fps, sixteen_bits, spec.one_label):
                 yield pixels.from_picture(frame, spec)
         elif file := open_values(stream, start):
+            if if_turned and file.orientation != 1:
+                if_turned(value)
             for frame in file.frames():
                 yield pixels.from_values(frame, file, spec, apply_exif)
         else:

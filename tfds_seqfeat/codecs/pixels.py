@@ -108,10 +108,8 @@ def _is_plain_png(image: PIL.Image.Image, data: bytes, spec: ImageSpec) -> bool:
     """Says whether a PNG needs no conversion. libpng then reads it faster than Pillow does."""
     has_channels = image.mode == MODES.get(spec.channels or 0) and data[24] == 8
     is_whole = data.endswith(_PNG_END)
-    may_be_turned = b"eXIf" in data or any(
-        "xmp" in key.lower() or "exif" in key for key in map(str, image.info)
-    )
-    return has_channels and is_whole and "transparency" not in image.info and not may_be_turned
+    is_opaque = "transparency" not in image.info
+    return has_channels and is_whole and is_opaque and not files.may_be_turned(image, data)
 
 
 def from_picture(array: np.ndarray, spec: ImageSpec) -> np.ndarray:

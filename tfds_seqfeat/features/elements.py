@@ -21,7 +21,8 @@ def elements(value: Any, element: Any = None) -> Iterator[Any]:
     is_file = holds_frames(value)
     if is_file and isinstance(element, tfds.features.Image):
         spec = ImageSpec(tuple(element.shape), np.dtype(element.np_dtype), element.use_colormap)
-        return frames(value, spec, getattr(element, "apply_exif", True))
+        if_turned = getattr(element, "if_turned", None)  # A stock Image has neither.
+        return frames(value, spec, getattr(element, "apply_exif", True), if_turned=if_turned)
     if not is_file and not isinstance(value, Set) and getattr(value, "ndim", None) != 0:
         try:
             return iter(value)

@@ -1,11 +1,12 @@
 """The `Image` and `Mask` connectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow_datasets as tfds
+from etils import epath
 
 from tfds_seqfeat.arrays.backend import Tree
 from tfds_seqfeat.codecs import canvas
@@ -15,6 +16,7 @@ from tfds_seqfeat.data import picture
 from tfds_seqfeat.data.checks import whole_number
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.hooks import InAnySequence
+from tfds_seqfeat.features.turned_photos import TurnedPhotos
 from tfds_seqfeat.roles import spelling
 from tfds_seqfeat.roles.rasters import Raster
 
@@ -43,7 +45,8 @@ class Image(InAnySequence, tfds_private.ImageBase):
             is lossless and fast. `"png"` and `"jpeg"` store plain files that any tool opens.
         use_colormap: The values are labels: drawn in colour, and resized without blending.
         doc: The feature's description.
-        apply_exif: Set files upright, as viewers show them.
+        apply_exif: Whether to set files upright, as viewers show them. By default they are, but
+            such a photo fails a build with boxes or points, which may have been drawn either way.
         role: What geometric steps take it for: `"image"`, `"mask"`, `"flow"` or `"data"`. A mask
             may have several channels here. The role is stored with the dataset.
         quality: The JPEG quality, from 1 to 100. It implies `"jpeg"`, and JPEG files are then
@@ -63,7 +66,7 @@ class Image(InAnySequence, tfds_private.ImageBase):
         encoding_format: str | None = None,
         use_colormap: bool = False,
         doc: str | tfds.features.Documentation | None = None,
-        apply_exif: bool = True,
+        apply_exif: bool | None = None,
         role: spelling.GivenRole | None = None,
         quality: int | None = None,
     ) -> None:
@@ -89,7 +92,8 @@ class Image(InAnySequence, tfds_private.ImageBase):
                 f"quality unset."
             )
         super().__init__(shape, dtype.type, encoding_format, use_colormap, doc)
-        self.apply_exif = apply_exif
+        self.apply_exif, self.doubts_exif = apply_exif is None or apply_exif, apply_exif is None
+        self._turned = TurnedPhotos()
         self.quality = None if quality is None else int(quality)
         # Unless told "zstd", it also reads the files that a stock Image of this shape stored.
         stock_channels = (None, *_FILE_CHANNELS["png"].get(dtype.name, ()))
@@ -106,8 +110,15 @@ class Image(InAnySequence, tfds_private.ImageBase):
     def storing(self) -> Storing:
         return Storing(self.encoding_format, self.apply_exif, self.quality)
 
+    @property
+    def if_turned(self) -> Callable[[object], None] | None:
+        return self._turned.note if self.doubts_exif else None
+
     def encode_example(self, image: object) -> bytes:
-        return encode(image, self.spec, self.storing)
+        return encode(image, self.spec, self.storing, self.if_turned)
+
+    def save_metadata(self, data_dir: epath.PathLike, feature_name: str | None = None) -> None:
+        self._turned.refuse_beside_annotations(data_dir, feature_name)
 
     def decode_example(self, example: Tree) -> Tree:
         from tfds_seqfeat.codecs.graph import single

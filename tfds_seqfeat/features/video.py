@@ -96,13 +96,14 @@ class Video(Sequence, tfds.features.Video):
         return dataclasses.replace(self.feature.storing, scaling=self.scaling)
 
     def encode_example(self, example: Tree) -> Tree:
-        spec, storing = self.feature.spec, self.storing
+        spec, storing, if_turned = self.feature.spec, self.storing, self.feature.if_turned
         if holds_frames(example):
-            each = frames(example, storing.before_scaling(spec), storing.apply_exif, self.fps)
+            unscaled = storing.before_scaling(spec)
+            each = frames(example, unscaled, storing.apply_exif, self.fps, if_turned)
         else:
             each = elements(example)
         if self.scaling:
-            each = (Stored(encode(frame, spec, storing)) for frame in each)
+            each = (Stored(encode(frame, spec, storing, if_turned)) for frame in each)
         return super().encode_example(each)
 
     def to_json_content(self) -> dict[str, object]:

@@ -16,6 +16,7 @@ from tfds_seqfeat.codecs.format import ImageSpec
 from tfds_seqfeat.codecs.frames import frames, holds_frames
 from tfds_seqfeat.features.image import Image, file_holds
 from tfds_seqfeat.features.leaves import Leaf
+from tfds_seqfeat.features.turned_photos import EXIF_REMEDY
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.roles.rasters import IMAGE, Raster
 from tfds_seqfeat.tools.folders.headers import read_header
@@ -58,7 +59,7 @@ class ImageJobs:
             self._storing = self._asked_storing(options.storing)
         if options.apply_exif is not None:
             self._storing = dataclasses.replace(self._storing, apply_exif=options.apply_exif)
-        self._doubts_exif = has_annotations and options.apply_exif is None and connector.apply_exif
+        self._doubts_exif = has_annotations and options.apply_exif is None and connector.doubts_exif
         if self._scaling and self._storing.scaling:
             raise ValueError(f"{self._path} has a resize= of its own. Give that or the option.")
 
@@ -112,8 +113,7 @@ class ImageJobs:
         if self._doubts_exif and (orientation := _orientation(image)) != 1:
             raise ValueError(
                 f"the photo has the EXIF orientation {orientation}, so it is unclear which pixels "
-                f"its annotations lie on. Give apply_exif=True if it was labelled as viewers show "
-                f"it, or apply_exif=False if as its pixels are stored."
+                f"its annotations lie on. {EXIF_REMEDY}"
             )
         return self._storing
 
