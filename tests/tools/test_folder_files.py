@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 
+import imagecodecs
 import numpy as np
 import pytest
 from helpers import Reader, assert_same, image, photo, round_trip, tiff, unbatched, write_tree
@@ -197,3 +198,13 @@ def test_an_object_store_is_refused_before_any_work(tmp_path, monkeypatch, capsy
     assert main([command, "in", "--data-dir", place]) == 1
     assert "must be a local folder" in capsys.readouterr().err
     assert os.listdir(tmp_path) == ["in"]
+
+
+def test_a_deep_avif_keeps_its_bits_and_darkens_no_other_photo(tmp_path):
+    values = image(5, 6, 3, np.uint16) >> 6
+    deep = {"a.avif": imagecodecs.avif_encode(values, level=100, bitspersample=10, speed=10)}
+    assert_same(by_name(built(tmp_path / "alone", deep))["a"]["image"] >> 6, values)
+    table = {"metadata.csv": b"file_name,label\na.avif,cat\nb.jpg,dog\n"}
+    for name, more in {"files": {}, "table": table}.items():
+        with pytest.raises(ValueError, match=r"a\.avif has more than 8 bits.*b\.jpg has 8"):
+            built(tmp_path / name, {**deep, "b.jpg": JPEG, **more})

@@ -11,7 +11,7 @@ from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.image import Image, Mask, file_holds
 from tfds_seqfeat.features.tfds_private import Feature
-from tfds_seqfeat.tools.folders.headers import is_opaque
+from tfds_seqfeat.tools.folders.headers import check_depths_agree, is_opaque
 from tfds_seqfeat.tools.folders.scan import File, Node
 
 _MOST_COLOUR_CHANNELS = 4
@@ -63,6 +63,7 @@ def image_field(
         mask = Mask(dtype=storable if storable in Mask.DTYPES else np.int64)
         exact = dataclasses.replace(storing, encoding_format="zstd", quality=None)
         return ImageField(mask, exact, depth, named)
+    check_depths_agree((file.path, file.header) for file in files)
     transparent = None
     if channels is None:
         channels, transparent = _channels(files)

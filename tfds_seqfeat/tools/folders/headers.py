@@ -1,6 +1,7 @@
 """Reads from a file's header what a folder's schema and report need."""
 
 import re
+from collections.abc import Iterable
 from typing import IO, NamedTuple
 
 import PIL.ImageSequence
@@ -50,6 +51,21 @@ class FileHeader(NamedTuple):
     @property
     def upright_size(self) -> tuple[int, int]:
         return self.size[::-1] if TURNS[self.orientation][0] else self.size
+
+
+def check_depths_agree(photos: Iterable[tuple[object, FileHeader]]) -> None:
+    """A deep AVIF looks like any photo, but would darken all others. Each comes with its path."""
+    deep = shallow = None
+    for path, header in photos:
+        if header.format == "AVIF" and header.dtype != "uint8":
+            deep = deep or path
+        elif header.channels and header.format != "video" and header.dtype == "uint8":
+            shallow = shallow or path
+    if deep and shallow:
+        raise ValueError(
+            f"{deep} has more than 8 bits a value and {shallow} has 8, so white would differ "
+            f"within one field. Convert the deeper files to 8 bits, or move them away."
+        )
 
 
 def read_header(file: str | bytes, suffix: str) -> FileHeader | None:

@@ -12,6 +12,7 @@ from tfds_seqfeat.tools.folders.headers import (
     MEDIA_SUFFIXES,
     VIDEO_SUFFIXES,
     FileHeader,
+    check_depths_agree,
     is_opaque,
     read_header,
 )
@@ -54,6 +55,7 @@ class Photos:
         self._request = request
         self._bands, self._dtypes = 1, {"uint8"}
         self._transparent: pathlib.Path | None = None
+        self._first_of_kind: dict[tuple[str, str], tuple[pathlib.Path, FileHeader]] = {}
 
     def open(
         self, path: pathlib.Path, stated: tuple[int, int] | None = None, *, is_upright: bool = False
@@ -96,6 +98,7 @@ class Photos:
                 f"{self._transparent} is partly transparent, which JPEG cannot hold. Drop the "
                 f"alpha channel with --channels {self._bands}, or leave out --encoding."
             )
+        check_depths_agree(self._first_of_kind.values())
         dtype = np.result_type(*self._dtypes)
         return Image(
             shape=(None, None, self._request.channels or self._bands + alpha),
@@ -106,6 +109,7 @@ class Photos:
     def _make_room(self, path: pathlib.Path, header: FileHeader) -> None:
         self._bands = max(self._bands, header.channels - header.has_alpha)
         self._dtypes.add(header.dtype)
+        self._first_of_kind.setdefault((header.format, header.dtype), (path, header))
         may_add_alpha = header.has_alpha and not (self._transparent or self._request.channels)
         if may_add_alpha and not is_opaque(str(path), header):
             self._transparent = path
