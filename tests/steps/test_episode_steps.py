@@ -235,6 +235,15 @@ def test_a_generator_of_ones_own_that_rarely_matters_is_not_frozen(episodes, nam
     assert "pool" in shuffling(episodes, [sf.Filter(lambda _: draw() > 1e-12)], numpy=True)
 
 
+@pytest.mark.parametrize(("stateful", "shuffle"), [(True, "pool"), (False, "uniformly")])
+def test_python_inside_a_graph_goes_by_what_it_declares(episodes, stateful, shuffle):
+    def keeps(episode):
+        flag = tf.numpy_function(np.isfinite, [episode["id"]], tf.bool, stateful=stateful)
+        return tf.ensure_shape(flag, [])
+
+    assert shuffle in shuffling(episodes, [sf.Filter(keeps)])
+
+
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
 def test_a_generator_that_the_episode_seeds_keeps_the_index(episodes, make):
     half = sf.Filter(lambda episode: make(int(episode["id"])).random() < 0.5)

@@ -26,9 +26,11 @@ from tfds_seqfeat.steps import step
 from tfds_seqfeat.steps.step import Stage
 
 # The ops behind `tf.random`'s stateful functions and generators, which our seed does not decide.
+# The last two call Python that is declared stateful, on threads where no draw can be watched.
 _UNSEEDED_OPS = frozenset(
     {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
     | {"RandomShuffle", "Multinomial", "RandomGamma", "RandomPoissonV2", "RngReadAndSkip"}
+    | {"PyFunc", "EagerPyFunc"}
 )
 
 
