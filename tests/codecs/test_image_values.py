@@ -332,7 +332,7 @@ def test_real_files_equal_pillow(real_data, build):
     folders = ("pngsuite", "formats", "exif", "depth")
     paths = [path for folder in folders for path in sorted((real_data / folder).iterdir())]
     features = {
-        "photo": sf.Sequence(Img()),
+        "photo": sf.Sequence(Img(apply_exif=True)),
         "deep": sf.Sequence(Img(1, np.uint16)),
         "deep colour": sf.Sequence(Img(3, np.uint16)),
         "frames": sf.Sequence(Img()),

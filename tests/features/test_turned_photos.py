@@ -11,13 +11,14 @@ from helpers import Reader, file_bytes, photo
 
 import tfds_seqfeat as sf
 
+PHOTO = photo(16, 32)
 BOX = np.float32([0.1, 0.2, 0.5, 0.6])
 
 
-def turned(kind="JPEG", orientation=6):
+def turned(kind="JPEG", orientation=6, pixels=PHOTO):
     exif = PIL.Image.Exif()
     exif[0x0112] = orientation
-    return file_bytes(photo(16, 32), kind, exif=exif)
+    return file_bytes(pixels, kind, exif=exif)
 
 
 def box():
@@ -32,6 +33,7 @@ def stored_size(builder):
     ("feature", "value"),
     [
         (sf.Tensor(shape=(1, 2), dtype=np.float32, role=sf.Points()), np.float32([[3, 4]])),
+        (sf.Mask(), np.ones((16, 32), bool)),
         (tfds.features.BBoxFeature(), tfds.features.BBox(*BOX)),
         (sf.Sequence({"box": box()}), [{"box": BOX}]),
     ],
@@ -67,6 +69,16 @@ def test_a_choice_settles_it(build, tmp_path, apply_exif, size):
     examples = [{"photo": turned(), "box": BOX}]
     assert stored_size(build(features, examples)) == size
     assert stored_size(sf.write("chosen", features, {"train": examples}, data_dir=tmp_path)) == size
+
+
+def test_a_mask_takes_the_same_choice(build, tmp_path):
+    mask = turned("PNG", pixels=np.ones((16, 32), np.uint8))
+    examples = [{"photo": turned(), "mask": mask}]
+    features = {"photo": sf.Image(apply_exif=False), "mask": sf.Mask()}
+    with pytest.raises(ValueError, match="EXIF orientation"):
+        sf.write("unsure", features, {"train": examples}, data_dir=tmp_path)
+    (found,) = Reader("numpy")(build({**features, "mask": sf.Mask(apply_exif=False)}, examples))
+    assert found["mask"].values.shape == (16, 32, 1)
 
 
 def test_a_photo_alone_is_set_upright_and_not_held_against_the_next_build(build):

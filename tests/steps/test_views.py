@@ -15,7 +15,7 @@ COUNT = 6
 def photos(build):
     features = {
         "id": np.int64,
-        "camera": {"photo": sf.Image(), "labels": sf.Mask(dtype=np.int32)},
+        "camera": {"photo": sf.Image(apply_exif=True), "labels": sf.Mask(dtype=np.int32)},
         "box": sf.Tensor(shape=(4,), dtype=np.float32, role="XYXY"),
     }
     jpegs = [file_bytes(photo(40 + n, 50), "JPEG") for n in range(COUNT)]

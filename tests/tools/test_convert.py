@@ -150,7 +150,7 @@ def test_the_way_out_needs_nothing_of_ours(build, tmp_path, encoding):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6
     features = {
-        "turned": sf.Image(),
+        "turned": sf.Image(apply_exif=True),
         "lines": sf.Sequence(sf.Sequence({"word": sf.Image(), "at": np.float64}, length=2)),
         "objects": sf.Sequence({"mask": sf.Mask(), "ids": sf.Mask(dtype=np.int32)}),
         "points": sf.Sequence(sf.Tensor(shape=(None, None), dtype=np.float64)),

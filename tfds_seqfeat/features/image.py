@@ -46,7 +46,7 @@ class Image(InAnySequence, tfds_private.ImageBase):
         use_colormap: The values are labels: drawn in colour, and resized without blending.
         doc: The feature's description.
         apply_exif: Whether to set files upright, as viewers show them. By default they are, but
-            such a photo fails a build with boxes or points, which may have been drawn either way.
+            such a photo fails a build with boxes, points or masks, which may lie either way up.
         role: What geometric steps take it for: `"image"`, `"mask"`, `"flow"` or `"data"`. A mask
             may have several channels here. The role is stored with the dataset.
         quality: The JPEG quality, from 1 to 100. It implies `"jpeg"`, and JPEG files are then
@@ -162,6 +162,7 @@ class Mask(Image):
         shape: `(height, width, 1)`, with None for what varies. Default `(None, None, 1)`.
         dtype: `np.uint8` (default), another integer type up to `np.int64`, or `np.float32`.
         doc: The feature's description.
+        apply_exif: As in `Image`.
     """
 
     ALIASES: ClassVar[list[str]] = ["tfds_seqfeat.Mask"]
@@ -173,12 +174,18 @@ class Mask(Image):
         shape: Sequence[int | None] | None = None,
         dtype: npt.DTypeLike | None = None,
         doc: str | tfds.features.Documentation | None = None,
+        apply_exif: bool | None = None,
     ) -> None:
         shape = tuple(shape or (None, None, 1))
         if shape[2:] != (1,):
             raise ValueError(f"Mask shape should be (h, w, 1). Got: {shape}")
         super().__init__(
-            shape=shape, dtype=dtype, encoding_format="zstd", use_colormap=True, doc=doc
+            shape=shape,
+            dtype=dtype,
+            encoding_format="zstd",
+            use_colormap=True,
+            doc=doc,
+            apply_exif=apply_exif,
         )
 
     def to_json_content(self) -> dict[str, object]:

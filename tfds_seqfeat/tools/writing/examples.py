@@ -20,6 +20,7 @@ from tfds_seqfeat.features.leaves import Leaf, walk
 from tfds_seqfeat.features.stand_ins import ExactTensor, exactly
 from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.features.tfds_private import Feature
+from tfds_seqfeat.features.turned_photos import annotation_among
 from tfds_seqfeat.features.video import Video
 from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.tools.writing import doubts
@@ -67,7 +68,7 @@ class ExampleEncoder:
         self._features, self._serializer = features, Serializer(features)
         self._scaling, leaves = options.storing.scaling, list(walk(features))
         doubts.refuse_doubts([leaf.field for leaf in leaves], options.storing, doubts.declare_roles)
-        has_annotations = any(isinstance(leaf.field.role, Annotation) for leaf in leaves)
+        has_annotations = annotation_among(leaves) is not None
         by_keys = {leaf.keys: leaf for leaf in leaves}
         self._images = {
             keys: ImageJobs(by_keys[keys], video, options, has_annotations)

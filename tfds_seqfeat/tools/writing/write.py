@@ -68,7 +68,7 @@ def write(
             has a role follows. A declared height and width are those after resizing.
         max_side: Shrinks each image whose longer side would pass this.
         apply_exif: Whether to set files upright. By default each connector says, and a photo that
-            EXIF turns is refused beside boxes or points, which may have been drawn either way.
+            EXIF turns is refused beside boxes, points or masks, which may lie either way up.
         skip_bad: Leaves out the examples that cannot be encoded, with a warning, and lists them in
             `builder.info.metadata["bad_examples"]`. Otherwise the first stops the build.
         dry_run: Encodes the first examples, prints the expected size, and writes nothing.
