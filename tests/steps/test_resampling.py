@@ -43,7 +43,9 @@ def full_scale(dtype):
 def kinds(build):
     features = {"id": np.int64, "depth": sf.Mask(dtype=np.float32)}
     for name, (channels, dtype) in KINDS.items():
-        features[name] = sf.Image(shape=(None, None, channels), dtype=dtype, encoding_format="zstd")
+        features[name] = sf.Image(
+            shape=(None, None, channels), dtype=dtype, encoding_format="zstd", role="image"
+        )
     written = [of_each_kind(*pair) for pair in enumerate(KIND_SIZES)]
     return build(features, written), written
 

@@ -49,11 +49,10 @@ def test_with_no_role_it_is_refused_wherever_it_would_be_blended(labelled, tmp_p
         examples(sf.convert(labelled, data_dir=tmp_path), transform=[sf.RandomResizedCrop(32)])
 
 
-def test_converting_hides_no_sign_and_a_lone_grey_image_is_a_photo(build, tmp_path, capsys):
+def test_converting_hides_no_sign_and_a_lone_grey_image_is_a_photo(build, tmp_path):
     grey = stock.Image(shape=(None, None, 1))
     old = build({"x": stock.Image(), "y": grey}, [{"x": PHOTO, "y": LABELS[..., :1]}])
     assert main(["convert", old.data_dir, "--data-dir", str(tmp_path)]) == 0
-    assert "y may be labels or depths" in capsys.readouterr().out
     with pytest.raises(ValueError, match="y has one channel"):
         examples("sample_converted", data_dir=tmp_path, transform=[sf.RandomFlip()])
     settled = sf.convert(old, data_dir=tmp_path, name="settled", roles={"y": "image"})

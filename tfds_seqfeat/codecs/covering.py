@@ -66,7 +66,7 @@ def covering_field(first: FieldSpec, other: FieldSpec, content: Content) -> Fiel
         content=content,
         padded=first.padded or other.padded or any(level.length is None for level in levels),
         role_is_declared=first.role_is_declared and other.role_is_declared,
-        is_stock_image=first.is_stock_image or other.is_stock_image,
+        stored_in_colour=first.stored_in_colour and other.stored_in_colour,
         holds_views=first.holds_views and other.holds_views,
         drawn_size=first.drawn_size or other.drawn_size,
         drawn_ratio=first.drawn_ratio or other.drawn_ratio,

@@ -58,7 +58,7 @@ class FieldSpec:
         pixel_axes: The axes of an element that `max_pixels` counts. Only images have any.
         role: How geometric steps treat it.
         role_is_declared: Whether its connector or `roles=` said so, and it is no mere default.
-        is_stock_image: Whether a stock `Image` stored it, as one also stores masks and depths.
+        stored_in_colour: Whether it was stored as 8-bit colour, whatever steps have made of it.
         opaque: Whether only running a custom decoder reveals its shape, dtype and structure.
         drawn_size: Whether a step's draw decides the size of its images.
         drawn_ratio: Whether a draw also decides their width over their height.
@@ -76,7 +76,7 @@ class FieldSpec:
     pixel_axes: tuple[int, ...] = ()
     role: Role = DATA
     role_is_declared: bool = False
-    is_stock_image: bool = False
+    stored_in_colour: bool = False
     opaque: bool = False
     drawn_size: bool = False
     drawn_ratio: bool = False

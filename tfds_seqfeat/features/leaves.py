@@ -93,7 +93,6 @@ class Leaf:
             padded=self.always_padded,
             role=IMAGE if is_image else DATA,
             role_is_declared=declared is not None,
-            is_stock_image=is_image and not isinstance(self.feature, tfds_private.ImageBase),
         ).with_levels(self.levels)
         info = self.stored if self.decoder else self.feature.get_tensor_info()
         if not isinstance(info, features.TensorInfo) or (self.decoder and not self.is_plain):
@@ -106,7 +105,8 @@ class Leaf:
             content = Plain(dtype, shape, np.dtype(self.stored.np_dtype))
         # The connector decides what `sizes` gives, so that a stored role acts as one in `roles=`.
         field = dataclasses.replace(blank, content=content).with_element(shape, dtype)
-        return dataclasses.replace(field, role=declared or field.role)
+        in_colour = is_image and dtype == np.uint8 and shape[2:] in ((3,), (4,))
+        return dataclasses.replace(field, role=declared or field.role, stored_in_colour=in_colour)
 
     def with_own_levels(self) -> Leaf:
         """Treats a plain tensor's first axes, up to the last unknown one, as sequence levels.

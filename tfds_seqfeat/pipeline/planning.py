@@ -54,7 +54,7 @@ def draft(options: Options, runner: FunctionRunner) -> Draft:
 
 def _bind_shared_steps(chain: StepChain, options: Options) -> tuple[Map, str] | None:
     """Adds the reader's own steps to the chain, except for `Plan.last_function`, which it gives."""
-    steps = shorthand.shared_steps(options, chain.schema)
+    steps = shorthand.shared_steps(options, chain)
     steps, on_batches = split_steps(steps, options.batching)
     last_function = None
     if options.batching is None and steps and isinstance(steps[-1].step, Map):

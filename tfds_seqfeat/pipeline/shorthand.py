@@ -13,13 +13,15 @@ from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.roles.signs import refuse_suspects
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
-from tfds_seqfeat.steps.step import Step
+from tfds_seqfeat.steps.sample_checks import suspects_in_samples
+from tfds_seqfeat.steps.step import Context, Step
 
 
-def shared_steps(options: Options, schema: Schema) -> list[Placed]:
+def shared_steps(options: Options, context: Context) -> list[Placed]:
     """Gives all the reader's steps. Those of one shorthand have one place, so they share draws."""
+    schema = context.schema
     clips = _clips(_by_path(options.clip, "clip", Clip, schema), schema)
-    resizes = _resizes(dict(_by_path(options.resize, "resize", Resize, schema)), schema)
+    resizes = _resizes(dict(_by_path(options.resize, "resize", Resize, schema)), context)
     given = [steps for steps in (clips, resizes) if steps]
     placed = [Placed(step, f"transform {n}") for n, steps in enumerate(given) for step in steps]
     return [*placed, *transform_steps(options.transform, "transform", first=len(given))]
@@ -51,11 +53,12 @@ def _clips(clips: list[tuple[str, Clip]], schema: Schema) -> list[Step]:
     return [dataclasses.replace(clip, fields=path) for path, clip in chosen.values()]
 
 
-def _resizes(resizes: Mapping[str, Resize], schema: Schema) -> list[Step]:
+def _resizes(resizes: Mapping[str, Resize], context: Context) -> list[Step]:
     """Where paths overlap, an image follows the innermost one, which comes last."""
+    schema = context.schema
     named = {path: paths.select(schema.paths, path, "resize") for path in resizes}
     owners = {schema.paths[i]: path for path in resizes for i in named[path]}
-    _refuse_what_stays_behind(schema, owners)
+    _refuse_what_stays_behind(context, owners)
     steps: list[Step] = []
     for path, resize in resizes.items():
         images = [schema.paths[i] for i in named[path] if schema.fields[i].role.is_raster]
@@ -65,14 +68,15 @@ def _resizes(resizes: Mapping[str, Resize], schema: Schema) -> list[Step]:
     return steps
 
 
-def _refuse_what_stays_behind(schema: Schema, resized: Collection[str]) -> None:
+def _refuse_what_stays_behind(context: Context, resized: Collection[str]) -> None:
     """`resize=` moves no annotation. That is an error if it leaves no photo for one to lie in."""
+    schema = context.schema
     rasters = [field for field in schema.fields if field.role.is_raster]
     photos = [field for field in rasters if field.role == IMAGE] or rasters
     outermost = min((len(photo.levels) for photo in photos), default=0)
     if not photos or any(len(x.levels) == outermost and x.path not in resized for x in photos):
         return
-    refuse_suspects("resize=", schema.fields, resized)
+    refuse_suspects("resize=", schema.fields, resized, suspects_in_samples(context))
     for field in schema.fields:
         if isinstance(field.role, Annotation) and field.role.in_pixels:
             kind = "boxes" if isinstance(field.role, Box) else "numbers"

@@ -56,16 +56,18 @@ class StepChain:
     def is_random(self) -> bool:
         return any(source.random for source in self.sources)
 
-    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
-        unfiltered = [
+    def peek[T](self, call: Callable[[Backend, Block], T], runs_functions: bool = False) -> list[T]:
+        sources = [
             dataclasses.replace(
                 source, stages=tuple(x for x in source.stages if not x.keeps_values)
             )
             for source in self.sources
         ]
-        if any(source.calls_function for source in unfiltered):
-            return []
-        return NumpyFunctionRunner().trial(unfiltered, self.sources[0].schema, self._as_batch(call))
+        if any(source.calls_function for source in sources):
+            if not runs_functions:
+                return []
+            sources = [self._for_numpy(source) for source in self.sources]
+        return NumpyFunctionRunner().trial(sources, self.sources[0].schema, self._as_batch(call))
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         needs_images = self.tries_pixels or bool(self.sources[0].batch_stages)
@@ -104,6 +106,18 @@ class StepChain:
                 source, stage, self.options, self.runner, self.steps_identity
             )
         return source.with_stage(stage)
+
+    def _for_numpy(self, source: PlannedSource) -> PlannedSource:
+        """Gives the source with stages that take NumPy blocks, whatever their functions take."""
+
+        def adapted(stages: tuple[Stage, ...], first: Schema) -> tuple[Stage, ...]:
+            return tuple(map(self.runner.for_numpy, stages, [first, *(x.schema for x in stages)]))
+
+        if expansion := source.expansion:
+            before = adapted(expansion.before, source.example_schema)
+            expansion = dataclasses.replace(expansion, before=before)
+        stages = adapted(source.stages, source.schema_after(()))
+        return dataclasses.replace(source, expansion=expansion, stages=stages)
 
     def _as_batch[T](self, call: Callable[[Backend, Block], T]) -> Callable[[Backend, Block], T]:
         """Has a sample that is tried pass the stages of batches first, as a batch of one."""

@@ -38,6 +38,12 @@ _NOT_IN_AN_IMAGE = frozenset(
     ["action", "state", "attention", "pad", "padding", "pos", "qpos", "quat", "vel"]
 )
 _STRONG_WORDS = frozenset(["bbox", "roi", "keypoint", "kpt", "landmark", "polygon", "intrinsic"])
+# A path with one of these words says what its few numbers are, so their shape is no sign.
+_OTHER_MEASURES = (
+    "action state attention pad padding qpos qvel quat quaternion rotation orientation angle vel "
+    "velocity force torque gripper eef proprio sensor reward size shape dimension offset span time "
+    "color colour rgba embedding feature logit prob probability token"
+)
 # Numbers whose path ends in one of these words measure nothing.
 _NO_MEASURE = frozenset(["id", "index", "count", "score"])
 # A mask that is stored as text has one of these words too.
@@ -81,6 +87,25 @@ def names_masks(name: str) -> bool:
     # A shorter word, such as "disp", lies in too many others.
     stems = [word for word in WORDS[MASK].split() if len(word) > 4 or word in ("mask", "segm")]
     return MASK in hints(name).values() or any(x in word for word in words(name) for x in stems)
+
+
+def may_be_coordinates(field: FieldSpec) -> bool:
+    """Says whether a field with no role has the shape of boxes or points, and no other name."""
+    is_numbers = field.dtype.kind in "iuf" and not field.opaque
+    return (
+        field.role == DATA
+        and not field.role_is_declared
+        and is_numbers
+        and field.shape[-1:] in ((2,), (3,), (4,), (5,))
+        and not _singulars(field.path).intersection(_OTHER_MEASURES.split())
+        and not _NO_MEASURE.intersection(words(field.path)[-1:])
+    )
+
+
+def goes_with_one_photo(field: FieldSpec, photos: Iterable[FieldSpec]) -> bool:
+    """Says whether each element of a field has one photo, and not a clip, that it could lie in."""
+    own = {level.name for level in field.levels}
+    return any(own.issuperset(level.name for level in photo.sequences) for photo in photos)
 
 
 def suspects(fields: Sequence[FieldSpec]) -> list[Suspect]:
@@ -148,7 +173,7 @@ def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
         named = {word: role for word, role in named.items() if role.is_raster}
         if named and photos:
             return _by_name(field, named, fields)
-        sign = _unlike_photos(field, photos) if field.is_stock_image else None
+        sign = _unlike_photos(field, photos)
         return Suspect(field.path, sign, MASK) if sign else None
     if field.role != DATA:
         return None
@@ -171,7 +196,7 @@ def _suspect(field: FieldSpec, fields: Sequence[FieldSpec]) -> Suspect | None:
         return _by_name(field, named, fields)
     if is_grid and any(photo.shape[:2] == field.shape[:2] for photo in photos):
         return Suspect(field.path, HAS_PHOTOS_SIZE, MASK)
-    return None
+    return _by_shape(field, photos)
 
 
 def _telling_part(field: FieldSpec, fields: Sequence[FieldSpec]) -> str:
@@ -184,14 +209,34 @@ def _telling_part(field: FieldSpec, fields: Sequence[FieldSpec]) -> str:
     return name if explained else field.path
 
 
-def _unlike_photos(field: FieldSpec, photos: Iterable[FieldSpec]) -> str | None:
-    """Stock TFDS has no connector for masks or depths, so they are stored as images."""
-    dtypes = {photo.dtype for photo in photos if photo.shape[2:] in ((3,), (4,))}
-    if dtypes and field.shape[2:] == (1,):
+def _unlike_photos(field: FieldSpec, photos: Sequence[FieldSpec]) -> str | None:
+    """Labels and depths are often stored as images, with fewer channels or more bits."""
+    if field.stored_in_colour or field.opaque:
+        return None
+    in_colour = [x for x in photos if x.stored_in_colour or x.shape[2:] in ((3,), (4,))]
+    if in_colour and field.shape[2:] in ((), (1,)):
         return "has one channel, beside a colour photo"
-    if np.dtype(np.uint8) in dtypes and field.dtype != np.uint8 and not field.opaque:
-        return f"is {field.dtype}, beside a colour photo"
+    if field.dtype != np.uint8 and any(x.stored_in_colour or x.dtype == np.uint8 for x in photos):
+        return f"is {field.dtype}, beside a photo of 8 bits"
     return None
+
+
+def _by_shape(field: FieldSpec, photos: Sequence[FieldSpec]) -> Suspect | None:
+    """A list that varies in length holds objects, unless it has a photo for each, as steps have."""
+    # Pairs of integers are often indices, so only their values can give them away.
+    widths = (2, 4) if field.dtype.kind == "f" else (4,)
+    if not may_be_coordinates(field) or field.shape[-1] not in widths:
+        return None
+    lists = {level.name for level in field.sequences if level.length is None}
+    lists -= {level.name for photo in photos for level in photo.sequences}
+    if not (goes_with_one_photo(field, photos) and (lists or None in field.shape)):
+        return None
+    role = Box("XYXY") if field.dims[-1] == 4 else _points_of(field)
+    return Suspect(field.path, f"is a list of {field.dims[-1]} numbers each, beside a photo", role)
+
+
+def _points_of(field: FieldSpec) -> Points:
+    return Points("REL_XY") if _singulars(field.path) & _RELATIVE_WORDS else _POINTS
 
 
 def _by_name(field: FieldSpec, named: Mapping[str, Role], fields: Sequence[FieldSpec]) -> Suspect:
@@ -207,8 +252,8 @@ def _by_name(field: FieldSpec, named: Mapping[str, Role], fields: Sequence[Field
     # What is shaped like points or boxes is seldom a mask, whatever else its path says.
     fitting = sorted(filter(fits, named.values()), key=lambda role: role.is_raster)
     role = fitting[0] if fitting else DATA
-    if role == _POINTS and _singulars(field.path) & _RELATIVE_WORDS:
-        role = Points("REL_XY")
+    if role == _POINTS:
+        role = _points_of(field)
     sign = f"has {' and '.join(map(repr, named))} in its path"
     if role == DATA and Area() in named.values():
         sign += ", but no box beside it, which the role 'area' needs under a crop"

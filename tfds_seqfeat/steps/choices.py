@@ -183,8 +183,10 @@ class _InBranch:
     def schema(self) -> Schema:
         return self.stages[-1].schema
 
-    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
-        return self.outer.peek(lambda xp, block: call(xp, run(xp, self.stages, block)))
+    def peek[T](self, call: Callable[[Backend, Block], T], runs_functions: bool = False) -> list[T]:
+        return self.outer.peek(
+            lambda xp, block: call(xp, run(xp, self.stages, block)), runs_functions
+        )
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.trial(lambda xp, block: call(xp, run(xp, self.stages, block)))

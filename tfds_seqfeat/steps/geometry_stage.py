@@ -35,7 +35,7 @@ _ROUNDING = 1e-6
 def bind_geometry(step: GeometricStep, context: Context) -> Stage:
     schema = context.schema
     before, name = schema.fields, type(step).__name__
-    seen = () if step.fields else sample_checks.tensors_like_photos(context)
+    seen = () if step.fields else sample_checks.suspects_in_samples(context)
     images, annotations = targets.choose(schema, step.fields, name, seen)
     fields, partners = list(before), {}
     for i in images:

@@ -25,6 +25,7 @@ from tfds_seqfeat.roles.rasters import IMAGE
 from tfds_seqfeat.steps import parallel_fields, targets, tiles
 from tfds_seqfeat.steps.geometry import Fill
 from tfds_seqfeat.steps.geometry_stage import fill_of
+from tfds_seqfeat.steps.sample_checks import suspects_in_samples
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, set_options
 
 _GREY = 114
@@ -90,7 +91,8 @@ def _bind_mosaic(context: Context, placing: tiles.Mosaic, p: float, needs_uint8:
     beside = [path for path in named or () if _has_no_role(before, path)]
     moved = [path for path in named or () if path not in beside]
     placing = dataclasses.replace(placing, fields=moved or named)
-    images, annotations = targets.choose(before, placing.fields, "Mosaic")
+    seen = () if named else suspects_in_samples(context)
+    images, annotations = targets.choose(before, placing.fields, "Mosaic", seen)
     tiled = _tiled(before, images)
     for photo in (before.fields[i] for i in tiled if needs_uint8):
         if photo.role == IMAGE and photo.dtype != "uint8":

@@ -129,7 +129,7 @@ def _with_role(field: FieldSpec, original: FieldSpec | None, is_image: bool) -> 
             field,
             role=original.role,
             role_is_declared=original.role_is_declared,
-            is_stock_image=original.is_stock_image,
+            stored_in_colour=original.stored_in_colour,
             lies_in=original.lies_in,
             pixel_axes=original.pixel_axes if original.role == DATA else field.pixel_axes,
         )

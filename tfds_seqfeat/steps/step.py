@@ -38,10 +38,10 @@ class Context(Protocol):
     def padded_shapes(self) -> object:
         """That option of `Batching`, if this step is the last function before it."""
 
-    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
+    def peek[T](self, call: Callable[[Backend, Block], T], runs_functions: bool = False) -> list[T]:
         """Runs `call` on a few real samples in NumPy, in either reader, and lists the results.
 
-        The list is empty if a user's function would have to run to make those samples.
+        Unless `runs_functions`, the list is empty if a user's function has to make those samples.
         """
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:

@@ -17,6 +17,7 @@ from tfds_seqfeat.data.draws import Draws, salt, scramble
 from tfds_seqfeat.data.spec import FieldSpec, Schema
 from tfds_seqfeat.steps import targets
 from tfds_seqfeat.steps.image_step import ImageStep
+from tfds_seqfeat.steps.sample_checks import suspects_in_samples
 from tfds_seqfeat.steps.selection import Selection
 from tfds_seqfeat.steps.stacking import Stacking, stacking_of
 from tfds_seqfeat.steps.step import Context, Fields, Stage, Step, run, run_worst_case, set_options
@@ -112,7 +113,8 @@ def _bind_views(
     context: Context, views: Mapping[str, Sequence[Sequence[Step]]], fields: Fields
 ) -> Stage:
     before = context.schema
-    images, annotations = targets.choose(before, fields, "Views")
+    seen = () if fields else suspects_in_samples(context)
+    images, annotations = targets.choose(before, fields, "Views", seen)
     taken = [before.paths[i] for i in images]
     if annotations:
         raise ValueError(
@@ -203,8 +205,8 @@ class _InView:
     def is_random(self) -> bool:
         return self.outer.is_random or any(stage.random for stage in self.stages)
 
-    def peek[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
-        return self.outer.peek(functools.partial(self._after_stages, call))
+    def peek[T](self, call: Callable[[Backend, Block], T], runs_functions: bool = False) -> list[T]:
+        return self.outer.peek(functools.partial(self._after_stages, call), runs_functions)
 
     def trial[T](self, call: Callable[[Backend, Block], T]) -> list[T]:
         return self.outer.trial(functools.partial(self._after_stages, call))

@@ -15,10 +15,16 @@ from google.protobuf import json_format
 
 from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.data import paths
+from tfds_seqfeat.data.role import Role
 from tfds_seqfeat.features import tfds_private
 from tfds_seqfeat.features.leaves import walk
+from tfds_seqfeat.pipeline.options import Options
 from tfds_seqfeat.pipeline.roles import checked_roles
+from tfds_seqfeat.pipeline.step_chain import open_sources
+from tfds_seqfeat.pipeline.trials import NumpyFunctionRunner
+from tfds_seqfeat.roles.signs import Suspect
 from tfds_seqfeat.roles.spelling import GivenRole
+from tfds_seqfeat.steps.sample_checks import suspects_in_samples
 from tfds_seqfeat.storage.records import Records
 from tfds_seqfeat.storage.remote_builder import INFO_FILE
 from tfds_seqfeat.storage.splits import Dataset, open_builder, open_split
@@ -131,7 +137,8 @@ class Conversion:
         info, given = self.source.info, checked_roles(roles)
         for path in given:
             paths.select([leaf.path for leaf in walk(info.features)], path, "roles")
-        schema = SchemaChange(info.features, storing, given)
+        seen = _suspects_in_samples(self.source, given) if storing.scaling else []
+        schema = SchemaChange(info.features, storing, given, seen)
         self.features, self.notes = schema.features, schema.notes
         self._change = RecordChange(info.features, schema)
         self._splits = {
@@ -254,6 +261,18 @@ class Conversion:
             )
         (draft / INFO_FILE).write_text(json_format.MessageToJson(proto, sort_keys=True))
         (draft / _RECIPE_FILE).write_text(self._recipe)
+
+
+def _suspects_in_samples(
+    source: tfds.core.DatasetBuilder, roles: Mapping[str, Role]
+) -> list[Suspect]:
+    """Looks at the largest split as a geometric step would."""
+    split = max(source.info.splits.values(), key=lambda split: split.num_examples)
+    try:
+        reading = Options(source, split=split.name, roles=roles)
+        return suspects_in_samples(open_sources(reading, NumpyFunctionRunner()))
+    except ValueError:  # The conversion reports a damaged example, or skips it.
+        return []
 
 
 def _open_source(source: Dataset, data_dir: options.Path | None) -> tfds.core.DatasetBuilder:

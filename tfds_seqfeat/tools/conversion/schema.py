@@ -23,7 +23,7 @@ from tfds_seqfeat.pipeline.roles import with_roles
 from tfds_seqfeat.pipeline.stored_schema import schema_of
 from tfds_seqfeat.roles.annotation import Annotation
 from tfds_seqfeat.roles.rasters import IMAGE, MASK, Raster
-from tfds_seqfeat.roles.signs import suspects
+from tfds_seqfeat.roles.signs import Suspect, may_be_coordinates, suspects
 from tfds_seqfeat.tools.conversion import tensors
 from tfds_seqfeat.tools.writing import doubts
 
@@ -68,15 +68,17 @@ class SchemaChange:
         notes: Where the result departs from what was asked.
     """
 
-    def __init__(self, features: Feature, storing: Storing, roles: Mapping[str, Role]) -> None:
+    def __init__(
+        self, features: Feature, storing: Storing, roles: Mapping[str, Role], seen: list[Suspect]
+    ) -> None:
+        """`seen` has the fields that samples show to need a role."""
         self._storing, self.scaling = storing, storing.scaling
         self._to_stock = storing.encoding_format in ("png", "jpeg")
         leaves = list(walk(features))
         self._stored = {leaf.path: leaf.field for leaf in leaves}
         self.fields = {field.path: field for field in with_roles(schema_of(leaves), roles).fields}
-        doubts.refuse_doubts(list(self.fields.values()), storing, doubts.give_roles)
+        doubts.refuse_doubts(list(self.fields.values()), storing, doubts.give_roles, seen)
         self._suspects = {suspect.path for suspect in suspects(list(self._stored.values()))}
-        self._stay_stock = doubts.told_by_stock_connector(list(self.fields.values()))
         self.images: dict[str, ImageChange] = {}
         self.tensors: set[str] = set()
         self.notes: list[str] = []
@@ -135,7 +137,9 @@ class SchemaChange:
         """That a tensor is data is worth storing only if it could be taken for something else."""
         field, stored = self.fields[path], self._stored[path]
         is_assumed = getattr(stored.role, "is_assumed", False) and field.role is not stored.role
-        is_settled = field.role_is_declared and path in self._suspects
+        is_grid = stored.role == DATA and not MASK.needs(stored.shape, stored.dtype)
+        may_mislead = path in self._suspects or is_grid or may_be_coordinates(stored)
+        is_settled = field.role_is_declared and not stored.role_is_declared and may_mislead
         return field.role != stored.role or is_settled or is_assumed
 
     def _note_lost_roles(self) -> None:
@@ -186,11 +190,6 @@ class SchemaChange:
             return old
         if spec is None:
             return self._leave(old, path)
-        if path in self._stay_stock:
-            self.notes.append(
-                f"{path} may be labels or depths, and stays as it is until it has a role"
-            )
-            return old
         dtype, channels = spec.dtype, spec.channels
         if role == DATA:
             asked = Storing("png" if self._to_stock else None)

@@ -1,6 +1,5 @@
 """Finds the fields with no role that resizing or JPEG could harm, by the table of signs."""
 
-import dataclasses
 import shlex
 from collections.abc import Callable, Sequence
 
@@ -9,21 +8,29 @@ from tfds_seqfeat.data.spec import FieldSpec
 from tfds_seqfeat.roles.rasters import IMAGE, MASK
 from tfds_seqfeat.roles.signs import Suspect, notes_on_boxes, suspects
 
+type Remedy = Callable[[Sequence[Suspect]], list[str]]
+
 
 def refuse_doubts(
-    fields: Sequence[FieldSpec], storing: Storing, remedy: Callable[[Sequence[Suspect]], list[str]]
+    fields: Sequence[FieldSpec], storing: Storing, remedy: Remedy, seen: Sequence[Suspect] = ()
+) -> None:
+    """`seen` has further suspects, which only samples gave away."""
+    images = [field for field in fields if field.role == IMAGE]
+    found = {suspect.path: suspect for suspect in (*suspects(fields), *seen)}
+    # A step's mistake is mended by running it again. This one is stored, so it takes less to ask.
+    for field in images:
+        if len(images) > 1 and field.shape[2:] == (1,) and not field.role_is_declared:
+            found.setdefault(field.path, Suspect(field.path, "has one channel", MASK))
+    refuse(list(found.values()), fields, storing, remedy)
+
+
+def refuse(
+    found: Sequence[Suspect], fields: Sequence[FieldSpec], storing: Storing, remedy: Remedy
 ) -> None:
     """Resizing would blend such a field or leave it behind, and JPEG would blend an image."""
-    if not storing.scaling and storing.encoding_format != "jpeg":
-        return
     images = [field.path for field in fields if field.role == IMAGE]
-    found = {suspect.path: suspect for suspect in suspects(fields)}
-    # A step's mistake is mended by running it again. This one is stored, so it takes less to ask.
-    for field in fields:
-        is_grey = field.is_stock_image and field.shape[2:] == (1,) and not field.role_is_declared
-        if is_grey and len(images) > 1:
-            found.setdefault(field.path, Suspect(field.path, "has one channel", MASK))
-    doubts = [doubt for path, doubt in found.items() if storing.scaling or path in images]
+    blended = images if storing.encoding_format == "jpeg" else []
+    doubts = [doubt for doubt in found if storing.scaling or doubt.path in blended]
     if not doubts:
         return
     lines = [
@@ -52,12 +59,6 @@ def declare_roles(doubts: Sequence[Suspect]) -> list[str]:
         "Declare each as sf.Image or sf.Tensor with a role. These are guesses, so check each:",
         *(f"  {doubt.path}: role={doubt.advice!r}" for doubt in doubts),
     ]
-
-
-def told_by_stock_connector(fields: Sequence[FieldSpec]) -> set[str]:
-    """Gives the paths of the images that would pass for photos under our connector."""
-    ours = [dataclasses.replace(field, is_stock_image=False) for field in fields]
-    return {x.path for x in suspects(fields)} - {x.path for x in suspects(ours)}
 
 
 def _flag_value(doubt: Suspect) -> str:
