@@ -5,11 +5,14 @@ import pytest
 from helpers import (
     assert_same,
     grey_frames,
+    image,
     video_bytes,
     write_tree,
 )
 from test_folder_layouts import GREY, palette
 from test_folders import JPEG, A, B, built, by_name
+
+import tfds_seqfeat as sf
 
 PAIRED = {
     "trees and endings": ("Photos/{}.png", "Masks/{}_mask.png", "photos", "masks"),
@@ -42,7 +45,8 @@ def test_signs_of_another_layout_are_pointed_out(tmp_path, command):
     assert "--mask ids" in command("tfds-seqfeat build in --dry-run")[1]
     assert "give --mask ids" in command("tfds-seqfeat build in --dry-run --fields")[1]
     write_tree(tmp_path / "mixed", {"x/1.png": A, "y/2.png": GREY})
-    assert "share one field. If some are masks" in command("tfds-seqfeat build mixed --dry-run")[1]
+    _, printed = command("tfds-seqfeat build mixed --dry-run --no-fields")
+    assert "share one field. If some are masks" in printed
     write_tree(tmp_path / "ucf", {"run/a.mp4": video_bytes(grey_frames(2))})
     assert "give --labels" in command("tfds-seqfeat build ucf --dry-run")[1]
 
@@ -182,9 +186,9 @@ def test_depths_under_other_names_are_refused(tmp_path, command):
         ({"a_1.jpg": JPEG, "a_2.png": A}, {}),
         ({"logo.png": A, "photo.jpg": JPEG}, {}),
         ({"cat/0001.jpg": JPEG, "dog/0001.png": A}, {}),
-        ({"photo/1.jpg": JPEG, "photo/2.jpg": JPEG, "sketch/2.png": GREY}, {}),
-        ({"cat/1_cat.jpg": JPEG, "cat/2_cat.jpg": JPEG, "xray/1_xray.png": GREY}, {}),
-        ({"helmet/1.jpg": JPEG, "mask/1.jpg": JPEG}, {}),
+        ({"photo/1.jpg": JPEG, "photo/2.jpg": JPEG, "sketch/2.png": GREY}, {"labels": True}),
+        ({"cat/1_cat.jpg": JPEG, "cat/2_cat.jpg": JPEG, "xray/1_xray.png": GREY}, {"labels": True}),
+        ({"helmet/1.jpg": JPEG, "mask/1.jpg": JPEG}, {"labels": True}),
         ({"with_mask/1.png": GREY, "no_mask/1.jpg": JPEG, "no_mask/2.jpg": JPEG}, {}),
         ({"a/front.jpg": JPEG, "a/label.jpg": JPEG, "b/front.jpg": JPEG}, {}),
         ({"images/1.jpg": JPEG, "images/2.jpg": JPEG, "masks/1.png": GREY}, {"labels": True}),
@@ -194,3 +198,43 @@ def test_depths_under_other_names_are_refused(tmp_path, command):
 )
 def test_other_folders_build_as_they_lie(tmp_path, files, options):
     assert built(tmp_path, files, **options).contents.layout.fields.keys() <= {"image", "images"}
+
+
+SCAN = image(40, 40, 1)[..., 0]
+REGIONS = np.repeat(np.uint8([[0, 7]] * 40), 20, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("photos", "pixels", "masks", "labels", "field"),
+    [
+        ("scans/{}.png", SCAN, "masks/{}.png", SCAN // 9, "masks"),
+        ("x/{}.png", image(40, 40), "y/{}.png", SCAN, "y"),
+        ("x/{}.png", SCAN, "y/{}.png", REGIONS, "y"),
+        ("y/{}.png", SCAN, "x/{}.png", REGIONS, "x"),
+        ("case{}/b.png", SCAN, "case{}/a.png", REGIONS, "a"),
+    ],
+    ids=["name", "storage", "flat", "flat and first", "flat in a folder each"],
+)
+def test_masks_with_one_sign_are_refused(tmp_path, command, photos, pixels, masks, labels, field):
+    write_tree(tmp_path / "in", {photos.format(n): pixels for n in (1, 2, 3)})
+    write_tree(tmp_path / "in", {masks.format(n): labels for n in (1, 2)})
+    status, printed = command("tfds-seqfeat build in --data-dir out")
+    assert status == 1 and f"--mask {field}" in printed
+    assert command(printed.splitlines()[1])[0] == 0
+    found = [example[field] for example in by_name(tmp_path / "out/in").values()]
+    assert_same(found, [labels[..., None]] * 2)
+
+
+def test_a_field_that_may_be_masks_is_not_blended(tmp_path, command, reader):
+    write_tree(tmp_path / "in", {"rgb/a.png": image(40, 40), "y/a.png": REGIONS})
+    write_tree(tmp_path / "in", {"heat/a.jpg": SCAN})
+    build = "tfds-seqfeat build in --fields --data-dir"
+    for option in ("--min-side 15", "--encoding jpeg"):
+        status, printed = command(f"{build} out {option}")
+        assert status == 1 and "add --mask y (" in printed and "--role y=image" in printed
+    assert command(f"{build} unsaid")[0] == command(f"{build} said --mask y")[0] == 0
+    resize = sf.Resize((15, 15))
+    with pytest.raises(ValueError, match=r"roles=\{'y': 'mask'\}"):
+        reader.load("in", data_dir=tmp_path / "unsaid", transform=resize)
+    (batch,) = reader("in", data_dir=tmp_path / "said", transform=resize, batch_size=1)
+    assert set(batch["y"].values.flat) == {0, 7}

@@ -11,6 +11,7 @@ from tfds_seqfeat.codecs.encode import Storing
 from tfds_seqfeat.features import sequence
 from tfds_seqfeat.features.image import Image, Mask, file_holds
 from tfds_seqfeat.features.tfds_private import Feature
+from tfds_seqfeat.roles.signs import hints
 from tfds_seqfeat.tools.folders.headers import check_depths_agree, is_opaque
 from tfds_seqfeat.tools.folders.scan import File, Node
 
@@ -87,11 +88,14 @@ def image_field(
         )
     # No plain file can hold the 0x0 image that fills a gap between parallel fields.
     declared = None if parallel and encoding != "zstd" else encoding
+    # Labels and depths do not survive JPEG, so steps need not ask about a grey camera's files.
+    is_photo = parallel and not hints(name) and all(x.header.format == "JPEG" for x in files)
     connector = Image(
         shape=(None, None, channels),
         dtype=dtype,
         encoding_format=declared,
         apply_exif=storing.apply_exif,
+        role="image" if is_photo and channels == 1 else None,
     )
     return ImageField(connector, storing, depth, named, transparent)
 

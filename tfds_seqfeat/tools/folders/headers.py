@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import IO, NamedTuple
 
+import numpy as np
 import PIL.ImageSequence
 
 from tfds_seqfeat.codecs import files, signatures, video
@@ -97,6 +98,20 @@ def is_opaque(path: str, header: FileHeader) -> bool:
             )
     except ValueError:  # The build reports it.
         return True
+
+
+def flat_share(path: str, header: FileHeader) -> float | None:
+    """Decodes a still image, and gives the share of its pixels that equal their left neighbour."""
+    if header.is_sequence or header.size[1] < 2 or not header.size[0]:
+        return None
+    try:
+        with files.opened(path) as (stream, start):
+            file = open_values(stream, start)
+            image = next(iter(file.frames())) if file else files.open_image(stream)
+            pixels = np.atleast_3d(np.asarray(image))
+    except ValueError:  # The build reports it.
+        return None
+    return float((pixels[:, 1:] == pixels[:, :-1]).all(2).mean())
 
 
 def _header(stream: IO[bytes], start: bytes, kind: str | None) -> FileHeader:

@@ -1,7 +1,7 @@
 """Recognises masks or depths beside photos, which a plain build would take for more photos.
 
-Classes and clips may be numbered alike, be stored in different ways, or be called `mask`. So no one
-sign is enough.
+Clips may be numbered alike or be stored in different ways, so most signs count only together. What
+is found only ever leads to a refusal.
 """
 
 import dataclasses
@@ -74,6 +74,8 @@ def _judged(sides: list[Side]) -> Iterator[Paired]:
     if len(sides) < 2 or not unnamed:
         return
     photos = max(unnamed, key=_likeness_to_photos)
+    if len(unnamed) == 2 and _would_be_masks(photos, *(x for x in unnamed if x is not photos)):
+        (photos,) = (x for x in unnamed if x is not photos)
     if photos.is_file_name and re.search(r"\d", photos.title):  # It is a frame of a clip.
         return
     others = [side for side in sides if side is not photos]
@@ -84,7 +86,11 @@ def _judged(sides: list[Side]) -> Iterator[Paired]:
     every_partner = [partner for _, own in pairs for partner in own]
     for side, own in pairs:
         signs = _count_signs(photos, side, own)
-        if signs >= (2 if len(sides) <= _MOST_SIDES else 3) and (own or side.is_folder):
+        if len(sides) > _MOST_SIDES:
+            is_paired = signs >= 3
+        else:
+            is_paired = signs >= 2 or _shows_enough_alone(photos, side, own)
+        if is_paired and (own or side.is_folder):
             yield Paired(_without_links(photos, side), side, every_partner if own else [], signs)
 
 
@@ -110,6 +116,27 @@ def _partners(photos: Side, other: Side) -> list[Side]:
 
 def _pairs(photos: Side, partner: Side) -> Iterator[tuple[File, File]]:
     return ((photos.by_key[x], file) for x, file in partner.by_key.items() if x in photos.by_key)
+
+
+def _would_be_masks(side: Side, other: Side) -> bool:
+    """Of two sides that are named and stored alike, only pixels tell which has the photos."""
+    is_tied = _likeness_to_photos(side) == _likeness_to_photos(other)
+    return is_tied and _is_drawn_on(other, side)
+
+
+def _is_drawn_on(photos: Side, partner: Side) -> bool:
+    """Says whether files have the names and sizes of the photos, and the flat areas of labels."""
+    agree = [photo.header.size == file.header.size for photo, file in _pairs(photos, partner)]
+    return bool(agree) and all(agree) and partner.is_flat_beside(photos)
+
+
+def _shows_enough_alone(photos: Side, side: Side, partners: list[Side]) -> bool:
+    """One of a few folders is seldom a clip if it is named or stored as masks are."""
+    is_stored_so = side.is_stored_as_masks and not photos.is_stored_as_masks
+    is_enough = len(side.members) >= len(photos.members) * _LEAST_UNNAMED_SHARE
+    if side.is_folder and (names_masks(side.title) or (is_stored_so and is_enough)):
+        return True
+    return any(_is_drawn_on(photos, partner) for partner in partners)
 
 
 def _count_signs(photos: Side, side: Side, partners: list[Side]) -> int:

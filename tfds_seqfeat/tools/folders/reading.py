@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from tfds_seqfeat.codecs.encode import Storing
+from tfds_seqfeat.features.leaves import walk
+from tfds_seqfeat.roles.signs import Suspect, suspects
 from tfds_seqfeat.tools.folders import report, trees
 from tfds_seqfeat.tools.folders.layout import Layout, read_layout
 from tfds_seqfeat.tools.folders.pairing import Paired, find_paired
@@ -18,6 +20,7 @@ from tfds_seqfeat.tools.folders.sides import (
     holds_masks,
     pairing_of,
 )
+from tfds_seqfeat.tools.writing import doubts
 
 
 def read_folder(
@@ -52,6 +55,7 @@ def read_folder(
             _check_not_paired(found.tree, labels)
         chosen = trees.single_tree(found.tree)
     layout = read_layout(chosen, mask_names, labels, storing, channels)
+    _check_nothing_is_blended(layout, storing)
     if storing.apply_exif:
         report.check_orientations(layout)
     return layout, report.notes(layout, found), found.others
@@ -67,6 +71,22 @@ def _check_not_paired(root: Folder, labels: bool) -> None:
     if not found.partners:
         raise _unmatched(root, cause, found)
     raise PairedFolderError(root.path, pairing_of(cause, found.photos, found.partners, labels))
+
+
+def _check_nothing_is_blended(layout: Layout, storing: Storing) -> None:
+    """Refuses to resize or compress a field that looks like masks, but was not called that."""
+
+    def remedy(found: Sequence[Suspect]) -> list[str]:
+        names = [suspect.path.partition("/")[0] for suspect in found]
+        masks = shlex.join(word for name in names for word in ("--mask", name))
+        roles = shlex.join(word for x in found for word in ("--role", f"{x.path}=image"))
+        return [
+            f"If they hold labels or depths, add {masks} (masks={names}).",
+            f"If they are photos, build them as they are, and then run convert with {roles}.",
+        ]
+
+    fields = [leaf.field for leaf in walk(layout.features())]
+    doubts.refuse(suspects(fields), fields, storing, remedy)
 
 
 def _unmatched(root: Folder, cause: str, found: Paired) -> ValueError:

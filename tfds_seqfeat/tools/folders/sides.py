@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfds_seqfeat.roles.signs import names_masks
+from tfds_seqfeat.tools.folders.headers import flat_share
 from tfds_seqfeat.tools.folders.patterns import escaped
 from tfds_seqfeat.tools.folders.scan import File
 from tfds_seqfeat.tools.folders.split_names import is_split
@@ -17,6 +18,9 @@ from tfds_seqfeat.tools.writing.options import identifier
 _SEPARATOR = re.compile(r"[_\- ]|\.(?!\d)")
 # An ending with such a part tells the frames of a sequence apart, and names no field.
 _NUMBERED = re.compile(r"[._\- ]\d")
+# In labels, at least this share of the pixels equals its neighbour, and in photos at most that one.
+_FLAT_AS_LABELS, _FLAT_AS_PHOTOS = 0.9, 0.7
+_FILES_DECODED = 3
 AS_IT_LIES = (
     "To build the folder as it lies, give --no-fields (fields=False), with --labels if its top "
     "folders are classes."
@@ -71,6 +75,19 @@ class Side:
     @functools.cached_property
     def is_stored_as_masks(self) -> bool:
         return 2 * sum(is_stored_as_mask(file) for _, file in self.members) >= len(self.members)
+
+    @functools.cached_property
+    def _flat_shares(self) -> list[float]:
+        some = self.members[:: -(-len(self.members) // _FILES_DECODED)]
+        shares = (flat_share(file.path, file.header) for _, file in some)
+        return [share for share in shares if share is not None]
+
+    def is_flat_beside(self, photos: Side) -> bool:
+        """Says whether a few of its files are areas of one value, as those photos are not."""
+        return (
+            min(self._flat_shares, default=0) >= _FLAT_AS_LABELS
+            and max(photos._flat_shares, default=1) <= _FLAT_AS_PHOTOS
+        )
 
     def key(self, member: Member, ending: str) -> Parts:
         """Gives what is left of a path to pair it by."""
@@ -146,7 +163,9 @@ def holds_masks(side: Side, photos: Side) -> bool:
     file_format, channels, _, has_palette = side.kind
     is_plain_beside_colour = file_format != "JPEG" and photos.kind[1] > 1
     is_named_so = names_masks(side.title + side.ending)
-    return has_palette or (channels == 1 and (is_named_so or is_plain_beside_colour))
+    if has_palette or channels != 1:
+        return has_palette
+    return is_named_so or is_plain_beside_colour or side.is_flat_beside(photos)
 
 
 def pairing_of(cause: str, photos: Side, partners: list[Side], labels: bool) -> Pairing:
