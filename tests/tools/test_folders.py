@@ -109,13 +109,19 @@ def test_parallel_files_match_whatever_their_suffix(tmp_path):
 
 
 def test_channels_and_dtype_lose_nothing(tmp_path):
-    deep, clear = image(2, 2, 3, np.uint16), image(2, 2, 2)
+    deep, clear = image(2, 2, 1, np.uint16), image(2, 2, 2)
     found = by_name(
-        built(tmp_path, {"a.png": A[..., 0], "b.png": imagecodecs.png_encode(deep), "c.png": clear})
+        built(tmp_path, {"a.png": A, "b.png": imagecodecs.png_encode(deep), "c.png": clear})
     )
-    assert_same(found["a"]["image"][..., 2], A[..., 0].astype(np.uint16))
-    assert_same(found["b"]["image"][..., :3], deep)
+    assert_same(found["a"]["image"][..., :3], A.astype(np.uint16))
+    assert_same(found["b"]["image"][..., 2:3], deep)
     assert_same(found["c"]["image"][..., 2:], clear.astype(np.uint16))
+
+
+def test_a_deep_colour_photo_darkens_no_other(tmp_path):
+    deep = imagecodecs.png_encode(image(2, 2, 3, np.uint16))
+    with pytest.raises(ValueError, match=r"b\.png has more than 8 bits.*a\.png has 8"):
+        built(tmp_path, {"a.png": A, "b.png": deep})
 
 
 @pytest.mark.parametrize(

@@ -55,10 +55,14 @@ class FileHeader(NamedTuple):
 
 
 def check_depths_agree(photos: Iterable[tuple[object, FileHeader]]) -> None:
-    """A deep AVIF looks like any photo, but would darken all others. Each comes with its path."""
+    """One deep photo would make the field deep, and darken all others. Each comes with its path.
+
+    Deep grey files hold measurements, which mean the same at any depth.
+    """
     deep = shallow = None
     for path, header in photos:
-        if header.format == "AVIF" and header.dtype != "uint8":
+        is_photo = header.format == "AVIF" or (header.channels >= 3 and header.format != "video")
+        if is_photo and header.dtype == "uint16":
             deep = deep or path
         elif header.channels and header.format != "video" and header.dtype == "uint8":
             shallow = shallow or path
