@@ -189,10 +189,13 @@ def test_alone(name):
     assert_same(graph_of(declaration(feature))(stored).numpy(), expected)
 
 
-def test_inside_sequences(build, reader):
+@pytest.mark.parametrize("of_labels", [False, True])
+def test_inside_sequences(build, reader, of_labels):
     """Cases that declare the same connector share a sequence, so formats and sizes mix."""
     features, written, expected = {}, {}, {}
     for feature, value, pixels in ACCEPTED.values():
+        if feature.use_colormap != of_labels:  # A turned photo is refused beside a mask.
+            continue
         key = declaration(feature)
         features[key] = sf.Sequence(feature)
         written.setdefault(key, []).append(value)
