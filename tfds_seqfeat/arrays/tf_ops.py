@@ -142,6 +142,12 @@ def about(path: tf.Tensor) -> Iterator[None]:
         _subject.reset(token)
 
 
+def subject() -> tf.Tensor:
+    """Gives the name that `about` has set, or `SUBJECT` outside it."""
+    path = _subject.get()
+    return tf.constant(SUBJECT) if path is None else path
+
+
 def scan(
     step: Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]],
     state: tf.Tensor,

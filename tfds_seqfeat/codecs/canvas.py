@@ -130,6 +130,10 @@ def _decode(
     if isinstance(data, np.ndarray):
         return data if region is None else region.cut(data)
     try:
-        return _CODECS[header.method].decode(data, header, spec, region, out)
+        image = _CODECS[header.method].decode(data, header, spec, region, out)
     except _DAMAGE as error:
         raise ValueError(spec.damaged) from error
+    # A graph takes a plain file to have the size that its field declares.
+    if region is None and image.shape[:2] != header[:2]:
+        raise ValueError(spec.damaged)
+    return image

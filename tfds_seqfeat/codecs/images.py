@@ -51,6 +51,7 @@ class Images:
         border_count: How many borders each viewport has.
         adjust: What the images' role does to their values once they are resampled, if anything.
         needs_numpy_for: The first step that only the NumPy painter can paint, if there is one.
+        may_use_numpy: Whether a graph may leave large batches to that painter, as it is faster.
         colour_slots: How many colour maps each image has. Slot n holds the steps after n borders.
         normalization: What follows the colours, if anything.
         barriers: Those that come before the viewports, colours and normalization.
@@ -64,6 +65,7 @@ class Images:
     border_count: int = 0
     adjust: Callable[[np.ndarray, Affine], None] | None = None
     needs_numpy_for: str = ""
+    may_use_numpy: bool = False
     colour_slots: int = 0
     normalization: Normalization | None = None
     barriers: tuple[Barrier, ...] = ()
@@ -174,13 +176,25 @@ class Images:
         fill: PadValue = None,
     ) -> Array:
         """Decodes the images onto one canvas of this height and width, each from its top row."""
-        if self.needs_numpy_for and xp.NAME != "numpy":
-            from tfds_seqfeat.codecs.graph.handover import in_numpy
+        paint_here = functools.partial(self._paint, xp, image_parts, tops, size, fill)
+        if xp.NAME == "numpy" or not (self.needs_numpy_for or self.may_use_numpy):
+            return paint_here()
+        from tfds_seqfeat.codecs.graph import handover
 
-            def paint(values: Parts, tops: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-                return self.paint(numpy_ops, self.from_graph(values), tops, size, fill)
+        def paint(values: Parts, tops: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+            return self._paint(numpy_ops, self.from_graph(values), tops, size, fill)
 
-            return in_numpy(paint, self.spec, self.dtype, image_parts, tops, size)
+        in_graph = None if self.needs_numpy_for else paint_here
+        return handover.in_numpy(paint, self.spec, self.dtype, image_parts, tops, size, in_graph)
+
+    def _paint(
+        self,
+        xp: Backend,
+        image_parts: ImageParts,
+        tops: Array,
+        size: tuple[Number, Number],
+        fill: PadValue,
+    ) -> Array:
         if self.barriers:
             return self.since_barrier.paint(
                 xp, crossed(self.barriers, image_parts), tops, size, fill

@@ -42,6 +42,8 @@ def draft(options: Options, runner: FunctionRunner) -> Draft:
     sources, schema, steps = chain.sources, chain.schema, chain.steps_identity
     if any(source.expansion and not source.pools_in_graph for source in sources):
         schema = schema.with_fields(map(_resampled_in_numpy, schema.fields))
+    if not options.wants_pure_graph:
+        schema = schema.with_fields(map(_with_either_painter, schema.fields))
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
         batching = batch_plan(options.batch_size, options.batching, sources, schema, runner, steps)
@@ -215,6 +217,14 @@ def _resampled_in_numpy(field: FieldSpec) -> FieldSpec:
     return dataclasses.replace(
         field, content=dataclasses.replace(content, needs_numpy_for="Windows")
     )
+
+
+def _with_either_painter(field: FieldSpec) -> FieldSpec:
+    """Only blending differs between the painters. Without it, the faster may take each batch."""
+    content = field.content
+    if not isinstance(content, Images) or content.interpolation not in (None, "nearest"):
+        return field
+    return dataclasses.replace(field, content=dataclasses.replace(content, may_use_numpy=True))
 
 
 def _decoding(engine: Engine, field: FieldSpec) -> Decoding:

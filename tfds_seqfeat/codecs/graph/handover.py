@@ -1,14 +1,21 @@
 """Hands a field's images from a graph to the NumPy painter, in one call for each batch."""
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
+from tfds_seqfeat.arrays import tf_ops
 from tfds_seqfeat.arrays.backend import Number
+from tfds_seqfeat.arrays.recycling import Recycler
 from tfds_seqfeat.codecs.format import RAW, Header, ImageSpec
 
 Paint = Callable[[dict[str, np.ndarray], np.ndarray, tuple[int, int]], np.ndarray]
+
+# The NumPy painter reuses memory, where a graph pays for each byte of a fresh canvas. But it holds
+# the GIL for each image, about as long as a graph takes for this many bytes, and all cores wait.
+_BYTES_WORTH_AN_IMAGES_GIL = 32 << 10
 
 
 def in_numpy(
@@ -18,15 +25,34 @@ def in_numpy(
     image_parts: dict[str, tf.Tensor],
     tops: tf.Tensor,
     size: tuple[Number, Number],
+    in_graph: Callable[[], tf.Tensor] | None,
 ) -> tf.Tensor:
-    """Gives `paint(image_parts, tops, size)`. The call has no state, so checkpoints still work."""
+    """Gives `paint(image_parts, tops, size)`. The call has no state, so checkpoints still work.
 
-    def call(tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+    `in_graph`, if there is one, paints the same values, and gets the batches that suit it.
+    """
+
+    def call(subject: bytes, tops: np.ndarray, size: np.ndarray, *parts: np.ndarray) -> np.ndarray:
         height, width = size.tolist()
-        return paint(dict(zip(image_parts, parts, strict=True)), tops, (height, width))
+        try:
+            return paint(dict(zip(image_parts, parts, strict=True)), tops, (height, width))
+        except ValueError as error:
+            if spec.name != tf_ops.SUBJECT:
+                raise
+            raise ValueError(str(error).replace(spec.name, subject.decode())) from error
 
-    arguments = [tops, tf.stack(size), *image_parts.values()]
-    canvas = tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
+    def by_painter() -> tf.Tensor:
+        arguments = [tf_ops.subject(), tops, tf.stack(size), *image_parts.values()]
+        return tf.numpy_function(call, arguments, tf.as_dtype(dtype), stateful=False)
+
+    if in_graph is None:
+        canvas = by_painter()
+    else:
+        pixel_bytes = (spec.channels or 0) * dtype.itemsize
+        canvas_bytes = tf_ops.int64(size[0]) * tf_ops.int64(size[1]) * pixel_bytes
+        image_bytes = _BYTES_WORTH_AN_IMAGES_GIL * (os.process_cpu_count() or 1)
+        is_large = canvas_bytes > Recycler.LEAST_BYTES + tf.size(tops, tf.int64) * image_bytes
+        canvas = tf.cond(is_large, by_painter, in_graph)
     return tf.reshape(canvas, [*size, spec.channels])
 
 

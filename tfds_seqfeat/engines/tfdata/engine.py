@@ -25,6 +25,7 @@ from tfds_seqfeat.engines.tfdata.dataset_ops import (
     quick_scan,
     with_cardinality,
 )
+from tfds_seqfeat.engines.tfdata.exiting import keep_iterators_at_exit
 from tfds_seqfeat.engines.tfdata.iterations import Pass
 from tfds_seqfeat.engines.tfdata.planning import in_cluster
 from tfds_seqfeat.engines.tfdata.sources import SourceDatasets
@@ -48,6 +49,8 @@ def load(plan: Plan) -> Dataset:
         not config or config.assert_cardinality
     )
     threads = config.num_parallel_calls_for_decode if config else tf.data.AUTOTUNE
+    if plan.engine is not Engine.PURE_GRAPH:
+        keep_iterators_at_exit()
     encoded_batches, decode = _batches_and_decoder(plan, threads)
 
     def decoded(encoded: Dataset) -> Dataset:
@@ -101,63 +104,79 @@ def _batches_and_decoder(
     They are apart so that decoding, which is slow to set up, need not start anew in each epoch.
     """
     batching, first = plan.batching, plan.sources[0]
-    schema = first.schema
     size = int(batching.capacities[0]) if isinstance(batching, BatchPlan) else 1
-    endless, in_order = plan.epochs is None, plan.grouping is Grouping.IN_ORDER
-    # Workers get whole batches where that keeps every batch full, and so its shape static.
-    even = plan.length.all_full and in_order and not (endless or plan.sharing is Sharing.SERVICE)
-    even = even and not any(len(plan.route(source).samples) % size for source in plan.sources)
-    even = even and not any(
-        source.expansion and source.expansion.by_chance for source in plan.sources
-    )
+    endless, even = plan.epochs is None, _shares_whole_batches(plan, size)
     all_full = (
         endless or even or not batching or (isinstance(batching, BatchPlan) and batching.drops)
     )
-    per_source = [
+    sources = [
         SourceDatasets(plan, source, size if even else 1, threads)
         for source in plan.sources
         if plan.route(source).samples or (source is first and not endless)
     ]
-
-    def finish(block: Block, bucket: tf.Tensor | int) -> Tree:
-        if not batching:
-            return assembly.example(tf_ops, plan, block)
-        return assembly.batch(tf_ops, plan, block, bucket, shared_padding.pad_fields)
-
-    def mixed(current: Pass) -> Dataset:
-        streams = [datasets.samples(current) for datasets in per_source]
-        return _mix(streams, [datasets.source.weight for datasets in per_source], current)
-
     if isinstance(batching, PackPlan):
         return (
-            lambda current: _packed_rows(plan, batching, mixed(current), current),
-            lambda *row: assembly.packed(tf_ops, plan, rows.from_rows(schema, row, 1).columns),
-        )
-    needs_rows = len(plan.sources) > 1 or not in_order or first.calls_function or first.expansion
-    shortens = any(stage.shortens for stage in first.stages)
-    if not (needs_rows or shortens) and size >= min(first.split.block, _LEAST_PARSED_AS_BATCH):
-        return (
-            lambda current: per_source[0].records(current).batch(size, all_full),
-            lambda records: finish(
-                step.run(tf_ops, first.stages, record_reading.parse(first, records)), 0
+            lambda current: _packed_rows(plan, batching, _mix(sources, current), current),
+            lambda *row: assembly.packed(
+                tf_ops, plan, rows.from_rows(first.schema, row, 1).columns
             ),
         )
+    if _can_batch_records(plan, size):
+        return (
+            lambda current: sources[0].records(current).batch(size, all_full),
+            lambda records: _decode(
+                plan, step.run(tf_ops, first.stages, record_reading.parse(first, records)), 0
+            ),
+        )
+    return (
+        lambda current: _group(plan, _mix(sources, current), size, all_full, current),
+        lambda buckets, row: _decode(plan, rows.from_rows(first.schema, row), buckets[0]),
+    )
 
-    def grouped(current: Pass) -> Dataset:
-        if not (isinstance(batching, BatchPlan) and batching.keyed):
-            return mixed(current).batch(size, all_full)
-        batches = grouping.group(mixed(current), batching, Dataset.batch, all_full)
-        steady = plan.length.steadying
-        return grouping.split_batches(batches, steady, current) if steady else batches
 
-    return grouped, lambda buckets, row: finish(rows.from_rows(schema, row), buckets[0])
+def _shares_whole_batches(plan: Plan, size: int) -> bool:
+    """Workers get whole batches where that keeps every batch full, and so its shape static."""
+    if plan.epochs is None or plan.sharing is Sharing.SERVICE:
+        return False
+    return (
+        plan.length.all_full
+        and plan.grouping is Grouping.IN_ORDER
+        and not any(len(plan.route(source).samples) % size for source in plan.sources)
+        and not any(source.expansion and source.expansion.by_chance for source in plan.sources)
+    )
 
 
-def _mix(streams: list[Dataset], weights: list[float], current: Pass) -> Dataset:
+def _can_batch_records(plan: Plan, size: int) -> bool:
+    """Says whether records can be grouped before they are parsed, as is cheapest."""
+    first, *others = plan.sources
+    if others or plan.grouping is not Grouping.IN_ORDER or first.calls_function or first.expansion:
+        return False
+    shortens = any(stage.shortens for stage in first.stages)
+    return not shortens and size >= min(first.split.block, _LEAST_PARSED_AS_BATCH)
+
+
+def _group(plan: Plan, samples: Dataset, size: int, all_full: bool, current: Pass) -> Dataset:
+    """Groups samples into batches: as they come, or by bucket."""
+    if not (isinstance(plan.batching, BatchPlan) and plan.batching.keyed):
+        return samples.batch(size, all_full)
+    batches = grouping.group(samples, plan.batching, Dataset.batch, all_full)
+    steady = plan.length.steadying
+    return grouping.split_batches(batches, steady, current) if steady else batches
+
+
+def _decode(plan: Plan, block: Block, bucket: tf.Tensor | int) -> Tree:
+    if not plan.batching:
+        return assembly.example(tf_ops, plan, block)
+    return assembly.batch(tf_ops, plan, block, bucket, shared_padding.pad_fields)
+
+
+def _mix(sources: list[SourceDatasets], current: Pass) -> Dataset:
     """Draws each next sample's source by weight, among those that have samples left."""
+    streams = [datasets.samples(current) for datasets in sources]
     if len(streams) == 1:
         return streams[0]
     first_key = draws.derive(tf_ops, current.seed, current.epoch, "mixture")
+    weights = [datasets.source.weight for datasets in sources]
     bounds = np.cumsum(weights)[:-1] / sum(weights)
 
     def choices(numbers: tf.Tensor) -> tf.Tensor:
