@@ -197,6 +197,7 @@ def test_a_sample_that_is_no_mosaic_lies_alone_at_the_centre(scenes):
         assert len(sample["objects"]["of"]) == len(SCENES[own]["objects"])
 
 
+@pytest.mark.parametrize("reader", [Reader("tf"), Reader("numpy")], ids=["tf", "numpy"])
 def test_each_photo_is_decoded_once_and_parallel_lists_are_joined(photos, reader, jpeg_decodes):
     steps = [sf.Resize((24, 24)), sf.Mosaic(48, fields=PARALLEL), sf.RandomFlip()]
     samples = unbatched(reader(photos, batch_size=4, transform=steps))

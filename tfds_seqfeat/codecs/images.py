@@ -182,7 +182,7 @@ class Images:
         from tfds_seqfeat.codecs.graph import handover
 
         def paint(values: Parts, tops: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-            return self._paint(numpy_ops, self.from_graph(values), tops, size, fill)
+            return self.paint(numpy_ops, self.from_graph(values), tops, size, fill)
 
         in_graph = None if self.needs_numpy_for else paint_here
         return handover.in_numpy(paint, self.spec, self.dtype, image_parts, tops, size, in_graph)
