@@ -33,12 +33,19 @@ def _takes[**P, Given: Options, Result](
     """Gives a function of one options object the arguments, and their docs, of that object."""
 
     def decorate(function: Callable[[Given], Result]) -> Callable[P, Result]:
+        signature = inspect.signature(kind)
+
         @functools.wraps(function)
         def reader(*args: P.args, **kwargs: P.kwargs) -> Result:
+            if unknown := sorted(kwargs.keys() - signature.parameters.keys()):
+                raise TypeError(
+                    f"sf.{function.__name__} has no argument {', '.join(unknown)}. It takes "
+                    f"{', '.join(signature.parameters)}."
+                )
             return function(kind(*args, **kwargs))
 
         returns = inspect.signature(function).return_annotation
-        vars(reader)["__signature__"] = inspect.signature(kind).replace(return_annotation=returns)
+        vars(reader)["__signature__"] = signature.replace(return_annotation=returns)
         heading, _, entries = inspect.cleandoc(kind.__doc__ or "").partition("\n")
         summary = inspect.cleandoc(function.__doc__ or "")
         reader.__doc__ = f"{summary}\n\n{heading}\n{textwrap.indent(entries, '    ')}"

@@ -73,6 +73,12 @@ def test_small_batches_and_blended_images_stay_in_the_graph(scenes, painted):
     assert not painted
 
 
+def test_the_plan_tells_of_it(scenes):
+    for is_pure in (False, True):
+        text = str(sf.explain(scenes, split="train", batch_size=1, pure_graph=is_pure))
+        assert ("the NumPy painter does where it is large" in text) != is_pure
+
+
 def test_large_batches_can_be_checkpointed(scenes, tmp_path):
     dataset = sf.load(scenes, split="train", **large("masks"))
     assert_same(interrupted(dataset, 1, tmp_path / "state"), Reader("tf")(scenes, **large("masks")))

@@ -251,3 +251,9 @@ def test_jax_compiles_once_for_each_bucket(clips):
     frames = [frame for clip in CLIPS for frame in clip["frames"]["image"]]
     assert counts.tolist() == [len(frames), sum(frame.size // 3 for frame in frames)]
     assert len(traces) == 3
+
+
+@pytest.mark.parametrize("load", [sf.load, sf.load_numpy])
+def test_an_unknown_argument_is_named_with_those_that_there_are(clips, load):
+    with pytest.raises(TypeError, match=r"sf\.load\w* has no argument shuffle_files.*shuffle,"):
+        load(clips, split="train", shuffle_files=True)

@@ -26,7 +26,7 @@ class Engine(enum.Enum):
     """What runs the plan."""
 
     NUMPY = "sf.load_numpy"
-    GRAPH = "sf.load, in a graph that only this process need run"
+    GRAPH = "sf.load, in a graph that may call Python in this process"
     PURE_GRAPH = "sf.load, in a pure graph, which another process can run"
 
 
@@ -93,6 +93,7 @@ class Decoding(enum.Enum):
     MOVED = "moved with its images"
     IN_BATCH = "decoded into the batch"
     BY_PAINTER = "decoded into the batch by the NumPy painter, which the graph calls"
+    BY_EITHER = "decoded into the batch, which the NumPy painter does where it is large"
     BY_CONNECTOR = "decoded one by one, by its connector or decoder"
     FOR_FUNCTION = "decoded for a function, or made by one"
 

@@ -234,7 +234,8 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
     if isinstance(content, Images) and content.needs_numpy_for and engine is not Engine.NUMPY:
         return Decoding.BY_PAINTER
     if isinstance(content, Images) and (content.spec.headers or content.spec.files):
-        return Decoding.IN_BATCH
+        has_choice = content.may_use_numpy and engine is Engine.GRAPH
+        return Decoding.BY_EITHER if has_choice else Decoding.IN_BATCH
     if field.lies_in:
         return Decoding.MOVED
     return Decoding.NONE if isinstance(content, Plain) else Decoding.FOR_FUNCTION

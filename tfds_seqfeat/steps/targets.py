@@ -102,8 +102,8 @@ def sample_image_sizes(
             xp.int32(xp.take(sizes[i], odd)),
             "where others reach",
             xp.int32(xp.take(expected, odd)),
-            f"Of {[fields[n].path for n in viewports]}, name those that belong together with "
-            f"fields=, or first bring them to one size with sf.Resize.",
+            f"in height and width. Of {[fields[n].path for n in viewports]}, name those that "
+            f"belong together with fields=, or first bring them to one size with sf.Resize.",
         )
         size, largest = xp.checked((viewports[i].size, largest), xp.count(odd) < 1, problem)
         checked[i] = viewports[i]._replace(size=size)

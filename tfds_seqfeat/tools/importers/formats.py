@@ -59,7 +59,7 @@ class Choice(NamedTuple):
                 raise
             raise ValueError(
                 f"{error}\nThe folder was read as {self.name} because of {self.sign}. If that is "
-                f"wrong, name another --format (format=): --format files takes the images alone."
+                f"wrong, name another --format (format=): --format files takes it as plain files."
             ) from None
 
 
@@ -86,7 +86,7 @@ def chosen(request: Request, named: str | None, has_options_for_files: bool) -> 
         found = ", ".join(f"{name} ({sign})" for name, sign in signs.items())
         raise ValueError(
             f"{request.root} has annotations in several formats: {found}. Choose with --format, "
-            f"or give --format files to take the images alone."
+            f"or give --format files to take it as plain files."
         )
     if not signs:
         refuse_unread(request.root)

@@ -26,7 +26,7 @@ _TOOLS = {
 _QUOTED_OR_TAGGED = re.compile(r'"([^"<>]*)"|>([^"<>]*)<')
 _KEY_AND_VALUE = re.compile(r'"([^"]*)"\s*:\s*(?:"([^"]*)"|(\d+))')
 _COLUMN_OF_FILES = re.compile(r"(image|img|photo|video|file)_?(id|name)?")
-_AS_PLAIN_FILES = "To take the images alone, give --format files (format='files')."
+_AS_PLAIN_FILES = "To take it as plain files, give --format files (format='files')."
 
 # A text that may name an image, and the column of a table that holds it, or else "".
 type _Cell = tuple[str, str]
