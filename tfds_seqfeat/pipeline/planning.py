@@ -42,7 +42,8 @@ def draft(options: Options, runner: FunctionRunner) -> Draft:
     sources, schema, steps = chain.sources, chain.schema, chain.steps_identity
     if any(source.expansion and not source.pools_in_graph for source in sources):
         schema = schema.with_fields(map(_resampled_in_numpy, schema.fields))
-    if not options.wants_pure_graph:
+    # Packed images have little padding, so reused memory would gain them nothing.
+    if not (options.wants_pure_graph or isinstance(options.batching, Packing)):
         schema = schema.with_fields(map(_with_either_painter, schema.fields))
     batching: BatchPlan | PackPlan | None = None
     if isinstance(options.batching, Batching):
