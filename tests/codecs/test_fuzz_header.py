@@ -42,6 +42,11 @@ def in_sequence(data):
     return FEATURE.decode_batch_example(data[None])[0]
 
 
+def write_check(data):
+    struct.pack_into("<I", data, 12, 0)
+    struct.pack_into("<I", data, 12, -sum(struct.unpack_from("<8I", data)) % 2**32)
+
+
 @st.composite
 def forged(draw):
     data = bytearray(draw(st.sampled_from(STORED)))
@@ -50,8 +55,7 @@ def forged(draw):
     for at in draw(st.lists(st.integers(3, 35), max_size=2)):
         data[at] = draw(st.integers(0, 9) | st.integers(0, 255))
     if draw(st.integers(0, 4)):  # Mostly with a right check, to get past it.
-        struct.pack_into("<I", data, 12, 0)
-        struct.pack_into("<I", data, 12, -sum(struct.unpack_from("<8I", data)) % 2**32)
+        write_check(data)
     return bytes(data[: draw(st.none() | st.integers(0, 60))] if data[21] != 2 else data)
 
 
@@ -74,6 +78,12 @@ def test_readers_agree_on_forged_headers(data):
         if found is None:
             # NumPy does not open the frame of an image with no pixel, so damage there is harmless.
             assert expected is None or not expected.size
+        elif expected is None:
+            # libjpeg steps over a damaged marker that NumPy refuses. The pixels must be right.
+            (turned,) = (stored for stored in STORED if stored[21] == 2)
+            assert data[21] == 2 and data[23:] != turned[23:]
+            mended = bytearray(data[:23] + turned[23:])
+            write_check(mended)
+            assert_same(found, FEATURE.decode_example_np(bytes(mended)))
         else:
-            assert expected is not None
             assert_same(found, expected)

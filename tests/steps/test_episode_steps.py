@@ -296,7 +296,7 @@ def test_a_graph_has_windows_resampled_as_numpy_does_unless_it_is_pure(episodes)
     assert_same(found, expected)
     for pure in (False, True):
         plan = sf.explain(episodes, split="train", transform=steps, pure_graph=pure)
-        assert str(plan).count("NumPy painter") == (not pure)
+        assert str(plan).count("NumPy painter, which the graph calls") == (not pure)
 
 
 def test_shared_steps_run_ahead_on_a_mixture_of_unlike_sources(episodes, reader):
