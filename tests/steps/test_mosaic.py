@@ -68,7 +68,7 @@ PARALLEL = ["photo", "boxes", "labels"]
 def corners(sample):
     """Gives each scene's top left on an unscaled canvas, after checking that its pixels agree."""
     pixels, found = sample["photo"], {}
-    for number in np.unique(pixels[..., 2])[1:].astype(int):
+    for number in np.setdiff1d(pixels[..., 2], GROUND).astype(int):
         inside = pixels[..., 2] == number
         (corner,) = np.unique((atlas.centres(*inside.shape) - pixels[..., :2])[inside], axis=0)
         found[number] = corner.astype(int)
