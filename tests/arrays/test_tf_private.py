@@ -140,3 +140,8 @@ def test_autograph_calls_built_in_functions_from_the_module_that_we_name():
 
     tf.autograph.to_graph(length)(Sized())
     assert callers == [tf_private.AUTOGRAPH_BUILT_INS]
+
+
+def test_a_live_iterator_is_found():
+    iterator = iter(tf.data.Dataset.range(2))
+    assert any(found is iterator for found in tf_private.live_iterators())

@@ -5,6 +5,7 @@ namespaces are documented, and so are used freely elsewhere.
 """
 
 import abc
+import gc
 import inspect
 from collections.abc import Callable, Iterator
 
@@ -97,6 +98,12 @@ def generators_in(dataset: tf.data.Dataset) -> Iterator[Callable[..., Iterator[o
         yield generator
     for source in dataset._inputs():
         yield from generators_in(source)
+
+
+def live_iterators() -> list[tf.data.Iterator]:
+    """Finds every tf.data iterator of this process. Their classes derive directly from that one."""
+    kinds = set(tf.data.Iterator.__subclasses__())
+    return [thing for thing in gc.get_objects() if type(thing) in kinds]
 
 
 def parse_tensor(serialized: bytes) -> np.ndarray:

@@ -8,9 +8,8 @@ therefore left to the operating system, and keep TensorFlow's thread pools alive
 import atexit
 import ctypes
 import functools
-import gc
 
-import tensorflow as tf
+from tfds_seqfeat.arrays import tf_private
 
 
 @functools.cache
@@ -21,6 +20,4 @@ def keep_iterators_at_exit() -> None:
 
 def _keep_iterators() -> None:
     # Users iterate over datasets that they derive from ours, so we never see their iterators made.
-    kinds = set(tf.data.Iterator.__subclasses__())
-    iterators = [thing for thing in gc.get_objects() if type(thing) in kinds]
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(iterators))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tf_private.live_iterators()))

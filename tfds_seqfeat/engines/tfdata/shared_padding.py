@@ -53,7 +53,7 @@ def _kind(field: FieldSpec, column: Column, sizing: Sizing) -> str | None:
     if not isinstance(field.content, Images | Plain):
         return None
     if isinstance(field.content, Images) and field.content.needs_numpy_for:
-        return None  # It has few ops, and the painter's errors need its own name.
+        return None  # It has few ops.
     specs = tf.nest.map_structure(_spec, (column, dict(sizing.fixed)))
     return repr((_nameless(field), dataclasses.replace(sizing, fixed={}), specs))
 
