@@ -78,12 +78,15 @@ def test_readers_agree_on_forged_headers(data):
         if found is None:
             # NumPy does not open the frame of an image with no pixel, so damage there is harmless.
             assert expected is None or not expected.size
-        elif expected is None:
-            # libjpeg steps over a damaged marker that NumPy refuses. The pixels must be right.
-            (turned,) = (stored for stored in STORED if stored[21] == 2)
-            assert data[21] == 2 and data[23:] != turned[23:]
-            mended = bytearray(data[:23] + turned[23:])
-            write_check(mended)
-            assert_same(found, FEATURE.decode_example_np(bytes(mended)))
         else:
+            assert expected is not None
             assert_same(found, expected)
+
+
+def test_readers_step_over_a_damaged_marker_in_a_turned_jpeg():
+    data = bytearray(STORED[-1])
+    length_of_first_segment = data.index(b"\xff\xe0") + 2
+    struct.pack_into(">H", data, length_of_first_segment, 0)
+    write_check(data)
+    for decode in (FEATURE.decode_example_np, alone):
+        assert_same(np.asarray(decode(bytes(data))), FEATURE.decode_example_np(STORED[-1]))

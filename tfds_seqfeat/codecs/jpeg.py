@@ -13,10 +13,13 @@ from tfds_seqfeat.codecs.regions import Region
 
 
 def read_header(data: bytes, spec: ImageSpec) -> Header:
-    frame = files.jpeg_frame(data)
-    if frame is None:
-        return png.read_header(data, spec)._replace(method=fmt.JPEG_FILE)
-    return png.file_header(frame.height, frame.width, spec, fmt.JPEG_FILE)
+    return png.file_header(*_size(data, spec), spec, fmt.JPEG_FILE)
+
+
+def _size(file: bytes, spec: ImageSpec) -> tuple[int, int]:
+    """Pillow is slower, but steps over stray bytes between the markers, as libjpeg does."""
+    frame = files.jpeg_frame(file)
+    return (frame.height, frame.width) if frame else png.size_by_pillow(file, spec)
 
 
 def decode(
@@ -26,9 +29,8 @@ def decode(
         return _whole(data, spec.channels, out)
     file = data if header.method == fmt.JPEG_FILE else data[fmt.HEADER.size :]
     if header.method == fmt.TURNED_JPEG:
-        frame = files.jpeg_frame(file)
         stored = header[1::-1] if fmt.TURNS[header.orientation][0] else header[:2]
-        if frame is None or (frame.height, frame.width) != stored:
+        if _size(file, spec) != stored:
             raise ValueError("the JPEG is not the one that its header describes")
     if region is None:
         return fmt.turn(_whole(file, header.channels), header.orientation)

@@ -16,11 +16,16 @@ def read_header(data: bytes, spec: ImageSpec) -> Header:
     if data.startswith(fmt.PNG_MAGIC) and len(data) >= 24:
         width, height = struct.unpack_from(">II", data, 16)
     else:
-        try:
-            width, height = files.open_image(io.BytesIO(data)).size
-        except (ValueError, OSError) as error:
-            raise ValueError(spec.damaged) from error
+        height, width = size_by_pillow(data, spec)
     return file_header(height, width, spec, fmt.OTHER_FILE)
+
+
+def size_by_pillow(data: bytes, spec: ImageSpec) -> tuple[int, int]:
+    try:
+        image = files.open_image(io.BytesIO(data))
+    except (ValueError, OSError) as error:
+        raise ValueError(spec.damaged) from error
+    return image.height, image.width
 
 
 def file_header(height: int, width: int, spec: ImageSpec, method: int) -> Header:
