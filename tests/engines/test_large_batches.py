@@ -73,10 +73,15 @@ def test_small_batches_and_blended_images_stay_in_the_graph(scenes, painted):
     assert not painted
 
 
-def test_the_plan_tells_of_it(scenes):
+@pytest.mark.parametrize("transform", [None, sf.Map(lambda example: example)])
+def test_the_plan_tells_of_it(scenes, transform):
     for is_pure in (False, True):
-        text = str(sf.explain(scenes, split="train", batch_size=1, pure_graph=is_pure))
-        assert ("the NumPy painter does where it is large" in text) != is_pure
+        text = str(
+            sf.explain(
+                scenes, split="train", pure_graph=is_pure, **large("masks", transform=transform)
+            )
+        )
+        assert ("the NumPy painter" in text) != is_pure
 
 
 def test_large_batches_can_be_checkpointed(scenes, tmp_path):

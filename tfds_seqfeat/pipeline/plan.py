@@ -96,6 +96,9 @@ class Decoding(enum.Enum):
     BY_EITHER = "decoded into the batch, which the NumPy painter does where it is large"
     BY_CONNECTOR = "decoded one by one, by its connector or decoder"
     FOR_FUNCTION = "decoded for a function, or made by one"
+    FOR_FUNCTION_BY_EITHER = (
+        "decoded for a function, or made by one, then padded by the NumPy painter where it is large"
+    )
 
 
 @dataclasses.dataclass(frozen=True)

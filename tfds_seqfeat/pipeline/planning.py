@@ -232,11 +232,13 @@ def _decoding(engine: Engine, field: FieldSpec) -> Decoding:
     content = field.content
     if isinstance(content, Leaf):
         return Decoding.BY_CONNECTOR
-    if isinstance(content, Images) and content.needs_numpy_for and engine is not Engine.NUMPY:
-        return Decoding.BY_PAINTER
-    if isinstance(content, Images) and (content.spec.headers or content.spec.files):
+    if isinstance(content, Images):
+        if content.needs_numpy_for and engine is not Engine.NUMPY:
+            return Decoding.BY_PAINTER
         has_choice = content.may_use_numpy and engine is Engine.GRAPH
-        return Decoding.BY_EITHER if has_choice else Decoding.IN_BATCH
+        if content.spec.headers or content.spec.files:
+            return Decoding.BY_EITHER if has_choice else Decoding.IN_BATCH
+        return Decoding.FOR_FUNCTION_BY_EITHER if has_choice else Decoding.FOR_FUNCTION
     if field.lies_in:
         return Decoding.MOVED
     return Decoding.NONE if isinstance(content, Plain) else Decoding.FOR_FUNCTION
