@@ -1,19 +1,15 @@
 """`clip=` and `resize=` are shorthand for steps at the start of `transform=`."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from tfds_seqfeat.data import paths
 from tfds_seqfeat.data.spec import Schema, sequence_at
 from tfds_seqfeat.pipeline.options import Options
+from tfds_seqfeat.pipeline.resize_guard import refuse_what_stays_behind
 from tfds_seqfeat.pipeline.step_list import Placed, transform_steps
-from tfds_seqfeat.roles.annotation import Annotation
-from tfds_seqfeat.roles.boxes import Box
-from tfds_seqfeat.roles.rasters import IMAGE
-from tfds_seqfeat.roles.signs import refuse_suspects
 from tfds_seqfeat.steps.clip import Clip
 from tfds_seqfeat.steps.resize import Resize
-from tfds_seqfeat.steps.sample_checks import suspects_in_samples
 from tfds_seqfeat.steps.step import Context, Step
 
 
@@ -58,7 +54,7 @@ def _resizes(resizes: Mapping[str, Resize], context: Context) -> list[Step]:
     schema = context.schema
     named = {path: paths.select(schema.paths, path, "resize") for path in resizes}
     owners = {schema.paths[i]: path for path in resizes for i in named[path]}
-    _refuse_what_stays_behind(context, owners)
+    refuse_what_stays_behind(context, owners)
     steps: list[Step] = []
     for path, resize in resizes.items():
         images = [schema.paths[i] for i in named[path] if schema.fields[i].role.is_raster]
@@ -66,26 +62,3 @@ def _resizes(resizes: Mapping[str, Resize], context: Context) -> list[Step]:
         if own or not images:  # With no image, the step itself says what is wrong.
             steps.append(dataclasses.replace(resize, fields=own or path))
     return steps
-
-
-def _refuse_what_stays_behind(context: Context, resized: Collection[str]) -> None:
-    """`resize=` moves no annotation. That is an error if it leaves no photo for one to lie in."""
-    schema = context.schema
-    rasters = [field for field in schema.fields if field.role.is_raster]
-    photos = [field for field in rasters if field.role == IMAGE] or rasters
-    outermost = min((len(photo.levels) for photo in photos), default=0)
-    if not photos or any(len(x.levels) == outermost and x.path not in resized for x in photos):
-        return
-    refuse_suspects("resize=", schema.fields, resized, suspects_in_samples(context))
-    for field in schema.fields:
-        if isinstance(field.role, Annotation) and field.role.in_pixels:
-            kind = "boxes" if isinstance(field.role, Box) else "numbers"
-            problem = f"the {kind} of {field.path} are in pixels, and would no longer fit their"
-        elif field.role.is_raster and field.role != IMAGE and field.path not in resized:
-            problem = f"{field.path} would keep its size, and no longer fit its"
-        else:
-            continue
-        raise ValueError(
-            f"resize: {problem} image. Give transform=[sf.Resize(...)] instead, which moves all "
-            f"that has a role. To leave this field as it is, give roles={{{field.path!r}: 'data'}}."
-        )
