@@ -1,18 +1,40 @@
-"""Says who is calling, from the stack. A guard may refuse by that, but no result depends on it."""
+"""Says who is calling. A guard may refuse by that, but no result depends on it."""
 
+import contextlib
 import os
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from types import FrameType
-
-from tfds_seqfeat.data import user_function
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _INSTALLED = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
 _LIBRARY_FOLDERS = tuple(folder + os.sep for folder in (_PACKAGE, *_INSTALLED))
 # Grain wraps each outermost `__next__`, to shorten tracebacks.
 _GRAINS_WRAPPER = "grain._src.core.traceback_util"
+
+
+class _Thread(threading.local):
+    in_function = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def running_function() -> Iterator[None]:
+    """Marks this thread as inside a function in `transform`."""
+    was_inside, _thread.in_function = _thread.in_function, True
+    try:
+        yield
+    finally:
+        _thread.in_function = was_inside
+
+
+def in_function() -> bool:
+    """Says whether a function in `transform` is running on this thread, however far up."""
+    return _thread.in_function
 
 
 def includes(module: str, function: str | None = None) -> bool:
@@ -33,7 +55,7 @@ def direct() -> str:
 
 def is_users_function() -> bool:
     """Says whether a function in `transform` itself, and no library, called the one that asks."""
-    if not user_function.in_function():
+    if not in_function():
         return False
     caller = next(_callers_of(sys._getframe(1)))
     if _module_of(caller).startswith("tensorflow."):

@@ -15,7 +15,7 @@ from typing import TypeGuard
 import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend
-from tfds_seqfeat.data import paths, user_function
+from tfds_seqfeat.data import callers, paths
 from tfds_seqfeat.data.padded import Padded
 
 _NUMBERS = frozenset([int, float, bool])
@@ -97,7 +97,7 @@ def call[T](
         with contextlib.nullcontext() if concurrent else _lock:
             return _own_copy(function(*arguments), arrays)
 
-    with user_function.inside():
+    with callers.running_function():
         if xp.NAME == "numpy":
             return xp.call(in_numpy, finish)
         try:

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfds_seqfeat.data import user_function
+from tfds_seqfeat.data import callers
 
 _KINDS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
@@ -87,7 +87,7 @@ def _on_call(code: types.CodeType, offset: int, callee: object, first_argument: 
     for candidate in (owner, first_argument):
         if issubclass(type(candidate), _KINDS):
             for found in tuple(_watches):
-                if found.thread == threading.get_ident() and user_function.in_function():
+                if found.thread == threading.get_ident() and callers.in_function():
                     found.called[id(candidate)] = candidate
             return None
     return sys.monitoring.DISABLE

@@ -6,7 +6,7 @@ import os
 from collections.abc import Generator, Sequence
 
 from tfds_seqfeat.arrays.backend import Tree
-from tfds_seqfeat.data import user_function
+from tfds_seqfeat.data import callers
 from tfds_seqfeat.engines.grain import engine
 from tfds_seqfeat.engines.grain.batch_maker import BatchMaker
 from tfds_seqfeat.engines.grain.resumable import ResumableDataset, ResumableIterator
@@ -52,7 +52,7 @@ class BatchIterator(ResumableIterator):
                 "This iterator was started before the process forked, and its threads stayed in "
                 "the parent. Call iter(dataset) in the child, or use dataset.to_torch(num_workers)."
             )
-        if self._threads and user_function.in_function():
+        if self._threads and callers.in_function():
             self._stop()  # Our threads could wait for the very lock that this one holds.
             self._threads = 0
         if self._batches is None:

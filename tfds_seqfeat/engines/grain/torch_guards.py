@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import grain
 
-from tfds_seqfeat.data import callers, user_function
+from tfds_seqfeat.data import callers
 from tfds_seqfeat.pipeline.jobs import Job
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def check_not_wrapped(worker: WorkerInfo, is_workers_own: bool) -> None:
     We cannot share them out in its place: one that does so too would then lose examples.
     `is_workers_own` says that this worker made our dataset, and chose what it is to read.
     """
-    makes_no_epoch = user_function.in_function() or not isinstance(
+    makes_no_epoch = callers.in_function() or not isinstance(
         worker.dataset, sys.modules[DATA].IterableDataset
     )
     if worker.num_workers > 1 and not (is_workers_own or makes_no_epoch):
@@ -65,11 +65,7 @@ def check_not_wrapped(worker: WorkerInfo, is_workers_own: bool) -> None:
 
 def check_not_prepared(job: Job) -> None:
     """Over several processes, Accelerate reads on one rank only, or shards our shard again."""
-    if (
-        job.size > 1
-        and not user_function.in_function()
-        and callers.includes("accelerate.data_loader")
-    ):
+    if job.size > 1 and not callers.in_function() and callers.includes("accelerate.data_loader"):
         raise ValueError(
             "Accelerate would share these batches out among its processes again, which loses and "
             'repeats examples. Give load_numpy shard="auto", and use dataset.to_torch() in place '
@@ -83,7 +79,7 @@ def needs_state() -> bool:
     Without a state it resumes by a count of batches, which says nothing of the seed or the epoch.
     Its workers cannot tell whether it is resuming, but it asks them for their states at once.
     """
-    if user_function.in_function():
+    if callers.in_function():
         return False
     worker = current_worker()
     if worker is None:
