@@ -65,7 +65,8 @@ def test_every_flipped_or_missing_byte(pixels):
                 assert_same(decode(data), pixels)
 
 
-def test_damage_among_small_images_that_are_decoded_together():
+@pytest.mark.parametrize("others", [1, 8], ids=["copied", "unzipped in place"])
+def test_damage_among_small_images_that_are_decoded_together(others):
     feature = sf.Sequence(sf.Image(), padded=True)
     whole = sf.Image().encode_example(SMALL)
     damaged = [whole[:at] for at in range(len(whole))] + [whole + whole[23:]]
@@ -73,9 +74,9 @@ def test_damage_among_small_images_that_are_decoded_together():
     (leaf,) = feature.flat_leaves()
     assert_same(leaf.decode_batch_example_np([whole] * 2).values, np.stack([SMALL] * 2))
     for data in damaged:
-        for pair in ([data, whole], [whole, data]):
+        for images in ([data] + [whole] * others, [whole] * others + [data]):
             with pytest.raises(ValueError, match="damaged"):
-                leaf.decode_batch_example_np(pair)
+                leaf.decode_batch_example_np(images)
 
 
 @pytest.mark.parametrize(

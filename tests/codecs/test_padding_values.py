@@ -72,3 +72,19 @@ def test_reused_memory_shows_nothing_of_earlier_batches(dataset):
         arguments = {"batch_size": 3, "batching": batching, "decoders": decoders, "epochs": 2}
         for batch in sf.load_numpy(dataset, split="train", workers=0, **arguments):
             assert (batch["large"].values[~batch["large"].pixel_mask()] == value).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+@pytest.mark.parametrize("last_width", [6, 5, 0], ids=["stacked", "narrower", "no pixels"])
+def test_long_sequences_of_small_images_of_one_width(build, dtype, last_width):
+    draw = np.random.default_rng(0)
+    sizes = [[(7, 6)] * 150, [], [(7, 6)] * 20 + [(3, 6), (0, 6)], [(7, 6)] * 9 + [(7, last_width)]]
+    examples = [[draw.integers(0, 9, (*size, 1)).astype(dtype) for size in row] for row in sizes]
+    features = {"glyphs": sf.Sequence(sf.Mask(dtype=dtype))}
+    builder = build(features, [{"glyphs": glyphs} for glyphs in examples])
+    (batch,) = Reader("numpy")(builder, batch_size=4, batching=sf.Batching(padding_values=9))
+    expected = np.full((4, 150, 7, 6, 1), 9, dtype)
+    for places, glyphs in zip(expected, examples, strict=True):
+        for place, glyph in zip(places, glyphs, strict=False):
+            place[: len(glyph), : glyph.shape[1]] = glyph
+    assert_same(batch["glyphs"].values, expected)

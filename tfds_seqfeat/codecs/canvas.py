@@ -24,6 +24,8 @@ _CODECS: dict[int, Codec] = {
 _DAMAGE = (zstandard.ZstdError, RuntimeError, OSError, ValueError)
 # Images of up to this many bytes are decoded this many at a time.
 _SMALL_BYTES, _SMALL_AT_ONCE = 16 << 10, 128
+# Stacks of small images are worth a call each if they hold this many on average.
+_LEAST_IN_A_STACK = 8
 
 
 def read_header(data: bytes, spec: ImageSpec) -> Header:
@@ -105,12 +107,26 @@ def _are_small_and_plain(headers: np.ndarray) -> bool:
 def _paint_small(
     canvas: np.ndarray, images: np.ndarray, headers: np.ndarray, tops: np.ndarray
 ) -> None:
+    """A stack of images that touch, and are as wide as the canvas, is unzipped into its place."""
+    bottoms = tops + headers[:, 0]
+    firsts = [0, *(np.flatnonzero(tops[1:] != bottoms[:-1]) + 1).tolist()]
+    if len(firsts) * _LEAST_IN_A_STACK > len(images) or (headers[:, 1] != canvas.shape[1]).any():
+        _copy_small(canvas, images, headers, tops)
+        return
+    for first, stop in itertools.pairwise([*firsts, len(images)]):
+        zstd.decode_joined(images[first:stop].tolist(), canvas[tops[first] : bottoms[stop - 1]])
+
+
+def _copy_small(
+    canvas: np.ndarray, images: np.ndarray, headers: np.ndarray, tops: np.ndarray
+) -> None:
     rows = canvas.reshape(len(canvas), canvas.shape[1] * canvas.shape[2])
     for first in range(0, len(images), _SMALL_AT_ONCE):
         some = slice(first, first + _SMALL_AT_ONCE)
         heights, widths = headers[some, 0], headers[some, 1] * canvas.shape[2]
         starts = numpy_ops.splits_from(heights * widths).tolist()
-        values = zstd.decode_joined(images[some].tolist(), starts[-1], canvas.dtype)
+        values = np.empty(starts[-1], canvas.dtype)
+        zstd.decode_joined(images[some].tolist(), values)
         each = zip(
             tops[some].tolist(), heights.tolist(), widths.tolist(), starts, starts[1:], strict=False
         )

@@ -59,17 +59,16 @@ def _sum_rows(differences: np.ndarray, out: np.ndarray) -> np.ndarray:
     return out
 
 
-def decode_joined(images: Sequence[bytes], values: int, dtype: np.dtype) -> np.ndarray:
-    """Gives all the values of some images of the plain method, one image after another.
+def decode_joined(images: Sequence[bytes], out: np.ndarray) -> None:
+    """Fills a contiguous array with the values of some images of the plain method, in their order.
 
     One call frees the GIL once. A call for each small image would mostly wait to get it back.
     """
-    frames, size = b"".join([data[fmt.HEADER.size :] for data in images]), values * dtype.itemsize
-    reader = _zstd.context.stream_reader(frames + _LAST_FRAME, read_across_frames=True)
-    content = reader.read(size + len(_LAST_CONTENT) + 1)
-    if content[size:] != _LAST_CONTENT:
+    frames = b"".join([*(data[fmt.HEADER.size :] for data in images), _LAST_FRAME])
+    reader = _zstd.context.stream_reader(frames, read_across_frames=True)
+    filled = reader.readinto(out.reshape(-1).view(np.uint8)) if out.size else 0
+    if filled != out.nbytes or reader.read(len(_LAST_CONTENT) + 1) != _LAST_CONTENT:
         raise ValueError("the frames do not hold what their headers say")
-    return np.frombuffer(content, dtype, values)
 
 
 @functools.lru_cache(256)
