@@ -35,10 +35,19 @@ def slow(*values, id=None):
     return pytest.param(*values, id=id, marks=pytest.mark.slow)
 
 
-def sweep(cases, *, quick):
-    """Cases for `parametrize`, of which all but those in `quick` run only under `-m slow`."""
+def long(*values, id=None):
+    """A slow case for `parametrize` that CI leaves out."""
+    return pytest.param(*values, id=id, marks=[pytest.mark.slow, pytest.mark.long])
+
+
+def sweep(cases, *, quick, in_ci=None):
+    """Marks cases as slow unless they are in `quick`, and as long after the first `in_ci`."""
+    cases = list(cases)
     assert set(quick) <= set(cases)
-    return [case if case in quick else slow(case) for case in cases]
+    return [
+        case if case in quick else slow(case) if case in cases[:in_ci] else long(case)
+        for case in cases
+    ]
 
 
 def build(data_dir, features, examples, *, shards=1, file_format="tfrecord", supervised_keys=None):

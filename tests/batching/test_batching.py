@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 import tree
-from helpers import CLIPS, Reader, assert_same, ids, image, rows_of, to_numpy, unbatched
+from helpers import CLIPS, Reader, assert_same, ids, image, rows_of, slow, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat import Batching
@@ -67,7 +67,7 @@ def test_examples_without_batching(clips, reader):
     "arguments",
     [
         {"batch_size": 7},
-        {"batch_size": 40},
+        slow({"batch_size": 40}),
         {"batching": Batching(max_pixels=4000, buckets=5, batch_size_multiple=2)},
         {
             "batch_size": 4,

@@ -98,6 +98,7 @@ def test_a_steady_count_adds_only_a_few_batches(photos):
     assert all(batch["photo"].values[..., 0].size <= 2500 for batch in steady)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["budget", slow("packing")])
 def test_both_readers_split_alike(photos, name):
     arguments = {**VARYING[name], "shuffle": False, "seed": 1}

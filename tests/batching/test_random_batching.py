@@ -86,7 +86,7 @@ def check_bounds(batches, options, batch_size, depth):
             assert rows * longest <= (options.max_tokens or np.inf)
 
 
-@pytest.mark.parametrize("seed", sweep(range(16), quick=[1, 3]))
+@pytest.mark.parametrize("seed", sweep(range(16), quick=[1], in_ci=5))
 def test_batching(build, seed):
     rng = random.Random(seed)
     builder, written = random_dataset(rng, build)
@@ -120,7 +120,7 @@ def test_batching(build, seed):
             )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", sweep(range(6), quick=[0, 1], in_ci=2))
 def test_packing(build, reader, seed):
     rng = random.Random(100 + seed)
     builder, written = random_dataset(rng, build)

@@ -49,7 +49,8 @@ def test_tensorflow_decodes_vectors_of_zstd_frames():
     assert tf.io.decode_compressed(frames, "ZSTD").numpy().tolist() == [b"abc", b""]
 
 
-@pytest.mark.parametrize("pixels", [SMALL, slow(STRIPED)], ids=["plain", "row differences"])
+@pytest.mark.slow
+@pytest.mark.parametrize("pixels", [SMALL, STRIPED], ids=["plain", "row differences"])
 def test_every_flipped_or_missing_byte(pixels):
     stored = sf.Image().encode_example(pixels)
     damaged = [stored[:at] + stored[at + 1 :] for at in range(len(stored))]

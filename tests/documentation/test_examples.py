@@ -193,6 +193,7 @@ def test_code_blocks(page, recipe_data, annotated, tmp_path, monkeypatch):
             assert main(shlex.split(line, comments=True)) == 0
 
 
+@pytest.mark.slow
 def test_the_robot_recipes_never_import_tensorflow(recipe_data, tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(recipe_data, tmp_path / "data")

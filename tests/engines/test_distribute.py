@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, slow, sweep, to_numpy
+from helpers import CLIP_FEATURES, CLIPS, assert_same, ids, image, long, slow, sweep, to_numpy
 from tensorflow.python.distribute import input_ops
 
 import tfds_seqfeat as sf
@@ -34,7 +34,7 @@ def ids_of_worker(index, source, **arguments):
     return ids(map(to_numpy, input_ops.auto_shard_dataset(dataset, 2, index)))
 
 
-@pytest.mark.parametrize("files", [slow(1), 4])
+@pytest.mark.parametrize("files", [long(1), 4])
 @pytest.mark.parametrize("name", sweep(SETTINGS, quick=["plain", "unseeded buckets"]))
 def test_automatic_sharding_gives_each_example_once_an_epoch(in_files, name, files):
     first, second = (ids_of_worker(i, in_files[files], **SETTINGS[name]) for i in (0, 1))
@@ -177,7 +177,9 @@ def test_other_members_are_honoured_as_in_stock_or_refused(clips, reader, member
     np.testing.assert_array_equal(ours, stock)
 
 
-@pytest.mark.parametrize("way", ["tfds.load", "padded_batch", "buckets", "split", "joined"])
+@pytest.mark.parametrize(
+    "way", ["tfds.load", "padded_batch", *map(slow, ["buckets", "split", "joined"])]
+)
 def test_checkpoints_of_the_other_batchers_are_exact(build, tmp_path, way):
     written = [{"x": image(1 + n % 4, 1 + n % 3, seed=n)} for n in range(40)]
     images = build({"x": sf.Image()}, written).as_dataset(split="train")

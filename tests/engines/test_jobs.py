@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from helpers import CLIP_FEATURES, CLIPS
+from helpers import CLIP_FEATURES, CLIPS, long
 from jobs import launcher
 from jobs.job import EPOCHS, RANKS, SAVED_AT
 
@@ -36,7 +36,7 @@ def launch(script, folder, run, *arguments):
     ("script", "sharding", "resumes_at"),
     [
         ("torch_job.py", "given", (1, SAVED_AT + 1)),
-        ("keras_job.py", "given", (1, SAVED_AT + 1)),
+        long("keras_job.py", "given", (1, SAVED_AT + 1)),
         ("keras_job.py", "automatic", (1, 1)),
     ],
     ids=["torch", "keras with shards", "keras fit sharded by the strategy"],

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import Reader, assert_same, file_bytes, image, interrupted, photo, run_python, slow
+from helpers import (
+    Reader,
+    assert_same,
+    file_bytes,
+    image,
+    interrupted,
+    long,
+    photo,
+    run_python,
+    slow,
+)
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.codecs import canvas
@@ -98,7 +108,7 @@ def test_a_file_of_another_size_than_declared_names_its_field(build):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("strategy", ["", "MirroredStrategy"])
+@pytest.mark.parametrize("strategy", ["", long("MirroredStrategy")])
 def test_a_process_ends_while_its_iterator_is_in_python(scenes, strategy):
     code = """if True:
         import sys, time, tensorflow as tf, tfds_seqfeat as sf

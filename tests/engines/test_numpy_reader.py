@@ -157,6 +157,7 @@ def test_state_of_another_pipeline_is_refused(clips):
         eight.set_state(four.get_state())
 
 
+@pytest.mark.slow
 def test_grains_processes_keep_the_order(clips):
     dataset = sf.load_numpy(clips.data_dir, split="train", batch_size=4, shuffle=True, seed=2)
     shared = ids(dataset.mp_prefetch(grain.MultiprocessingOptions(num_workers=2)))

@@ -115,6 +115,7 @@ def test_a_wrapper_that_loads_in_each_worker_must_choose_a_shard(ramps, shard):
     assert "would give every example" in refusal(loader)
 
 
+@pytest.mark.slow
 def test_a_users_dataset_may_choose_shards_or_read_on_the_side(ramps):
     side = load(ramps, transform=dict)
 

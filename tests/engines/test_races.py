@@ -16,7 +16,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ids, refusal, slow
+from helpers import ids, long, refusal, slow
 
 import tfds_seqfeat as sf
 
@@ -45,6 +45,7 @@ def second_is_late(worker):
     time.sleep(0.3 * worker)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [slow(False), True])
 def test_set_epoch_does_not_come_between_starting_workers(numbers, persistent):
     dataset = load(numbers)
@@ -82,7 +83,7 @@ def temporary(tmp_path, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize("start", [None, "fork", slow("spawn")])
+@pytest.mark.parametrize("start", [None, "fork", long("spawn")])
 def test_cleaning_the_temporary_folder_replays_nothing(numbers, temporary, start):
     options = {"num_workers": 2, "multiprocessing_context": start} if start else {}
     loader = DataLoader(load(numbers), None, **options)

@@ -175,6 +175,7 @@ def test_rebatch_equals_batching_at_that_size(clips, before, after):
     assert_same(listed(found), list(sf.load_numpy(clips, batch_size=after, **arguments)))
 
 
+@pytest.mark.slow
 def test_rebatch_of_uneven_batches_and_its_cardinality(clips):
     uneven = sf.load(clips, split="train", batching=Batching(max_pixels=3000))
     assert list(map(rows_of, sf.rebatch(uneven, 25))) == [25, 25, 10]

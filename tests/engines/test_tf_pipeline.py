@@ -21,9 +21,11 @@ BUSY = {"shuffle": True, "seed": 4, "epochs": 2, "clip": {"frames": sf.Clip(4, s
         ({}, [None, None, None, 3], 60),
         ({"batch_size": 7, "epochs": 2}, [None, None, None, None, 3], 18),
         slow({"batch_size": 6}, [6, None, None, None, 3], 10),
-        ({"batch_size": 40, "batching": Batching(remainder="drop")}, [40, None, None, None, 3], 1),
+        slow(
+            {"batch_size": 40, "batching": Batching(remainder="drop")}, [40, None, None, None, 3], 1
+        ),
         ({"batch_size": 7, "batching": Batching(static_shapes=True)}, [7, 9, 15, 15, 3], 9),
-        (
+        slow(
             {"batch_size": 7, "batching": Batching(padded_shapes={"frames": [9]}), "shard": (0, 2)},
             [None, 9, None, None, 3],
             5,
@@ -57,6 +59,7 @@ def test_fixed_shapes_are_plain_tensors(build):
     assert next(iter(dataset))["x"].numpy().all()
 
 
+@pytest.mark.slow
 def test_xla_compiles_once_for_each_bucket(clips):
     @tf.function(jit_compile=True)
     def step(frames):
@@ -102,7 +105,7 @@ PIPELINES = {
 }
 
 
-@pytest.mark.parametrize("name", sweep(PIPELINES, quick=["buckets"]))
+@pytest.mark.parametrize("name", sweep(PIPELINES, quick=["buckets"], in_ci=4))
 def test_checkpoint_resumes_exactly(clips, tmp_path, name):
     iterator = iter(PIPELINES[name](clips))
     assert len(list(itertools.islice(iterator, 3))) == 3
@@ -164,6 +167,7 @@ def test_keras_fits_on_two_replicas(clips):
     assert losses[1] < losses[0] / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"buckets": 3}, slow({"buckets": 3, "static_shapes": True})])
 def test_replicas_split_batches_between_them(clips, options):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -132,6 +132,7 @@ def only_id(example):
     return {"id": example["id"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "expected"),
     [

@@ -36,6 +36,7 @@ def mapping_of(tensor):
 on_linux = pytest.mark.skipif(not pathlib.Path("/proc/self/io").exists(), reason="needs /proc")
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     "function",
@@ -64,6 +65,7 @@ def bytes_read(batch):
     return {"worker": torch.utils.data.get_worker_info().id, "read": int(fields["rchar"])}
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize(
     "arguments",

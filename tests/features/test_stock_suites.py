@@ -8,14 +8,16 @@ import unittest
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from helpers import image
+from helpers import image, sweep
 
 import tfds_seqfeat as sf
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["sequence_feature", "top_level_feature", "features", "dataset_feature"]
+    "name",
+    sweep(
+        ["top_level_feature", "features", "dataset_feature", "sequence_feature"], quick=[], in_ci=3
+    ),
 )
 def test_stock_suite(name, monkeypatch):
     module = importlib.import_module(f"tensorflow_datasets.core.features.{name}_test")
@@ -74,6 +76,7 @@ class UsersOwnTest(tfds.testing.FeatureExpectationsTestCase):
             ([], {"a": empty, "b": []}),
         )
 
+    @pytest.mark.long
     def test_nested_images(self):
         pixels = image(2, 2)
         self.check(

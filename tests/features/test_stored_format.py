@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import zstandard
-from helpers import assert_same, slow, unbatched
+from helpers import assert_same, unbatched
 
 import tfds_seqfeat as sf
 
@@ -26,8 +26,9 @@ def test_opens_in_our_readers(reader, name):
     assert_same(unbatched(reader(TESTDATA / name / "stored", batch_size=1)), [READ[name]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "field"), [slow("format_1", "uint8"), ("format_1_video_and_tensor", "video_uint16")]
+    ("name", "field"), [("format_1", "uint8"), ("format_1_video_and_tensor", "video_uint16")]
 )
 def test_opens_in_tfds(name, field):
     folder = TESTDATA / name / "stored/1.0.0"

@@ -88,6 +88,7 @@ def dataset(pages):
     return pages.as_dataset(split="train")
 
 
+@pytest.mark.slow
 def test_as_dataframe(pages, dataset):
     frame = tfds.as_dataframe(dataset, pages.info)
     assert_same(frame["photo"][1], B)

@@ -8,7 +8,7 @@ import sys
 import grain
 import numpy as np
 import pytest
-from helpers import Reader, ids, to_numpy
+from helpers import Reader, ids, long, to_numpy
 
 import tfds_seqfeat as sf
 
@@ -98,7 +98,7 @@ def test_a_data_loader_goes_through_the_epochs(ramps, epochs, options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", ["spawn", "forkserver"])
+@pytest.mark.parametrize("start", [long("spawn"), "forkserver"])
 def test_new_interpreters_go_through_the_epochs(ramps, epochs, start):
     torch = pytest.importorskip("torch")
     dataset = load(ramps)
@@ -124,6 +124,7 @@ def test_grains_processes_go_through_the_epochs(ramps, epochs):
     assert draws(dataset) == epochs[3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("processes", [0, 1])
 @pytest.mark.parametrize("seed", [0, None])
 def test_epochs_advance_inside_a_users_dataset(ramps, epochs, seed, processes):
@@ -255,6 +256,7 @@ def test_dropping_everything_is_refused(ramps, stubs, reader, stream, option):
         reader.load(source, batch_size=4, epochs=1 if stream == "finite" else None, **arguments)
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_process_that_waits_for_a_batch(build):
     """One example in 200 is short enough, so the first batch is hours away."""
     written = [{"id": n, "time": [0] * (9 if n else 1)} for n in range(200)]

@@ -246,6 +246,7 @@ def test_a_pure_graph_has_a_pool_of_its_own(episodes):
     assert sorted(found) == EVERY and generations(found) == [16] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [pytest.param(2, marks=pytest.mark.slow), None])
 def test_a_graph_gives_the_same_order_and_saves_only_its_place(
     episodes, small_start, tmp_path, epochs

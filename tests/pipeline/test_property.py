@@ -7,7 +7,18 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 import tree
-from helpers import Reader, assert_same, ids, image, interrupted, slow, sweep, to_numpy, unbatched
+from helpers import (
+    Reader,
+    assert_same,
+    ids,
+    image,
+    interrupted,
+    long,
+    slow,
+    sweep,
+    to_numpy,
+    unbatched,
+)
 
 import tfds_seqfeat as sf
 
@@ -172,7 +183,15 @@ def check_against_a_plain_reading(scenes, batches, arguments, same_painter=True)
 
 
 @pytest.mark.parametrize(
-    ("name", "turn"), [slow("tf", 0), slow("tf", 1), *(("numpy", n) for n in range(14))]
+    ("name", "turn"),
+    [
+        slow("tf", 0),
+        long("tf", 1),
+        ("numpy", 0),
+        ("numpy", 1),
+        ("numpy", 2),
+        *(slow("numpy", n) for n in range(3, 14)),
+    ],
 )
 def test_steps_over_shards_and_a_resume(scenes, tmp_path, name, turn):
     rng = random.Random(200 + turn)
@@ -199,6 +218,7 @@ def test_a_filtered_reading_resumes_after_any_batch(build, reader, tmp_path):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turn", sweep(range(3), quick=[1]))
 def test_steps_in_worker_processes(scenes, turn):
     torch = pytest.importorskip("torch")
@@ -251,9 +271,11 @@ def random_reuse(rng, turn):
 @pytest.mark.parametrize(
     ("how", "turn"),
     [
-        *(slow("tf", turn) for turn in (0, 1)),
-        *(("numpy", turn) for turn in range(8)),
-        *(("workers", turn) for turn in (2, 3)),
+        slow("tf", 0),
+        long("tf", 1),
+        *(("numpy", turn) for turn in range(3)),
+        *(slow("numpy", turn) for turn in range(3, 8)),
+        *(slow("workers", turn) for turn in (2, 3)),
     ],
 )
 def test_views_and_mosaics_over_shards_workers_and_a_resume(scenes, tmp_path, how, turn):

@@ -189,7 +189,7 @@ def check_chain(builder, steps, last=None):
             check(history)
 
 
-@pytest.mark.parametrize("seed", sweep(range(400), quick=range(15)))
+@pytest.mark.parametrize("seed", sweep(range(400), quick=range(10), in_ci=60))
 def test_a_drawn_chain(scenes, seed):
     check_chain(scenes, drawn_chain(seed))
 
@@ -210,8 +210,7 @@ def test_the_graph_hands_its_pixels_to_the_same_painter(scenes):
     check_chain(scenes, LONG_CHAIN, found)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", sweep(range(12), quick=[], in_ci=3))
 def test_drawn_chains_in_the_graph(scenes, seed):
     steps = drawn_chain(seed)
     check_chain(scenes, steps, run(scenes, steps, Reader("tf")))

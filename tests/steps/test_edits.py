@@ -69,6 +69,7 @@ def test_resizing_a_mask_invents_no_label(build, reader):
         assert_same(found["m"][..., 0], np.asarray(expected))
 
 
+@pytest.mark.slow
 def test_max_side_shrinks_and_the_readers_agree(build):
     big, exif = photo(200, 300), PIL.Image.Exif()
     exif[0x0112] = 6

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import Reader, assert_same, image, run_python, slow, to_numpy, unbatched
+from helpers import Reader, assert_same, image, long, run_python, to_numpy, unbatched
 
 import tfds_seqfeat as sf
 from tfds_seqfeat.pipeline.trials import spread_over
@@ -126,7 +126,7 @@ def test_shards_are_equal_and_a_state_resumes_exactly(episodes):
     assert_same(list(itertools.islice(second, 15)), list(itertools.islice(first, 15)))
 
 
-@pytest.mark.parametrize("start", ["fork", slow("spawn")])
+@pytest.mark.parametrize("start", ["fork", long("spawn")])
 def test_workers_and_later_epochs_call_no_function(episodes, tmp_path, start):
     pytest.importorskip("torch")
     log = tmp_path / "calls"

@@ -249,6 +249,7 @@ def test_small_square_images_with_channels_first_keep_the_budget(clips):
     assert next(iter(batches)).shape == (4, 3, 32, 32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batching", [None, slow(sf.Batching(buckets=3))], ids=["plain", "buckets"])
 @pytest.mark.parametrize("last", [[], slow([sf.Clip(2)])], ids=["last", "before_a_step"])
 def test_a_graph_function_keeps_its_callback_table_variable_and_loop(clips, batching, last):

@@ -59,6 +59,7 @@ def theirs(transform, count=DRAWS):
     return np.array(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [

@@ -62,6 +62,7 @@ def test_samples_equal_plain_indexing(stored, offsets):
         assert len(dataset) == len(batches)
 
 
+@pytest.mark.slow
 def test_the_graph_gives_the_same_batches_and_rebatches_them(episodes):
     offsets = {"seen": [-1, 0], "words": [0, 1, 2]}
     steps = [sf.Windows("steps", offsets, stride=2, edge="drop", goal=["seen", "words"], limit=3)]

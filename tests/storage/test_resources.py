@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ids, run_python, slow
+from helpers import ids, run_python
 
 import tfds_seqfeat as sf
 
@@ -44,9 +44,10 @@ def repeated(count):
     return "+".join(["train"] * count)
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
-    "arguments", [slow(""), "batch_size=2, transform=lambda x: x"], ids=["unbatched", "function"]
+    "arguments", ["", "batch_size=2, transform=lambda x: x"], ids=["unbatched", "function"]
 )
 def test_decoded_examples_are_not_hoarded(masks, arguments):
     code = f"""if True:
@@ -106,6 +107,7 @@ def test_shuffling_more_files_than_may_be_open(many_files):
     assert sorted(map(int, output.split())) == list(range(2000))
 
 
+@pytest.mark.slow
 @linux_only
 def test_an_error_of_the_system_is_not_called_damage(build):
     examples = [{"id": n} for n in range(40)]
@@ -171,6 +173,7 @@ def test_buckets_on_a_one_shot_generator_are_refused(count):
         list(sf.padded_batch(dataset, 8, sf.Batching(buckets=3)))
 
 
+@pytest.mark.slow
 def test_an_unfinished_iterator_is_silent_at_exit(clips):
     code = """if True:
         import os, sys, tfds_seqfeat as sf

@@ -40,6 +40,7 @@ def test_help_and_version_do_not_import_tensorflow():
     assert "inspect" in output and output.endswith(f"tfds-seqfeat {sf.__version__}\nFalse\n")
 
 
+@pytest.mark.slow
 def test_demo(command, tmp_path):
     result = command("demo")
     assert (result.returncode, result.stderr) == (0, "")
@@ -89,6 +90,7 @@ def test_inspect_json(clips, capsys):
     }
 
 
+@pytest.mark.slow
 def test_interrupted_builds_leave_nothing_and_harm_nothing(command, tmp_path):
     def counts():
         return [

@@ -29,6 +29,7 @@ def real(real_data, tmp_path_factory):
     return builder
 
 
+@pytest.mark.slow
 def test_real_coco_equals_its_annotations(real, real_data):
     names = real.info.features["objects"]["label"].names
     assert len(names) == 80 and set(real.info.splits) == {"train", "val"}

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ids
+from helpers import ids, slow
 from remote_data import NUMPY, on, on_every_store, uploaded
 
 import tfds_seqfeat as sf
@@ -82,7 +82,7 @@ def test_what_the_hubs_client_does_not_retry_is_retried(server, small, no_waitin
 
 
 @on_every_store
-@pytest.mark.parametrize("fault", ["dropped", "cut", "busy"])
+@pytest.mark.parametrize("fault", [slow("dropped"), "cut", slow("busy")])
 def test_a_lasting_fault_is_not_called_damage(server, large, no_waiting, fault):
     iterator = iter(NUMPY.load(large.url, split="train[:8]", batch_size=4, workers=0))
     server.faults = [fault] * 1000

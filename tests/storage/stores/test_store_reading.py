@@ -6,7 +6,7 @@ import pathlib
 import numpy as np
 import PIL.Image
 import pytest
-from helpers import ids
+from helpers import ids, slow
 from remote_data import (
     EXAMPLES,
     NUMPY,
@@ -26,10 +26,10 @@ from tfds_seqfeat.tools.cli.main import main
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        slow({}),
         {"shuffle": True, "seed": 0, "epochs": 2},
-        {"shuffle": True, "seed": 0, "batching": sf.Batching(buckets=3)},
-        {"shuffle": True, "seed": 0, "transform": [sf.Clip(1, start="random")], "workers": 0},
+        slow({"shuffle": True, "seed": 0, "batching": sf.Batching(buckets=3)}),
+        slow({"shuffle": True, "seed": 0, "transform": [sf.Clip(1, start="random")], "workers": 0}),
     ],
     ids=["in order", "shuffled twice", "buckets", "clips"],
 )

@@ -54,7 +54,9 @@ WORKERS = """if True:
         pytest.param("s3", "tfrecord", "spawn", True, False, id="spawned"),
         pytest.param("s3", "parquet", "fork", False, False, id="forked without TensorFlow"),
         pytest.param("gs", "tfrecord", "fork", True, True, id="forked on gs"),
-        pytest.param("gs", "parquet", "spawn", True, False, id="spawned on gs"),
+        pytest.param(
+            "gs", "parquet", "spawn", True, False, id="spawned on gs", marks=pytest.mark.long
+        ),
         pytest.param("hf", "tfrecord", "fork", True, True, id="forked on hf"),
     ],
     indirect=["server", "large"],
