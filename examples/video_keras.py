@@ -58,7 +58,7 @@ def main(folder, data_dir):
         keras.optimizers.Adam(0.02), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     )
     clips = load(training, shuffle=True, seed=0)
-    losses = model.fit(clips, epochs=5, verbose=0).history["loss"]
+    losses = model.fit(clips, epochs=5, shuffle=False, verbose=0).history["loss"]
     print(f"loss: {losses[0]:.4f} -> {losses[-1]:.4f}")
     for multiple in (1, 16):
         loss = model.evaluate(
