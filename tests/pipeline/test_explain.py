@@ -39,7 +39,7 @@ def test_the_text_names_each_choice(clips, reader):
         "step RandomFlip(p=0.5",
         "an epoch unknown: sf.Filter decides which samples stay",
         "frames/image uint8[None, None, None, 3], image, decoded into the batch",
-        "id int64[], data, stored as it is given",
+        "id int64[], data, needs no decoding",
     ):
         assert any(line.startswith(start) for line in lines), (start, lines)
     assert plan.batches is None

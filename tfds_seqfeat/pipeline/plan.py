@@ -89,7 +89,7 @@ class WorkerSharing(enum.Enum):
 class Decoding(enum.Enum):
     """Where a field becomes the array that users get."""
 
-    NONE = "stored as it is given"
+    NONE = "needs no decoding"
     MOVED = "moved with its images"
     IN_BATCH = "decoded into the batch"
     BY_PAINTER = "decoded into the batch by the NumPy painter, which the graph calls"
