@@ -243,6 +243,13 @@ def test_refusals(v3, tmp_path, info, options, message):
         imported(v3, tmp_path / "data", **options)
 
 
+@pytest.mark.parametrize(("key", "value"), [("total_episodes", float("nan")), ("fps", "fast")])
+def test_a_value_of_the_wrong_kind_is_named(v2, tmp_path, key, value):
+    edit_info(v2, lambda old: old.update({key: value}))
+    with pytest.raises(ValueError, match=rf"info\.json: '{key}' is of the wrong kind"):
+        imported(v2, tmp_path / "data")
+
+
 def test_a_bad_line_of_metadata_is_named(v2, tmp_path):
     (v2 / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "Wait"}\n{"task_index": 1,')
     with pytest.raises(ValueError, match=r"tasks\.jsonl, line 2: this is no JSON"):

@@ -2,7 +2,7 @@
 
 import pytest
 from coco_files import JPEG, annotation, coco
-from labelled_folders import built, by_name, column, opened, refusal
+from labelled_folders import built, by_name, class_names, column, has_note, opened, refusal
 
 PETS = dict.fromkeys(["cat/1.jpg", "cat/2.jpg", "dog/3.jpg", "dog/4.jpg"], JPEG)
 XML = "<annotation><filename>1.jpg</filename></annotation>"
@@ -62,3 +62,46 @@ def test_two_formats_are_refused(tmp_path, row):
 def test_tables_that_do_not_go_together_are_not_passed_over(tmp_path):
     tables = dict.fromkeys(["old.csv", "new.csv"], "filename,label\ncat/1.jpg,0")
     assert "several tables" in refusal(tmp_path, PETS | tables)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"metadata.csv": ""}, "metadata.csv is empty"),
+        ({"metadata.csv": "file_name,label\n"}, "metadata.csv has no rows"),
+        ({"metadata.jsonl": "\n"}, "metadata.jsonl has no rows"),
+        ({"meta/info.json": "", "meta/episodes.jsonl": "{}"}, "info.json: this is no JSON"),
+    ],
+)
+def test_annotations_that_have_lost_their_content_stop_the_build(tmp_path, files, cause):
+    assert cause in refusal(tmp_path, PETS | files)
+
+
+def test_class_names_that_differ_only_in_spaces_or_encoding_are_one(tmp_path):
+    spellings = ["café sign", "cafe\u0301\u00a0sign", " café  sign"]
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox>"
+    things = "".join(f"<object><name>{name}</name>{box}</object>" for name in spellings)
+    voc = built(tmp_path / "voc", {"1.jpg": JPEG, "1.xml": f"<annotation>{things}</annotation>"})
+    assert class_names(voc) == ["café sign"]
+    files = {}
+    for split, name in zip(["train", "val", "test"], spellings, strict=True):
+        labels = coco([annotation(1, category_id=1)], categories=[{"id": 1, "name": name}])
+        files |= {f"{split}/1.jpg": JPEG, f"{split}/_annotations.coco.json": labels}
+    assert class_names(built(tmp_path / "coco", files)) == ["café sign"]
+
+
+@pytest.mark.parametrize(
+    ("files", "note"),
+    [
+        ({"1.xml": XML, "labelmap.txt": "Car\ncar"}, "both 'Car' and 'car'"),
+        (
+            {"a.json": coco(categories=[{"id": 1, "name": "Car"}, {"id": 2, "name": "car"}])},
+            "both 'Car' and 'car'",
+        ),
+        ({"1.txt": "0 .5 .5 .2 .2", "classes.txt": "Car\ncar"}, "both 'Car' and 'car'"),
+        ({"1.txt": "0 .5 .5 .2 .2", "data.yaml": "names: [car, '']"}, "with no name: 1"),
+    ],
+    ids=["voc", "coco", "yolo", "no name"],
+)
+def test_doubtful_class_names_are_pointed_out(tmp_path, files, note):
+    assert has_note(opened(tmp_path, {"1.jpg": JPEG, **files}), note)

@@ -89,3 +89,22 @@ def test_coordinates_that_would_be_left_behind(folder, x, y):
     with pytest.raises(ValueError, match=f"{x} and {y} seem to lie on the photos.*data_{x}"):
         folder(f"file_name,{x},{y}\na.png,1,2\n")
     assert read(folder(f"file_name,data_{x},data_{y}\na.png,1,2\n"))["a"][f"data_{y}"] == 2
+
+
+WIDE = {"a.png": image(20, 1400)}
+
+
+@pytest.mark.parametrize(
+    "corners", ["1.100,4,1.200,11", "900,4,1.200,11", "1.100,1.050,1.900,2.000"]
+)
+def test_points_between_thousands_are_refused(folder, corners):
+    with pytest.raises(ValueError, match=r"line 2: the corner 1\.[12]00 may mean 1[12]00"):
+        folder(f"{CORNERS}a.png,{corners}\n", WIDE, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    "corners", ["1.125,4.000,12.500,11.000", "1.125,4,12.5,11", "1.1250,4,12.500,11"]
+)
+def test_three_decimals_are_fractions(folder, corners):
+    (example,) = read(folder(f"{CORNERS}a.png,{corners}\n", WIDE)).values()
+    assert example["objects"]["box"] == [[1.125, 4, 12.5, 11]]

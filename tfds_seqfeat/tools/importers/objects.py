@@ -1,5 +1,6 @@
 """What the formats with boxes have in common."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,22 @@ def box_feature() -> Tensor:
     return Tensor(shape=(4,), dtype=np.float32, role="XYXY")
 
 
+def class_name(written: str) -> str:
+    """Spells alike the names that differ only in spaces, or in how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", written).split())
+
+
+def class_notes(path: str, names: Sequence[str]) -> list[str]:
+    """Points out a class with no name, and the first two that may have been meant as one."""
+    notes = counted(f"Classes of {path} with no name", [n for n, x in enumerate(names) if not x])
+    spellings: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, name)) != name:
+            return [*notes, f"{path} has both {other!r} and {name!r}, which are two classes"]
+    return notes
+
+
 def class_label(names: Sequence[str]) -> tfds.features.ClassLabel:
     """TFDS keeps the names in a text file, a line each, and refuses two that are equal.
 
@@ -29,7 +46,7 @@ def class_label(names: Sequence[str]) -> tfds.features.ClassLabel:
     """
     distinct: dict[str, None] = {}
     for number, name in enumerate(names):
-        line = " ".join(name.split())
+        line = class_name(name)
         while not line or line in distinct:
             line = f"{line} ({number})".lstrip()
         distinct[line] = None

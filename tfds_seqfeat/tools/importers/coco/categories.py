@@ -13,6 +13,7 @@ from tfds_seqfeat.tools.importers.coco.json_file import (
     identifier,
     refusal,
 )
+from tfds_seqfeat.tools.importers.objects import class_name, class_notes
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]")
 _SIDE = re.compile(r"\b(left|right|l\b|r\b)")
@@ -41,7 +42,7 @@ class Category:
 def read_categories(file: JsonFile, entries: Sequence[Fields]) -> dict[str, Category]:
     """Gives a file's categories by their ids as text, since some tools write 7 as "7"."""
     categories: dict[str, Category] = {}
-    parents = {str(fields.get("supercategory")) for fields in entries[1:]}
+    parents = {class_name(str(fields.get("supercategory"))) for fields in entries[1:]}
     for position, fields in enumerate(entries):
         try:
             category = _category(fields)
@@ -89,6 +90,7 @@ class Classes:
             f"Left out the category {name!r}, which only heads the others and has no objects"
             for name in sorted(self.headings)
         ]
+        notes += class_notes("objects/label", self.names)
         pairs = {(str(category.id), label) for category, label in self.labels.items()}
         if not len(pairs) == len(self.names) == len({its_id for its_id, _ in pairs}):
             notes.append(
@@ -125,4 +127,5 @@ def _category(fields: Fields) -> Category:
     for row, name in enumerate(map(str, points)):
         names[f"{name} ({row})" if name in names else name] = None
     given = fields.get("name")
-    return Category(its_id, str(its_id if given in (None, "") else given), list(names))
+    name = "" if given is None else class_name(str(given))
+    return Category(its_id, name or str(its_id), list(names))

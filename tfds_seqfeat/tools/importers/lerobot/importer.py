@@ -29,11 +29,16 @@ def sign(root: pathlib.Path) -> pathlib.Path | None:
     for written in (INFO, _OLD_INFO):
         try:
             path = Places(root).find(written, [root])
-            if path and b'"codebase_version"' in path.read_bytes():
+            if path and (b'"codebase_version"' in path.read_bytes() or _has_episodes(root)):
                 return path
         except OSError, ValueError:
             continue
     return None
+
+
+def _has_episodes(root: pathlib.Path) -> bool:
+    """Shows the format where `info.json` is empty or cut off."""
+    return any(Places(root).find(x, [root]) for x in ("meta/episodes.jsonl", "meta/episodes"))
 
 
 def read(request: Request) -> Imported:

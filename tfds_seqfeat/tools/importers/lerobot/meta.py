@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import pathlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -61,9 +61,12 @@ class Metadata:
             self._info: Json = json.loads(self.info_path.read_bytes())
             is_3 = _checked_version(self._info) == "3.0"
             self.features: Mapping[str, Json] = self._info["features"]
-            self.stated_count = int(self._info.get("total_episodes") or 0)
-            self.fps = float(self._info["fps"])
-            dtypes = {key: each["dtype"].strip().casefold() for key, each in self.features.items()}
+            self.stated_count = _value(self._info, "total_episodes", lambda n: int(n or 0), 0)
+            self.fps = _value(self._info, "fps", float)
+            dtypes = {
+                key: _value(each, "dtype", str.strip).casefold()
+                for key, each in self.features.items()
+            }
         self.video_keys = [key for key in dtypes if dtypes[key] == "video"]
         self.image_keys = [key for key in dtypes if dtypes[key] == "image"]
         listed = self._episodes_3() if is_3 else self._episodes_2()
@@ -105,9 +108,9 @@ class Metadata:
     def _episodes_2(self) -> Iterator[Episode]:
         for where, row in self._lines("meta/episodes.jsonl"):
             with _reading(where):
-                index, length = int(row["episode_index"]), int(row["length"])
+                index, length = _value(row, "episode_index", int), _value(row, "length", int)
             with _reading(self.info_path):
-                chunk = index // int(self._info.get("chunks_size", 1000))
+                chunk = index // _value(self._info, "chunks_size", int, 1000)
                 place = {"episode_chunk": chunk, "episode_index": index}
                 clips = {
                     key: Clip(self._info["video_path"].format(video_key=key, **place), 0.0)
@@ -146,7 +149,7 @@ class Metadata:
         tasks = {}
         for where, row in self._lines("meta/tasks.jsonl"):
             with _reading(where):
-                tasks[int(row["task_index"])] = str(row["task"] or "")
+                tasks[_value(row, "task_index", int)] = str(row["task"] or "")
         return tasks
 
     def _tasks_3(self) -> dict[int, str]:
@@ -186,6 +189,15 @@ def _reading(where: pathlib.Path | str) -> Iterator[None]:
             raise ValueError(f"{error} is missing. Add it, or download the file again.") from None
         except (TypeError, AttributeError, OverflowError) as error:
             raise ValueError(f"a value is of the wrong kind ({error}). Mend it.") from None
+
+
+def _value[T](fields: Json, key: str, convert: Callable[[Any], T], default: T | None = None) -> T:
+    """Without a `default`, the key must be there."""
+    written = fields[key] if default is None else fields.get(key, default)
+    try:
+        return convert(written)
+    except TypeError, ValueError, OverflowError:
+        raise ValueError(f"{key!r} is of the wrong kind: {written!r:.60}. Mend it.") from None
 
 
 def _checked_version(info: Json) -> str:

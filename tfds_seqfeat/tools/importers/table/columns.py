@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -17,7 +16,7 @@ from tfds_seqfeat.features.tensor import Tensor
 from tfds_seqfeat.roles.boxes import Box
 from tfds_seqfeat.roles.points import Points
 from tfds_seqfeat.roles.signs import hints
-from tfds_seqfeat.tools.importers.objects import box_feature, class_label
+from tfds_seqfeat.tools.importers.objects import box_feature, class_label, class_name, class_notes
 from tfds_seqfeat.tools.importers.table.rows import Cell
 
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,18})")
@@ -169,12 +168,7 @@ def _labels(
     if any(isinstance(value, list | dict) for value in given):
         return None
     names = sorted(set(map(_class_name, given)) - {""})
-    spellings: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (other := spellings.setdefault(plain, name)) != name:
-            notes.append(f"{path} has both {other!r} and {name!r}, which are two classes")
-            break
+    notes += class_notes(path, names)
     index = {name: number for number, name in enumerate(names)}
     return Column(class_label(names), lambda value: index.get(_class_name(value), -1))
 
@@ -189,4 +183,4 @@ def _class_number(number: _Number) -> int | None:
 
 
 def _class_name(value: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", _text(value)).split())
+    return class_name(_text(value))

@@ -1,16 +1,20 @@
 """Sorts the cells of a file's rows into fields: its own, its `objects` and their boxes."""
 
+import collections
 import math
+import pathlib
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from tfds_seqfeat.tools.importers.table.columns import ORIGINS
-from tfds_seqfeat.tools.importers.table.rows import Row
+from tfds_seqfeat.tools.importers.table.rows import Cell, Row
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIZE = ("height", "width")
 _LARGEST_COORDINATE = float(np.finfo(np.float32).max)
+_MAY_BE_THOUSANDS = re.compile(r"[1-9][0-9]?\.[0-9]{3}")
 
 
 class Arrangement:
@@ -106,6 +110,26 @@ class Arrangement:
             names[name] = _free_name(name, columns)
             self.notes.append(f"The column {name} is the field {names[name]}, as its name is taken")
         return names
+
+
+def refuse_thousands_points(rows: Sequence[Row]) -> None:
+    """Refuses a table whose corners look like whole numbers, with 1100 written as `1.100`."""
+    by_table: dict[pathlib.Path, list[tuple[Row, Cell]]] = collections.defaultdict(list)
+    for row in rows:
+        cells = (row.cells.get(name) for name in _CORNERS)
+        by_table[row.table] += [(row, cell) for cell in cells if isinstance(cell, Cell)]
+    for corners in by_table.values():
+        pointed = [(row, cell) for row, cell in corners if "." in cell]
+        if not pointed or not all(_MAY_BE_THOUSANDS.fullmatch(cell) for _, cell in pointed):
+            continue
+        # A program that writes three decimals gives them to every corner, and some reach 10.
+        if len(pointed) < len(corners) or all(float(cell) < 10 for _, cell in pointed):
+            row, cell = pointed[0]
+            raise ValueError(
+                f"{row.where}: the corner {cell} may mean {cell.replace('.', '')}, since no corner "
+                f"has a point anywhere but before three digits. Export the table with no "
+                f"thousands separator. If it is a fraction, write it as {cell}0."
+            )
 
 
 def boxes_in(fields: Mapping[str, object]) -> np.ndarray:

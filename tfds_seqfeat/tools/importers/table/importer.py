@@ -28,7 +28,7 @@ from tfds_seqfeat.tools.importers.places import Places
 from tfds_seqfeat.tools.importers.table import columns as table_columns
 from tfds_seqfeat.tools.importers.table import layout as table_layout
 from tfds_seqfeat.tools.importers.table import rows as table_rows
-from tfds_seqfeat.tools.importers.table.fields import Arrangement, boxes_in
+from tfds_seqfeat.tools.importers.table.fields import Arrangement, boxes_in, refuse_thousands_points
 from tfds_seqfeat.tools.importers.table.layout import FILE_COLUMNS, Subject
 from tfds_seqfeat.tools.importers.table.rows import Row
 
@@ -50,8 +50,11 @@ class _Example(NamedTuple):
 def sign(root: pathlib.Path) -> pathlib.Path | None:
     with contextlib.suppress(OSError):
         places = Places(root)
-        tables = table_layout.tables_in(places, FILE_COLUMNS)
-        return next((table for table in tables if table_layout.names_media(table, places)), None)
+        for table in table_layout.tables_in(places, FILE_COLUMNS):
+            if table_layout.names_media(table, places) or table_rows.has_no_rows(
+                table, FILE_COLUMNS
+            ):
+                return table
     return None
 
 
@@ -61,6 +64,7 @@ def read(request: Request) -> Imported:
     file_columns = [table_rows.column_name(chosen)] if chosen else FILE_COLUMNS
     tables = _tables(request, places, file_columns)
     rows = [row for table in tables for row in table_rows.rows(table, file_columns)]
+    refuse_thousands_points(rows)
     faults: list[str] = []
     subjects = table_layout.rows_by_subject(rows, places, faults)
     are_photos = _are_photos(subjects)

@@ -67,6 +67,14 @@ def first_files(table: pathlib.Path, file_columns: Collection[str]) -> list[str]
     return [str(cell[0] if isinstance(cell, list) else cell) for cell in cells]
 
 
+def has_no_rows(table: pathlib.Path, file_columns: Collection[str]) -> bool:
+    """Says whether a file is empty, or has only a header with one of these columns."""
+    try:
+        return not table.stat().st_size or next(rows(table, file_columns), None) is None
+    except ValueError:
+        return False
+
+
 def rows(table: pathlib.Path, file_columns: Collection[str]) -> Iterator[Row]:
     """Yields all rows but empty ones. The first of `file_columns` that there is names the files."""
     read = _json_rows if table.suffix.lower() in (*JSON_SUFFIXES, ".json") else _csv_rows

@@ -83,7 +83,11 @@ def read(request: Request) -> Imported:
             *(path for scene in scenes.values() for path in _files(scene)),
         ],
         faults=faults,
-        notes=[*layout.notes, *_notes(scenes.values(), layout)],
+        notes=[
+            *layout.notes,
+            *objects.class_notes("objects/label", label_map.names),
+            *_notes(scenes.values(), layout),
+        ],
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tfds_seqfeat.codecs import files
 from tfds_seqfeat.tools.folders.headers import read_header
 from tfds_seqfeat.tools.importers.lines import numbered_lines
+from tfds_seqfeat.tools.importers.objects import class_name
 
 VOID = 255
 _COLOUR = re.compile(r"\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*")
@@ -53,7 +54,7 @@ def read_label_map(path: pathlib.Path) -> LabelMap:
                 f"{path}, line {number}: this is no class like `dog:64,0,128::`. Mend the line or, "
                 f"if it is a title, remove it."
             )
-        names.append(name.strip())
+        names.append(class_name(name))
     return LabelMap(names, {_palette_colour(VOID): VOID, **values} if values else PALETTE)
 
 

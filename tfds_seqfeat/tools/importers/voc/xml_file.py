@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from tfds_seqfeat.tools.importers.lines import at_line, finite_number
+from tfds_seqfeat.tools.importers.objects import class_name
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"1": True, "true": True, "0": False, "false": False, "unspecified": False, "": None}
@@ -88,7 +89,7 @@ def _parse(path: pathlib.Path) -> Element:
 
 def _object(path: pathlib.Path, element: Element) -> VocObject:
     # Only children are looked at, since a <part> has a name and a box of its own.
-    name, boxes = _text(element, "name"), element.findall("bndbox")
+    name, boxes = class_name(_text(element, "name")), element.findall("bndbox")
     difficult = _text(element, "difficult").casefold()
     with at_line(path, _line(element)):
         if not name:

@@ -93,7 +93,11 @@ def read(request: Request) -> Imported:
         splits=entries_by_split(request.root, layout.splits, makers),
         files=[*config.files, *layout.lists, *scenes, *filter(None, layout.labels.values())],
         faults=faults,
-        notes=[*layout.notes, *_notes(scenes.values(), layout)],
+        notes=[
+            *layout.notes,
+            *objects.class_notes("objects/label", _class_names(rows, config)),
+            *_notes(scenes.values(), layout),
+        ],
     )
 
 

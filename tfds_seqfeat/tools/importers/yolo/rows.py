@@ -96,7 +96,8 @@ def _label(number: float, config: Config) -> int:
     if config.names is not None and number not in config.names:
         raise ValueError(
             f"the class {number:g} is unknown: {config.files[-1].name} names "
-            f"{len(config.names):,}, and classes count from 0. Add its name, or mend the row."
+            f"{len(config.names):,}, but not this one. Classes count from 0. Add its name, or mend "
+            f"the row."
         )
     return int(number)
 
