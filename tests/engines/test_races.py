@@ -108,8 +108,9 @@ def test_ctrl_c_inside_next_loses_no_batch(numbers, workers, monkeypatch):
     """A timer interrupts at many different places, but only inside the iterator's own `_next`."""
 
     def interrupt(_, frame):
-        # Interrupted here, Python may keep the lock that all its thread pools share, for good.
-        if frame.f_code is concurrent.futures.ThreadPoolExecutor.submit.__code__:
+        # Interrupted just as it takes a lock of its threads or pools, Python keeps it for good.
+        in_threading = frame.f_globals.get("__name__", "").startswith(("threading", "concurrent."))
+        if in_threading and frame.f_code is not threading.Condition.wait.__code__:
             return
         while frame and frame.f_code.co_name != "_next":
             frame = frame.f_back
