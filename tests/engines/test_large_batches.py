@@ -83,14 +83,19 @@ def test_small_batches_and_blended_images_stay_in_the_graph(scenes, painted):
     assert not painted
 
 
-@pytest.mark.parametrize("transform", [None, sf.Map(lambda example: example)])
-def test_the_plan_tells_of_it(scenes, transform):
+@pytest.mark.parametrize(
+    ("transform", "words"),
+    [
+        (None, "the NumPy painter does where it is large"),
+        (sf.Map(lambda example: example), "then padded by the NumPy painter where it is large"),
+    ],
+    ids=["stored", "from a function"],
+)
+def test_the_plan_tells_of_it(scenes, transform, words):
+    options = large("masks", transform=transform)
     for is_pure in (False, True):
-        text = str(
-            sf.explain(
-                scenes, split="train", pure_graph=is_pure, **large("masks", transform=transform)
-            )
-        )
+        text = str(sf.explain(scenes, split="train", pure_graph=is_pure, **options))
+        assert (words in text) != is_pure
         assert ("the NumPy painter" in text) != is_pure
 
 
