@@ -84,18 +84,19 @@ def read(request: Request) -> Imported:
         )
     fields = _object_fields(rows, config)
     makers = {path: functools.partial(_example, scene, fields) for path, scene in scenes.items()}
+    names = _class_names(rows, config)
     return Imported(
         features={
             "name": tfds.features.Text(),
             "image": photos.connector(),
-            "objects": objects.objects_feature(_class_names(rows, config), fields),
+            "objects": objects.objects_feature(names, fields),
         },
         splits=entries_by_split(request.root, layout.splits, makers),
         files=[*config.files, *layout.lists, *scenes, *filter(None, layout.labels.values())],
         faults=faults,
         notes=[
             *layout.notes,
-            *objects.class_notes("objects/label", _class_names(rows, config)),
+            *objects.class_notes("objects/label", names),
             *_notes(scenes.values(), layout),
         ],
     )
