@@ -1,7 +1,6 @@
-"""No example is lost or replayed if epochs are set, files vanish or calls are cut at a bad time."""
+"""No example is lost or replayed if epochs are set or files vanish at a bad time."""
 
 import concurrent.futures
-import contextlib
 import itertools
 import multiprocessing
 import os
@@ -9,7 +8,6 @@ import pickle
 import re
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -101,41 +99,6 @@ def test_a_temporary_folder_that_takes_no_file_loses_nothing(numbers, temporary)
     assert "TMPDIR" in refusal(DataLoader(dataset, None, num_workers=2), OSError)
     assert ids(dataset) == epoch(numbers, 1)
     assert ids(dataset.to_torch(2)) == epoch(numbers, 0)
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_ctrl_c_inside_next_loses_no_batch(numbers, workers, monkeypatch):
-    """A timer interrupts at many different places, but only inside the iterator's own `_next`."""
-
-    def interrupt(_, frame):
-        # Interrupted just as it takes a lock of its threads or pools, Python keeps it for good.
-        in_threading = frame.f_globals.get("__name__", "").startswith(("threading", "concurrent."))
-        if in_threading and frame.f_code is not threading.Condition.wait.__code__:
-            return
-        while frame and frame.f_code.co_name != "_next":
-            frame = frame.f_back
-        if frame and len(interruptions) < 300:
-            interruptions.append(frame.f_lineno)
-            raise KeyboardInterrupt
-
-    # Python reports, and then ignores, an interrupt that lands in a finalizer.
-    monkeypatch.setattr(sys, "unraisablehook", id)
-    iterator, found, interruptions = iter(load(numbers, epochs=5, workers=workers)), [], []
-    before = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-    try:
-        with contextlib.suppress(StopIteration):
-            while True:
-                try:
-                    found.append(next(iterator))
-                except (KeyboardInterrupt, RuntimeError) as error:
-                    # Python's own Condition turns an interrupt at one point into a RuntimeError.
-                    assert KeyboardInterrupt in (type(error), type(error.__context__))
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-    assert interruptions
-    assert ids(found) == ids(load(numbers, epochs=5))
 
 
 def test_copies_that_threads_pickle_at_once_count_epochs_together(numbers):

@@ -8,7 +8,6 @@ import functools
 import inspect
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeGuard
 
@@ -16,25 +15,26 @@ import numpy as np
 
 from tfds_seqfeat.arrays.backend import Backend
 from tfds_seqfeat.data import callers, paths
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.data.padded import Padded
 
 _NUMBERS = frozenset([int, float, bool])
 
 
-_lock = threading.RLock()
+_lock = Lock()
 
 
 def _renew_lock() -> None:
     """The thread that held it when the process forked does not exist in the child."""
     global _lock
-    _lock = threading.RLock()
+    _lock = Lock()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
-def alone() -> threading.RLock:
+def alone() -> Lock:
     """Gives the lock that keeps other threads' functions waiting."""
     return _lock
 

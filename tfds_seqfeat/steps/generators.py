@@ -17,6 +17,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfds_seqfeat.data import callers
+from tfds_seqfeat.data.locks import Lock
 
 _KINDS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
@@ -38,7 +39,7 @@ class Watch:
 
 
 _watches: list[Watch] = []
-_lock = threading.Lock()
+_lock = Lock()
 
 
 @contextlib.contextmanager

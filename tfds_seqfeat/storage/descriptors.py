@@ -1,11 +1,12 @@
 """Reads pieces of local files with one system call each, which a file object cannot."""
 
 import os
-import threading
 import weakref
 
+from tfds_seqfeat.data.locks import Lock
+
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_seeking = threading.Lock()
+_seeking = Lock()
 
 
 class KeptOpen:

@@ -9,12 +9,12 @@ import io
 import os
 import pathlib
 import shutil
-import threading
 from collections.abc import Callable
 from typing import IO
 
 import filelock
 
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.storage import cache, scratch, stores
 
 FOLDER_VARIABLE, LIMIT_VARIABLE = "TFDS_SEQFEAT_DOWNLOADS", "TFDS_SEQFEAT_DOWNLOAD_BYTES"
@@ -38,7 +38,7 @@ class Downloads:
             raise ValueError(f"{LIMIT_VARIABLE} must be a number of bytes, but is {limit!r}.")
         self.folder, self._limit = _writable_folder(), int(limit)
         self._in_memory: dict[str, bytes] = {}
-        self._memory_lock = threading.Lock()
+        self._memory_lock = Lock()
 
     def find(self, key: str, size: int) -> IO[bytes] | None:
         """Opens a piece, if it has been kept whole."""

@@ -5,12 +5,12 @@ import dataclasses
 import errno
 import itertools
 import os
-import threading
 from collections.abc import Callable
 
 import google_crc32c
 import numpy as np
 
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.storage import indexing, store_errors
 from tfds_seqfeat.storage.descriptors import KeptOpen, open_to_read, read_at
 from tfds_seqfeat.storage.index_file import SPAN_BYTES, SPAN_WORDS, WORD, Layout
@@ -44,7 +44,7 @@ class IndexReader:
     def __init__(self, split: StoredSplit, indexed: IndexedFiles) -> None:
         self._split, self._files, self._layout = split, indexed.files, indexed.layout
         self._names = [os.fspath(file.filename) for file in split.files]
-        self._found, self._lock = indexed.found, threading.Lock()
+        self._found, self._lock = indexed.found, Lock()
         self._file: KeptOpen | None = None
         rows = np.array([(file.skip, file.examples_in_shard) for file in split.files], np.int64)
         self._skips, records = rows.reshape(-1, 2).T

@@ -9,8 +9,8 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.storage import index_file
 from tfds_seqfeat.storage.framing import Frames
 
@@ -36,7 +36,7 @@ class IndexWriter:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._is_closed, self._lock = False, threading.Lock()
+        self._is_closed, self._lock = False, Lock()
         # A frozen program's executable is that program, and not Python.
         self._works = bool(sys.executable) and not getattr(sys, "frozen", False)
 

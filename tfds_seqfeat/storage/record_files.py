@@ -5,10 +5,10 @@ import bisect
 import itertools
 import os
 import struct
-import threading
 from collections.abc import Callable
 from typing import Protocol
 
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.features.tfds_private import FileInstruction
 from tfds_seqfeat.storage import framing
 from tfds_seqfeat.storage.framing import HEAD_BYTES, TAIL_BYTES
@@ -31,7 +31,7 @@ class TfRecordFile:
     """The format has no index, so this finds the records as far as it has been asked to read."""
 
     def __init__(self, file: FileInstruction) -> None:
-        self._frames, self._lock = framing.Frames(os.fspath(file.filename)), threading.Lock()
+        self._frames, self._lock = framing.Frames(os.fspath(file.filename)), Lock()
 
     def read(self, rows: list[int]) -> list[bytes]:
         with self._lock:
@@ -55,7 +55,7 @@ class RemoteTfRecordFile:
     """The same for a file in a store, which is read as a stream."""
 
     def __init__(self, remote: RemoteFile) -> None:
-        self._remote, self._starts, self._lock = remote, array.array("q", [0]), threading.Lock()
+        self._remote, self._starts, self._lock = remote, array.array("q", [0]), Lock()
 
     def read(self, rows: list[int]) -> list[bytes]:
         starts, records = self._starts, []
@@ -83,7 +83,7 @@ class ArrayRecordFile:
         self._reader = ArrayRecordReader(
             os.fspath(file.filename), options, file_reader_buffer_size=32768
         )
-        self._lock = threading.Lock()
+        self._lock = Lock()
         _check_count(file, self._reader.num_records())
 
     def read(self, rows: list[int]) -> list[bytes]:

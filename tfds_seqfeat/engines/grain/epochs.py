@@ -10,12 +10,13 @@ import mmap
 import os
 import struct
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import filelock
+
+from tfds_seqfeat.data.locks import Lock
 
 # The file holds the next ticket, and then as JSON the passes that some workers have yet to join.
 _TICKET, _FILE_BYTES = struct.Struct("3q"), 64 << 10
@@ -111,7 +112,7 @@ class EpochCounter:
 
     def __getstate__(self) -> tuple[str | None, Ticket, int, str, int]:
         # Grain pickles its workers on several threads at once, and all must get the same file.
-        with _pickling_locks.setdefault(os.getpid(), threading.Lock()):
+        with _pickling_locks.setdefault(os.getpid(), Lock()):
             self.before_copying(needs_name=True)
             return self._path, self._when_copied, self._copies, self._sharing_error, os.getpid()
 
@@ -195,7 +196,7 @@ def _before_fork() -> None:
         counter.before_copying(needs_name=False)
 
 
-_pickling_locks: dict[int, threading.Lock] = {}  # By process, since a fork may inherit one held.
+_pickling_locks: dict[int, Lock] = {}  # By process, since a fork may inherit one held.
 _counters: weakref.WeakSet[EpochCounter] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork)

@@ -3,7 +3,6 @@
 The graph holds only a `PoolPosition`, and so that is all that a checkpoint saves of the pool.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from tfds_seqfeat.arrays import numpy_ops, tf_ops
 from tfds_seqfeat.arrays.tf_ops import graph
+from tfds_seqfeat.data.locks import Lock
 from tfds_seqfeat.engines.tfdata import numpy_bridge
 from tfds_seqfeat.engines.tfdata.dataset_ops import (
     Dataset,
@@ -53,7 +53,7 @@ class DiskPools:
         self._plan, self._reader, self._samples_of = plan, BlockReader(source), samples_of
         self._schema = source.schema_after(())
         self._specs = numpy_bridge.specs_of(self._schema)
-        self._threads, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._threads, self._lock = ThreadPoolExecutor(1), Lock()
         self._waiting: list[_Waiting] = []
         self._calls, self._has_ended = 0, False
 
