@@ -250,6 +250,13 @@ def test_a_value_of_the_wrong_kind_is_named(v2, tmp_path, key, value):
         imported(v2, tmp_path / "data")
 
 
+@pytest.mark.parametrize("key", ["length", "data/file_index"])
+def test_an_empty_column_of_the_episodes_is_named(v3, tmp_path, key):
+    edit_table(v3 / EPISODES_3, lambda table: with_column(table, key, [None] * len(table)))
+    with pytest.raises(ValueError, match=rf"file-000\.parquet: '{key}' is of the wrong kind"):
+        imported(v3, tmp_path / "data")
+
+
 def test_a_bad_line_of_metadata_is_named(v2, tmp_path):
     (v2 / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "Wait"}\n{"task_index": 1,')
     with pytest.raises(ValueError, match=r"tasks\.jsonl, line 2: this is no JSON"):

@@ -133,17 +133,19 @@ class Metadata:
 
     def _episode_3(self, row: Json) -> Episode:
         def place(prefix: str) -> dict[str, int]:
-            return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
+            names = ("chunk_index", "file_index")
+            return {name: _value(row, f"{prefix}/{name}", int) for name in names}
 
         clips = {
             key: Clip(
                 self._info["video_path"].format(video_key=key, **place(f"videos/{key}")),
-                float(row[f"videos/{key}/from_timestamp"]),
+                _value(row, f"videos/{key}/from_timestamp", float),
             )
             for key in self.video_keys
         }
         data_file = self._info["data_path"].format(**place("data"))
-        return Episode(int(row["episode_index"]), int(row["length"]), data_file, clips)
+        index, length = _value(row, "episode_index", int), _value(row, "length", int)
+        return Episode(index, length, data_file, clips)
 
     def _tasks_2(self) -> dict[int, str]:
         tasks = {}
