@@ -78,7 +78,7 @@ def assert_resumes(dataset, path, iterator):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("batching", [None, sf.Batching(buckets=3)], ids=["plain", "buckets"])
+@pytest.mark.parametrize("batching", [long(None), sf.Batching(buckets=3)], ids=["plain", "buckets"])
 def test_checkpoint_with_a_random_map_is_exact(clips, tmp_path, batching):
     def load():
         step = sf.Map(add_noise, random=True)

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import CLIP_FEATURES, CLIPS, assert_same, slow
+from helpers import CLIP_FEATURES, CLIPS, assert_same, long, slow
 
 import tfds_seqfeat as sf
 
@@ -68,7 +68,7 @@ FUNCTION = sf.Map(doubled, decode=False, random=True)
         slow("array_record", {"workers": 0}, id="array_record"),
         slow("parquet", {"workers": 0, "batching": sf.Batching(buckets=2)}, id="buckets"),
         slow("tfrecord", {"workers": 0, "transform": [sf.Windows("frames")]}, id="index"),
-        slow("tfrecord", {"workers": 0, "transform": [FUNCTION, sf.Windows("frames")]}, id="pool"),
+        long("tfrecord", {"workers": 0, "transform": [FUNCTION, sf.Windows("frames")]}, id="pool"),
     ],
 )
 def test_ctrl_c_at_any_place_loses_no_batch(build, file_format, options):

@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import ids, image
+from helpers import ids, image, long
 from jobs import launcher, steps_log
 
 import tfds_seqfeat as sf
@@ -42,7 +42,7 @@ def assert_each_once(ranks, expected, epochs=3):
     assert len(set(map(tuple, orders))) == epochs
 
 
-@pytest.mark.parametrize("trainer", ["accelerate", "lightning"])
+@pytest.mark.parametrize("trainer", ["accelerate", long("lightning")])
 def test_the_detection_example_is_killed_and_resumes(real_data, tmp_path, trainer):
     pytest.importorskip("torchvision")
     pytest.importorskip(trainer)

@@ -210,7 +210,7 @@ def test_the_graph_hands_its_pixels_to_the_same_painter(scenes):
     check_chain(scenes, LONG_CHAIN, found)
 
 
-@pytest.mark.parametrize("seed", sweep(range(12), quick=[], in_ci=3))
+@pytest.mark.parametrize("seed", sweep(range(12), quick=[], in_ci=1))
 def test_drawn_chains_in_the_graph(scenes, seed):
     steps = drawn_chain(seed)
     check_chain(scenes, steps, run(scenes, steps, Reader("tf")))

@@ -360,7 +360,7 @@ os._exit(0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{"epochs": None, "seed": 0}, {"epochs": 3}])
+@pytest.mark.parametrize("options", [{"epochs": None, "seed": 0}, long({"epochs": 3})])
 def test_a_checkpoint_holds_no_sample(episodes, tmp_path, options):
     def mixed():
         resize = sf.Resize((300, 300), fields="steps/fixed")

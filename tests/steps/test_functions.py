@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import CLIPS, assert_same, ids, image, slow, unbatched
+from helpers import CLIPS, assert_same, ids, image, long, slow, unbatched
 
 import tfds_seqfeat as sf
 
@@ -250,7 +250,7 @@ def test_small_square_images_with_channels_first_keep_the_budget(clips):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("batching", [None, slow(sf.Batching(buckets=3))], ids=["plain", "buckets"])
+@pytest.mark.parametrize("batching", [None, long(sf.Batching(buckets=3))], ids=["plain", "buckets"])
 @pytest.mark.parametrize("last", [[], slow([sf.Clip(2)])], ids=["last", "before_a_step"])
 def test_a_graph_function_keeps_its_callback_table_variable_and_loop(clips, batching, last):
     def load():

@@ -6,7 +6,7 @@ import re
 
 import pytest
 import tensorflow as tf
-from helpers import Reader
+from helpers import Reader, sweep
 
 import tfds_seqfeat as sf
 from catalogue import checks, examples, meanings, schemas
@@ -66,6 +66,8 @@ def check_recipe(schema, reader, source):
 
 def share_of_the_sweep(index, count):
     """Gives the tests of every `count`-th schema. A file of tests stays with one xdist worker."""
+    # From the end of the alphabet, so that CI's share has videos, masks and robots.
+    graphs = schemas.unlike_names()[index::count][::-1]
 
     @pytest.mark.slow
     class Sweep:
@@ -107,7 +109,7 @@ def share_of_the_sweep(index, count):
                 checks.check_moved(schema, batch_of(reader, with_roles, transform=RECIPE), SIDE)
 
         # Tracing takes seconds, and the graph does not depend on what the leaves are called.
-        @pytest.mark.parametrize("name", schemas.unlike_names()[index::count])
+        @pytest.mark.parametrize("name", sweep(graphs, quick=[], in_ci=len(graphs) // 4))
         def test_tensorflow(self, built, name):
             schema, reader = schemas.schema(name), Reader("tf")
             checks.check_unchanged(schema, batch_of(reader, built(name)))
