@@ -66,7 +66,7 @@ def check_recipe(schema, reader, source):
 
 def share_of_the_sweep(index, count):
     """Gives the tests of every `count`-th schema. A file of tests stays with one xdist worker."""
-    # From the end of the alphabet, so that CI's share has videos, masks and robots.
+    # From the end of the alphabet, so that CI's share has videos, masks and boxes.
     graphs = schemas.unlike_names()[index::count][::-1]
 
     @pytest.mark.slow
